@@ -46,17 +46,6 @@ GstBaseSinkClass& parent() {
   return *GST_BASE_SINK_CLASS(gst_cudaipc_sink_parent_class);
 }
 
-// An error in the stream also ends the link.
-template <class Body>
-GstFlowReturn streaming(GstBaseSink* base, const Body& body) noexcept {
-  try {
-    return body(sink_of(base));
-  } catch (const std::exception& error) {
-    sink_of(base).fail(error);
-    return GST_FLOW_ERROR;
-  }
-}
-
 void set_property(GObject* object, guint id, const GValue* value, GParamSpec* spec) {
   sink_of(object).with_settings([&](SinkSettings& settings) {
     switch (id) {
@@ -233,7 +222,7 @@ gboolean query(GstBaseSink* base, GstQuery* query) {
 }
 
 gboolean event(GstBaseSink* base, GstEvent* event) {
-  const GstFlowReturn flow = streaming(base, [event](Sink& sink) {
+  const GstFlowReturn flow = sink_of(base).streaming([event](Sink& sink) {
     if (GST_EVENT_IS_SERIALIZED(event))
       return sink.handle_event(event);
     sink.send_out_of_band(event);
@@ -249,7 +238,7 @@ GstFlowReturn wait_event(GstBaseSink* base, GstEvent* event) {
   const GstFlowReturn flow = parent().wait_event(base, event);
   if (flow != GST_FLOW_OK)
     return flow;
-  return streaming(base, [event](Sink& sink) { return sink.handle_synced_event(event); });
+  return sink_of(base).streaming([event](Sink& sink) { return sink.handle_synced_event(event); });
 }
 
 void install_streaming(GstBaseSinkClass* klass) {
@@ -258,17 +247,16 @@ void install_streaming(GstBaseSinkClass* klass) {
   klass->event = event;
   klass->wait_event = wait_event;
   klass->set_caps = [](GstBaseSink* base, GstCaps* caps) -> gboolean {
-    return streaming(base, [caps](Sink& sink) { return sink.set_caps(caps), GST_FLOW_OK; }) ==
-           GST_FLOW_OK;
+    return sink_of(base).streaming(
+               [caps](Sink& sink) { return sink.set_caps(caps), GST_FLOW_OK; }) == GST_FLOW_OK;
   };
   klass->propose_allocation = [](GstBaseSink* base, GstQuery* allocation) -> gboolean {
-    return streaming(base, [allocation](Sink& sink) {
-             return sink.propose_allocation(allocation), GST_FLOW_OK;
-           }) == GST_FLOW_OK;
+    return sink_of(base).streaming([allocation](Sink& sink) {
+      return sink.propose_allocation(allocation), GST_FLOW_OK;
+    }) == GST_FLOW_OK;
   };
-
   klass->render = [](GstBaseSink* base, GstBuffer* buffer) {
-    return streaming(base, [buffer](Sink& sink) { return sink.render(buffer); });
+    return sink_of(base).streaming([buffer](Sink& sink) { return sink.render(buffer); });
   };
   klass->unlock = [](GstBaseSink* base) -> gboolean {
     sink_of(base).set_unlocked(true);

@@ -45,7 +45,6 @@ class Sink {
   Contexts& contexts() { return contexts_; }
   void set_unlocked(bool unlocked);
   void send_out_of_band(GstEvent* event);
-  void fail(const std::exception& error);
 
   // While nothing streams.
   void start();
@@ -54,11 +53,21 @@ class Sink {
   // The streaming thread, which holds the preroll lock for all but propose_allocation().
   void set_caps(const GstCaps* caps);
   void propose_allocation(GstQuery* query);
-
   GstFlowReturn render(GstBuffer* buffer);
   GstFlowReturn handle_event(GstEvent* event);
   // For a gap or the end, once its time has come.
   GstFlowReturn handle_synced_event(GstEvent* event);
+
+  // Runs one of the above. An error in the stream also ends the link.
+  template <class Body>
+  GstFlowReturn streaming(const Body& body) noexcept {
+    try {
+      return body(*this);
+    } catch (const std::exception& error) {
+      fail(error);
+      return GST_FLOW_ERROR;
+    }
+  }
 
  private:
   // What lasts from start() to stop().
@@ -82,6 +91,7 @@ class Sink {
   };
 
   GstElement* element() const { return GST_ELEMENT_CAST(base_); }
+  void fail(const std::exception& error);
   void observe(Producer::Notice notice);
   void announce(const char* signal, const wire::ConsumerStatus& client, const std::string& reason);
   GstPadProbeReturn hold_first_buffer(GstPadProbeInfo* info);
@@ -102,8 +112,7 @@ class Sink {
   std::atomic<bool> has_failed_{false};
   std::atomic<bool> awaits_clients_{false};
 
-  // Guards settings_, last_status_ and the pointer run_, which the streaming thread uses without
-  // it.
+  // Guards what follows. The streaming thread uses run_ without it.
   std::mutex mutex_;
   SinkSettings settings_;
   wire::Status last_status_;

@@ -12,8 +12,8 @@ namespace {
 
 class SlotPool {
  public:
-  SlotPool(GstElement* sink, std::shared_ptr<Arena> arena, Place place)
-      : arena_(std::move(arena)), place_(std::move(place)) {
+  SlotPool(GstBufferPool* pool, GstElement* sink, std::shared_ptr<Arena> arena, Place place)
+      : pool_(pool), arena_(std::move(arena)), place_(std::move(place)) {
     g_weak_ref_init(&sink_, sink);
   }
   SlotPool(const SlotPool&) = delete;
@@ -45,13 +45,15 @@ class SlotPool {
     return true;
   }
 
-  GstFlowReturn acquire(GstBufferPool* pool, GstBuffer** buffer) noexcept try {
-    bool is_flushing = GST_BUFFER_POOL_IS_FLUSHING(pool);
-    const auto give_up = [&] {
-      return is_flushing = GST_BUFFER_POOL_IS_FLUSHING(pool) || sink_is_flushing();
-    };
-    Loan loan = is_flushing ? Loan() : arena_->acquire(slot_.size, Arena::Spare::keep, give_up);
-    if (!loan && (is_flushing || give_up()))
+  GstFlowReturn acquire(GstBuffer** buffer) noexcept try {
+    if (GST_BUFFER_POOL_IS_FLUSHING(pool_))
+      return GST_FLOW_FLUSHING;
+    bool was_flushed = false;  // The flush may be over by the time the arena returns.
+    Loan loan = arena_->acquire(slot_.size, Arena::Spare::keep, [this, &was_flushed] {
+      was_flushed = is_flushing();
+      return was_flushed;
+    });
+    if (!loan && (was_flushed || is_flushing()))
       return GST_FLOW_FLUSHING;
     Ref<GstMemory> memory = loan ? wrap(std::move(loan)) : nullptr;
     if (!memory) {
@@ -74,10 +76,11 @@ class SlotPool {
   Ref<GstElement> sink() { return adopt(static_cast<GstElement*>(g_weak_ref_get(&sink_))); }
 
   // Filters and decoders pass a flush on without telling their pool.
-  bool sink_is_flushing() {
+  bool is_flushing() {
     const Ref<GstElement> element = sink();
     GstPad* pad = element ? GST_BASE_SINK_PAD(element.get()) : nullptr;
-    return pad && GST_PAD_IS_ACTIVE(pad) && GST_PAD_IS_FLUSHING(pad);
+    return GST_BUFFER_POOL_IS_FLUSHING(pool_) ||
+           (pad && GST_PAD_IS_ACTIVE(pad) && GST_PAD_IS_FLUSHING(pad));
   }
 
   Ref<GstMemory> wrap(Loan loan) {
@@ -91,6 +94,7 @@ class SlotPool {
     return memory;
   }
 
+  GstBufferPool* pool_;  // Owns this.
   GWeakRef sink_{};
   std::shared_ptr<Arena> arena_;
   Place place_;
@@ -114,7 +118,7 @@ void class_init(gpointer klass, gpointer /*data*/) {
   pool_class->start = pool_class->stop = [](GstBufferPool*) -> gboolean { return TRUE; };
   pool_class->acquire_buffer = [](GstBufferPool* pool, GstBuffer** buffer,
                                   GstBufferPoolAcquireParams*) {
-    return SlotPool::of(pool).acquire(pool, buffer);
+    return SlotPool::of(pool).acquire(buffer);
   };
   pool_class->reset_buffer = [](GstBufferPool*, GstBuffer*) {};
   pool_class->release_buffer = [](GstBufferPool*, GstBuffer* buffer) { gst_buffer_unref(buffer); };
@@ -145,7 +149,7 @@ Ref<GstBufferPool> make_slot_pool(GstElement* sink, std::shared_ptr<Arena> arena
   if (place.context)
     gstcuda::set_pool_context(pool.get(), place.context);
   g_object_set_qdata_full(G_OBJECT(pool.get()), SlotPool::quark(),
-                          new SlotPool(sink, std::move(arena), place),
+                          new SlotPool(pool.get(), sink, std::move(arena), place),
                           [](gpointer owned) { delete static_cast<SlotPool*>(owned); });
   return pool;
 }

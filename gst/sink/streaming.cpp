@@ -32,13 +32,8 @@ void Sink::propose_allocation(GstQuery* query) {
 // Ahead of the base class, and not in preroll(): a flush there would abort the state change, and
 // leave the pad active in READY.
 GstPadProbeReturn Sink::hold_first_buffer(GstPadProbeInfo* info) {
-  GstFlowReturn flow = GST_FLOW_ERROR;
   GST_BASE_SINK_PREROLL_LOCK(base_);
-  try {
-    flow = await_clients();
-  } catch (const std::exception& error) {
-    fail(error);
-  }
+  const GstFlowReturn flow = streaming([](Sink& sink) { return sink.await_clients(); });
   GST_BASE_SINK_PREROLL_UNLOCK(base_);
   if (flow != GST_FLOW_OK) {
     gst_mini_object_unref(GST_MINI_OBJECT_CAST(info->data));

@@ -216,7 +216,7 @@ void Source::push(Ref<GstEvent> event) {
 // come first. So we send them, and keep its own segment the same.
 void Source::push_segment() {
   const GstSegment& segment = run_->timeline.segment();
-  if (lost_segment_.exchange(false))
+  if (lost_segment_ && lost_segment_.exchange(false))
     run_->pushed_segment.reset();
   if (run_->pushed_segment && gst_segment_is_equal(&*run_->pushed_segment, &segment))
     return;

@@ -82,9 +82,11 @@ cudaipc_result cudaipc_consumer_open(const char* address, const cudaipc_consumer
 }
 
 void cudaipc_consumer_close(cudaipc_consumer* consumer) {
-  const Uncancellable uncancellable;
-  if (consumer && consumer->birthplace.is_this_process())
-    delete consumer;
+  guarded([&] {
+    if (consumer && consumer->birthplace.is_this_process())
+      delete consumer;
+    return CUDAIPC_OK;
+  });
 }
 
 cudaipc_result cudaipc_consumer_receive(cudaipc_consumer* consumer, int32_t timeout,

@@ -131,10 +131,11 @@ cudaipc_result cudaipc_producer_close(cudaipc_producer* producer, const char* fa
     return CUDAIPC_OK;
   return guarded([&] {
     const std::unique_ptr<cudaipc_producer> owned(producer);
+    std::string warning;
     if (failure)
       owned->link.fail(Error(Errc::system, *failure ? failure : "it failed"));
-    else if (owned->link.end_stream() == Producer::Outcome::timed_out)
-      return report(CUDAIPC_ERROR_STALLED, owned->warnings.newest().c_str());
+    else if (owned->link.end_stream(&warning) == Producer::Outcome::timed_out)
+      return report(CUDAIPC_ERROR_STALLED, warning.c_str());
     return CUDAIPC_OK;
   });
 }

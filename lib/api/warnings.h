@@ -27,11 +27,6 @@ class Warnings {
     return taken_.c_str();
   }
 
-  std::string newest() {
-    const std::lock_guard lock(mutex_);
-    return waiting_.empty() ? "" : waiting_.back();
-  }
-
  private:
   static constexpr size_t most = 64;  // The application may never ask.
 

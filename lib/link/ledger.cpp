@@ -2,6 +2,7 @@
 #include "link/ledger.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace cudaipc {
 
@@ -133,10 +134,14 @@ uint64_t Ledger::free_bytes(PoolId pool) const {
   return bytes;
 }
 
-size_t Ledger::retired_pools_known(ConsumerId consumer) const {
-  return static_cast<size_t>(std::ranges::count_if(
-      consumers_.at(consumer).known,
-      [this](const auto& known) { return pools_.at(known.first).phase == Phase::retired; }));
+bool Ledger::may_learn_pool(ConsumerId consumer, size_t most_retired) const {
+  const auto& known = consumers_.at(consumer).known;
+  const auto is_retired = [this](const auto& pool) {
+    return pools_.at(pool.first).phase == Phase::retired;
+  };
+  return known.size() < wire::max_pools &&
+         (known.size() < most_retired ||
+          std::cmp_less(std::ranges::count_if(known, is_retired), most_retired));
 }
 
 size_t Ledger::held_slots() const {

@@ -61,9 +61,9 @@ class Ledger {
   uint64_t free_bytes(PoolId pool) const;
   size_t loans(PoolId pool) const { return pools_.at(pool).loans; }
   size_t holds(ConsumerId consumer) const { return consumers_.at(consumer).holds.size(); }
-  size_t pools_known(ConsumerId consumer) const { return consumers_.at(consumer).known.size(); }
-  // Those that only wait for this consumer, and perhaps others, to let go.
-  size_t retired_pools_known(ConsumerId consumer) const;
+  // Whether it knows fewer pools than the protocol allows, and fewer than `most_retired` that only
+  // wait for it, and perhaps others, to let go.
+  bool may_learn_pool(ConsumerId consumer, size_t most_retired) const;
   size_t held_slots() const;
 
  private:

@@ -53,8 +53,8 @@ void Producer::forget_events(std::string_view key_prefix) {
   core_->forget_events(key_prefix);
 }
 
-Producer::Outcome Producer::end_stream() {
-  return core_->end_stream();
+Producer::Outcome Producer::end_stream(std::string* warning) {
+  return core_->end_stream(warning);
 }
 
 void Producer::resume_stream() {

@@ -122,8 +122,9 @@ class Producer {
   void forget_events(std::string_view key_prefix);
 
   // Ends the stream until the next frame. Waits, at most the stall timeout, for every backlog to
-  // reach its socket, so that the process may exit. A warning names whoever it times out on.
-  Outcome end_stream();
+  // reach its socket, so that the process may exit. A warning names whoever it times out on, and is
+  // also put in `warning`.
+  Outcome end_stream(std::string* warning = nullptr);
   // Late joiners no longer find the stream ended.
   void resume_stream();
 

@@ -42,7 +42,7 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
   Outcome send_event(wire::Event event, Time deadline);
   void fail(const Error& error);
   void forget_events(std::string_view key_prefix);
-  Outcome end_stream();
+  Outcome end_stream(std::string* warning);
   void resume_stream();
   Outcome wait_for_consumers(size_t count, Time deadline);
   void set_interrupted(bool interrupted);

@@ -182,7 +182,7 @@ bool ProducerCore::catch_up(Client& client) {
   return true;
 }
 
-Producer::Outcome ProducerCore::end_stream() {
+Producer::Outcome ProducerCore::end_stream(std::string* warning) {
   Lock lock(*this);
   ended_ = true;
   for (const SharedClient& client : clients_) {
@@ -203,9 +203,12 @@ Producer::Outcome ProducerCore::end_stream() {
     if (interrupted_)
       return Outcome::interrupted;
     if (Clock::now() >= deadline) {
-      notify(Notice::Kind::warning, behind->get(),
-             cat("consumer ", quote((*behind)->status.name), " has not read the end of the stream",
-                 " within stall-timeout, and loses it if this process exits"));
+      const std::string text =
+          cat("consumer ", quote((*behind)->status.name), " has not read the end of the stream",
+              " within stall-timeout, and loses it if this process exits");
+      notify(Notice::Kind::warning, behind->get(), text);
+      if (warning)
+        *warning = text;
       return Outcome::timed_out;
     }
     wait_for_change(lock, nullptr, deadline);
@@ -276,8 +279,7 @@ bool ProducerCore::has_room(Client& client, Need need) {
     const size_t window = wire::window_for(client.requested_window, stream_ ? &*stream_ : nullptr);
     const ConsumerId id = client.status.id;
     return need == Need::event || (ledger_.holds(id) < (need == Need::last_slot ? 1 : window) &&
-                                   ledger_.retired_pools_known(id) < window + max_extra_pools &&
-                                   ledger_.pools_known(id) < wire::max_pools);
+                                   ledger_.may_learn_pool(id, window + max_extra_pools));
   };
   if (has_credit())
     return true;

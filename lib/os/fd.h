@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // A file descriptor as a move-only value.
 //
-// A forked child gets a blank in its place. With a copy of a socket, a lock or a pool, the child
-// would hide this process's death from its peers, and keep its address and its memory.
+// A forked child gets a blank in its place. With a copy of a socket, a lock or a GPU pool, the
+// child would hide this process's death from its peers, and keep its address and its GPU memory.
 #pragma once
 
 #include <unistd.h>

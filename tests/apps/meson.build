@@ -1,4 +1,4 @@
-test_api = executable('test-api', 'test_api.c', dependencies: [cudaipc_dep, dependency('threads')])
+test_api = executable('test-api', 'test_api.c', dependencies: cudaipc_dep)
 
 # Meson puts every library that a test depends on in LD_LIBRARY_PATH, which would give each target
 # the simulated driver. A stamp file hides them.
