@@ -46,7 +46,7 @@ class ConsumerCore : public std::enable_shared_from_this<ConsumerCore> {
   std::optional<Delivery> take_next();
   void wait_for_input(Lock& lock, Time spin_until, Time deadline);
   void flush_releases(Lock& lock);
-  void release_after(Lock& lock, std::vector<Hold> holds, std::shared_ptr<Device> device,
+  void release_after(Lock& lock, std::span<const Hold> holds, std::shared_ptr<Device> device,
                      const Work& work);
   void send_release(std::span<const Hold> holds, bool dropped);
   void drop_waiting_frames(size_t keep);

@@ -101,16 +101,18 @@ void ConsumerCore::release(const Hold& hold, std::shared_ptr<Device> device, con
   Lock lock(mutex_);
   --hold.connection->lent;
   if (!device || !work.whole_context || !work.streams.empty())
-    return release_after(lock, {hold}, std::move(device), work);
+    return release_after(lock, {&hold, 1}, std::move(device), work);
 
   while (!released_.empty() && released_device_ != device)
     flush_releases(lock);
-  released_.push_back(hold);
-  released_device_ = std::move(device);
   // With frames waiting, the producer is ahead and loses nothing by the delay. The service thread
   // flushes when its nap ends, in case the receiver does not come back.
   const bool can_wait = service_is_napping_ && waiting_.frames() > 0 &&
-                        released_.size() < hold.connection->window() / 4;
+                        released_.size() + 1 < hold.connection->window() / 4;
+  if (!can_wait && released_.empty())
+    return release_after(lock, {&hold, 1}, std::move(device), work);
+  released_.push_back(hold);
+  released_device_ = std::move(device);
   if (!can_wait)
     flush_releases(lock);
 }
@@ -121,7 +123,7 @@ void ConsumerCore::flush_releases(Lock& lock) {
                   Work::in_context());
 }
 
-void ConsumerCore::release_after(Lock& lock, std::vector<Hold> holds,
+void ConsumerCore::release_after(Lock& lock, std::span<const Hold> holds,
                                  std::shared_ptr<Device> device, const Work& work) {
   // If the fence fails, the work may still be reading: the frames stay held.
   const auto conclude = [this](std::span<const Hold> fenced, const Error* failure) {
@@ -138,10 +140,12 @@ void ConsumerCore::release_after(Lock& lock, std::vector<Hold> holds,
   try {
     fence = device ? device->fence(work) : nullptr;
     if (fence) {
-      fences_.push(std::move(fence), [this, holds, conclude](const Error* late_failure) {
-        const Lock late_lock(mutex_);
-        conclude(holds, late_failure);
-      });
+      fences_.push(std::move(fence),
+                   [this, conclude,
+                    kept = std::vector(holds.begin(), holds.end())](const Error* late_failure) {
+                     const Lock late_lock(mutex_);
+                     conclude(kept, late_failure);
+                   });
       is_pending = true;
     }
   } catch (const Error& error) {

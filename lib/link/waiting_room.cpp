@@ -25,23 +25,25 @@ bool is_frame(const WaitingRoom::Arrival& arrival) {
 void WaitingRoom::push(Arrival arrival) {
   frames_ += is_frame(arrival) ? 1 : 0;
   event_bytes_ += weight_of(arrival);
-  arrivals_.push_back(std::move(arrival));
+  if (spare_.empty())
+    spare_.emplace_back();
+  spare_.front() = std::move(arrival);
+  arrivals_.splice(arrivals_.end(), spare_, spare_.begin());
 }
 
 WaitingRoom::Arrival WaitingRoom::pop() {
-  frames_ -= is_frame(arrivals_.front()) ? 1 : 0;
-  event_bytes_ -= weight_of(arrivals_.front());
-  Arrival arrival = std::move(arrivals_.front());
-  arrivals_.pop_front();
-  return arrival;
+  return take(arrivals_.begin());
 }
 
 Hold WaitingRoom::remove_oldest_frame() {
-  const auto oldest = std::ranges::find_if(arrivals_, is_frame);
-  const Hold hold = std::get<HeldFrame>(oldest->content).hold;
-  arrivals_.erase(oldest);
-  --frames_;
-  return hold;
+  return std::get<HeldFrame>(take(std::ranges::find_if(arrivals_, is_frame)).content).hold;
+}
+
+WaitingRoom::Arrival WaitingRoom::take(List::iterator arrival) {
+  frames_ -= is_frame(*arrival) ? 1 : 0;
+  event_bytes_ -= weight_of(*arrival);
+  spare_.splice(spare_.begin(), arrivals_, arrival);
+  return std::move(*arrival);
 }
 
 bool WaitingRoom::is_full() const {
@@ -49,7 +51,7 @@ bool WaitingRoom::is_full() const {
 }
 
 size_t WaitingRoom::shed_events() {
-  std::deque<Arrival> kept;
+  List kept;
   std::set<std::string> replaced;  // Keys that come again before the next frame.
   size_t lost = 0;
   for (auto arrival = arrivals_.rbegin(); arrival != arrivals_.rend(); ++arrival) {

@@ -2,7 +2,7 @@
 // What has arrived and not yet been received, in order. Plain data.
 #pragma once
 
-#include <deque>
+#include <list>
 #include <variant>
 
 #include "link/connection.h"
@@ -40,7 +40,12 @@ class WaitingRoom {
   size_t frames() const { return frames_; }
 
  private:
-  std::deque<Arrival> arrivals_;
+  using List = std::list<Arrival>;
+
+  Arrival take(List::iterator arrival);
+
+  List arrivals_;
+  List spare_;  // Nodes to use again, so that a frame costs no allocation.
   size_t frames_ = 0;
   size_t event_bytes_ = 0;
 };

@@ -4,6 +4,7 @@
 // A struct lists its fields once, in a static fields(self, io), which serves both directions.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -25,10 +26,11 @@ using ByteView = std::span<const uint8_t>;
 template <class T>
 concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
-// Appends fields to a buffer. Strings and vectors get a 32-bit count first.
-class Writer {
+// Calls raw(data, size) for each run of bytes. Strings and vectors get a 32-bit count first.
+template <class Raw>
+class Encoder {
  public:
-  explicit Writer(Bytes& out) : out_(out) {}
+  explicit Encoder(Raw raw) : raw_(raw) {}
 
   template <class... Fields>
   void operator()(const Fields&... fields) {
@@ -36,17 +38,10 @@ class Writer {
   }
 
  private:
-  void raw(const void* data, size_t size) {
-    const size_t end = out_.size();
-    out_.resize(end + size);
-    if (size > 0)
-      std::memcpy(out_.data() + end, data, size);
-  }
-
   template <class T>
   void put(const T& value) {
     if constexpr (Scalar<T>)
-      raw(&value, sizeof value);
+      raw_(&value, sizeof value);
     else
       T::fields(value, *this);
   }
@@ -59,7 +54,7 @@ class Writer {
   void put(const std::vector<T>& items) {
     put(static_cast<uint32_t>(items.size()));
     if constexpr (Scalar<T>) {
-      raw(items.data(), items.size() * sizeof(T));
+      raw_(items.data(), items.size() * sizeof(T));
     } else {
       for (const T& item : items)
         put(item);
@@ -67,9 +62,29 @@ class Writer {
   }
   void put(const std::string& text) {
     put(static_cast<uint32_t>(text.size()));
-    raw(text.data(), text.size());
+    raw_(text.data(), text.size());
   }
 
+  Raw raw_;
+};
+
+// Appends fields to a buffer, which grows once for all of them.
+class Writer {
+ public:
+  explicit Writer(Bytes& out) : out_(out) {}
+
+  template <class... Fields>
+  void operator()(const Fields&... fields) {
+    size_t added = 0;
+    Encoder([&added](const void* /*data*/, size_t size) { added += size; })(fields...);
+    out_.resize(out_.size() + added);
+    uint8_t* next = out_.data() + (out_.size() - added);
+    Encoder([&next](const void* data, size_t size) {
+      next = std::copy_n(static_cast<const uint8_t*>(data), size, next);
+    })(fields...);
+  }
+
+ private:
   Bytes& out_;
 };
 
