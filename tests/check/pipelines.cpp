@@ -71,8 +71,11 @@ Pipeline::Pipeline(const std::string& description) {
   const auto keep = [](GstBus*, GstMessage* message, gpointer data) {
     auto& self = *static_cast<Pipeline*>(data);
     const std::lock_guard lock(self.mutex_);
-    if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR)
-      g_printerr("on the bus: %s\n", text_of(message).c_str());
+    if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR) {
+      char* debug = nullptr;
+      gst_message_parse_error(message, nullptr, &debug);
+      g_printerr("on the bus: %s\n%s\n", text_of(message).c_str(), take_string(debug).c_str());
+    }
     self.messages_.emplace_back(message);
     return GST_BUS_DROP;
   };

@@ -236,9 +236,10 @@ TEST(eight_threads_cycle_null_to_playing_a_thousand_times) {
   const auto cycle = [&](unsigned index) {
     const std::string where = cat("address=", address(cat("link", index / 2)));
     const bool produces = index % 2 == 0;
+    // No capsfilter: GStreamer's filters turn an event that meets their stop into a stream error.
     Pipeline pipeline(
         produces
-            ? cat("stampsrc ! ", stamp_caps(), " ! ", sink(where + " sync=false"))
+            ? "stampsrc ! " + sink(where + " sync=false")
             : src(cat(where, " forward-eos=false connection-timeout=0 lossless=", index % 4 == 1)) +
                   "! stampsink name=check hold=2");
     std::mt19937 random(index);
@@ -248,6 +249,7 @@ TEST(eight_threads_cycle_null_to_playing_a_thousand_times) {
       std::this_thread::sleep_for(std::chrono::microseconds(random() % 20000));
       // Now and then, every link must show that it still works.
       if (i % 25 == 24) {
+        all_playing.arrive_and_wait();
         const uint64_t before = produces ? 0 : pipeline.stat("check", "frames");
         EVENTUALLY(produces || pipeline.stat("check", "frames") > before);
         all_playing.arrive_and_wait();

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // stampsrc: id, and fps (0 is unpaced, anything else live). It writes into the pool that downstream
-// proposes.
+// proposes, with stamp_caps() unless downstream names a size.
 //
 // stampsink: hold (how many of the newest frames it keeps, and checks again on letting go), delay
 // in microseconds, and counts. A wrong frame, or a gap without DISCONT, is an error on the bus.
@@ -98,6 +98,12 @@ void stamp_src_class_init(StampSrcClass* klass) {
       return GST_BASE_SRC_CLASS(stamp_src_parent_class)->query(base, query);
     gst_query_set_latency(query, gst_base_src_is_live(base), 0, GST_CLOCK_TIME_NONE);
     return TRUE;
+  };
+  klass->parent_class.fixate = [](GstBaseSrc*, GstCaps* caps) {
+    if (gst_structure_has_field(gst_caps_get_structure(caps, 0), "width"))
+      return gst_caps_fixate(caps);
+    gst_caps_unref(caps);
+    return gst_caps_from_string(stamp_caps().c_str());
   };
   klass->parent_class.decide_allocation = decide_allocation;
   klass->parent_class.start = [](GstBaseSrc* base) -> gboolean {
