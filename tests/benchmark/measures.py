@@ -10,6 +10,7 @@ from rig import DRAIN, stream
 
 FPS = 240
 MEBIBYTE = 1 << 20
+SIZES = {"720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160), "8K": (7680, 4320)}
 
 
 def percentile(values, fraction):
@@ -42,7 +43,7 @@ def gpu_mebibytes():
     return int(subprocess.check_output(query))
 
 
-def linked(rig, workers, contender, size=(1920, 1080), lossless=False, **settings):
+def linked(rig, workers, contender, size=SIZES["1080p"], lossless=False, **settings):
     address = rig.open_producer(workers[0], contender, size, len(workers) - 1, **settings)
     for worker in workers[1:]:
         rig.open_consumer(worker, contender, address, lossless, **settings)
@@ -65,12 +66,12 @@ def latency(rig, contender, seconds=2.5, write=1):
     }
 
 
-def profile(rig, contender):
+def profile(rig, contender, size=SIZES["1080p"]):
     """The latency, split at the system calls."""
     with rig.workers(contender, 2) as workers:
         for worker in workers:
             worker.ask("marks", on=1)
-        link = linked(rig, workers, contender, write=int(contender.on_gpu))
+        link = linked(rig, workers, contender, size, write=int(contender.on_gpu))
         sent, got = stream(*link, FPS, 1.0)
         theirs, ours = (worker.ask("marks", on=0) for worker in workers)
     stages = {
@@ -101,12 +102,7 @@ def fan_out(rig, contender):
 
 def sizes(rig, contender):
     figures = {}
-    for name, size in {
-        "720p": (1280, 720),
-        "1080p": (1920, 1080),
-        "4K": (3840, 2160),
-        "8K": (7680, 4320),
-    }.items():
+    for name, size in SIZES.items():
         with rig.workers(contender, 2) as workers:
             reports = stream(*linked(rig, workers, contender, size, write=1), FPS, 1.0, 0.2)
         figures[f"{name} p50 (µs)"] = percentile(latencies(*reports), 0.5)

@@ -43,10 +43,17 @@ def plan(has_gpu, stream_file):
     def scaled(key, *counts):
         return [(partial(measures.scale, **{key: n}), replace(OURS, name=str(n))) for n in counts]
 
+    def profiled_by_size(contender):
+        return [
+            (partial(measures.profile, size=size), replace(contender, name=name))
+            for name, size in measures.SIZES.items()
+        ]
+
     unwritten = partial(measures.latency, seconds=1.0, write=0)
     host = {
         "host-latency": each(unwritten, HOST, SHM, FLOOR),
         "host-throughput": each(measures.throughput, HOST, SHM),
+        "host-profile-sizes": profiled_by_size(HOST),
     }
     if not has_gpu:
         return {
@@ -64,6 +71,7 @@ def plan(has_gpu, stream_file):
         "throughput": each(measures.throughput, OURS, *PEERS),
         "eight-consumers": each(measures.fan_out, OURS, FLOOR, *PEERS),
         "sizes": each(measures.sizes, OURS),
+        "profile-sizes": profiled_by_size(OURS),
         "decode": decoders if stream_file else [],
         "kernel-to-kernel": each(measures.kernel_to_kernel, OURS, *PEERS),
         "first-frame": each(measures.first_frame, OURS, *PEERS),
