@@ -6,11 +6,10 @@ import re
 import subprocess
 import time
 
-from rig import DRAIN, stream
+from rig import DEFAULT_SIZE, DRAIN, SIZES, stream
 
 FPS = 240
 MEBIBYTE = 1 << 20
-SIZES = {"720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160), "8K": (7680, 4320)}
 
 
 def percentile(values, fraction):
@@ -43,7 +42,7 @@ def gpu_mebibytes():
     return int(subprocess.check_output(query))
 
 
-def linked(rig, workers, contender, size=SIZES["1080p"], lossless=False, **settings):
+def linked(rig, workers, contender, size=DEFAULT_SIZE, lossless=False, **settings):
     address = rig.open_producer(workers[0], contender, size, len(workers) - 1, **settings)
     for worker in workers[1:]:
         rig.open_consumer(worker, contender, address, lossless, **settings)
@@ -66,7 +65,7 @@ def latency(rig, contender, seconds=2.5, write=1):
     }
 
 
-def profile(rig, contender, size=SIZES["1080p"]):
+def profile(rig, contender, size=DEFAULT_SIZE):
     """The latency, split at the system calls."""
     with rig.workers(contender, 2) as workers:
         for worker in workers:

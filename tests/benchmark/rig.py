@@ -12,6 +12,8 @@ from dataclasses import dataclass, replace
 
 SINK = "name=link sync=false async=false enable-last-sample=false"
 DRAIN = "fakesink sync=false async=false enable-last-sample=false"
+SIZES = {"720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160), "8K": (7680, 4320)}
+DEFAULT_SIZE = SIZES["1080p"]
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,7 @@ class Rig:
             raise RuntimeError(f"{contender.name} got an element of {opened['plugin']}")
         return opened
 
-    def open_producer(self, worker, contender, size=(1920, 1080), readers=1, **settings):
+    def open_producer(self, worker, contender, size=DEFAULT_SIZE, readers=1, **settings):
         address = self.address()
         if contender.plugin == "none":
             self.open(worker, contender, floor=address, readers=readers, **settings)

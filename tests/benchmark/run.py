@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import measures
-from rig import BUSY, FLOOR, HOST, OURS, PEERS, POLLED_FLOOR, SHM, Contender, Rig
+from rig import BUSY, FLOOR, HOST, OURS, PEERS, POLLED_FLOOR, SHM, SIZES, Contender, Rig
 
 
 def card():
@@ -46,7 +46,7 @@ def plan(has_gpu, stream_file):
     def profiled_by_size(contender):
         return [
             (partial(measures.profile, size=size), replace(contender, name=name))
-            for name, size in measures.SIZES.items()
+            for name, size in SIZES.items()
         ]
 
     unwritten = partial(measures.latency, seconds=1.0, write=0)
