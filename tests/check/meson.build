@@ -36,6 +36,8 @@ checks = executable(
   check_sources,
   dependencies: [support_dep, gst_check_dep, analytics_dep, cuda_dep],
   cpp_pch: 'pch/checks_pch.h',
+  # Otherwise ccache does not see the precompiled headers change, and serves stale objects.
+  cpp_args: cpp.get_supported_arguments('-fpch-deps'),
   override_options: 'optimization=0',
 )
 
