@@ -210,21 +210,31 @@ TEST(sinks_come_and_go_while_playing) {
   Pipeline steady(src("lossless=true") + "! stampsink name=check");
   producer.play();
   steady.play();
+  // A tee that gains or loses a pad in mid-push can send a frame without its segment.
+  const auto between_frames = [&](const std::function<void()>& change) {
+    const Ref<GstPad> inlet(gst_element_get_static_pad(producer.element("t"), "sink"));
+    GST_PAD_STREAM_LOCK(inlet.get());
+    change();
+    GST_PAD_STREAM_UNLOCK(inlet.get());
+  };
   for (int round = 0; round < 10; ++round) {
     const Ref<GstElement> branch(GST_ELEMENT(gst_object_ref_sink(gst_parse_bin_from_description(
         ("queue ! " + sink("name=extra async=false address=" + address("extra"))).c_str(), TRUE,
         nullptr))));
     gst_bin_add(GST_BIN(producer.get()), branch.get());
     gst_element_sync_state_with_parent(branch.get());
-    const Ref<GstPad> outlet(gst_element_request_pad_simple(producer.element("t"), "src_%u"));
-    CHECK_EQ(
-        gst_pad_link(outlet.get(), adopt(gst_element_get_static_pad(branch.get(), "sink")).get()),
-        GST_PAD_LINK_OK);
+    Ref<GstPad> outlet;
+    between_frames([&] {
+      outlet.reset(gst_element_request_pad_simple(producer.element("t"), "src_%u"));
+      CHECK_EQ(
+          gst_pad_link(outlet.get(), adopt(gst_element_get_static_pad(branch.get(), "sink")).get()),
+          GST_PAD_LINK_OK);
+    });
 
     Pipeline visitor(src("address=" + address("extra")) + "! stampsink name=check");
     visitor.play();
     EVENTUALLY(visitor.stat("check", "frames") >= 3);
-    gst_element_release_request_pad(producer.element("t"), outlet.get());
+    between_frames([&] { gst_element_release_request_pad(producer.element("t"), outlet.get()); });
     gst_element_set_state(branch.get(), GST_STATE_NULL);
     gst_bin_remove(GST_BIN(producer.get()), branch.get());
     visitor.await(GST_MESSAGE_EOS);
