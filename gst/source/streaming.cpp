@@ -91,7 +91,7 @@ bool Source::follow(const Consumer::Delivery& delivery) {
   }
 
   if (gst_base_src_negotiate(base_))
-    return true;
+    return !GST_PAD_IS_FLUSHING(pad());
   gst_pad_mark_reconfigure(pad());
   if (GST_PAD_IS_FLUSHING(pad()))
     return false;
@@ -131,6 +131,9 @@ bool Source::negotiate() {
 
 void Source::decide_allocation(GstQuery* query) {
   run_->outlet.adapt_to(query);
+  // A flush leaves the query unanswered, and the base class does not ask again.
+  if (GST_PAD_IS_FLUSHING(pad()))
+    gst_pad_mark_reconfigure(pad());
   // The base class would activate a pool that we never use.
   while (gst_query_get_n_allocation_pools(query) > 0)
     gst_query_remove_nth_allocation_pool(query, 0);

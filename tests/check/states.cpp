@@ -175,21 +175,36 @@ TEST(frames_go_on_after_a_flush_from_the_sources_own_thread) {
 }
 
 TEST(a_flush_while_the_source_negotiates_loses_nothing_that_it_has_received) {
-  std::atomic<GstPad*> awaited = nullptr;
-  const auto wait_for_a_flush = [&](GstQuery*) {
-    if (GstPad* pad = awaited.exchange(nullptr))
-      EVENTUALLY(GST_PAD_IS_FLUSHING(pad));
-  };
-  Link link("lossless=true", "", {.allocation = wait_for_a_flush});
-  link.sender.push_stamps(0, 1);
-  link.receiver.expect_stamps(0, 1);
+  for (const bool flush_is_slow : {false, true}) {
+    set_case(flush_is_slow ? "the source's thread runs ahead of the flush" : "either may be first");
+    std::atomic<GstPad*> awaited = nullptr;
+    std::atomic<int> queries = 0;
+    const auto wait_for_a_flush = [&](GstQuery*) {
+      ++queries;
+      if (GstPad* pad = awaited.exchange(nullptr))
+        EVENTUALLY(GST_PAD_IS_FLUSHING(pad));
+    };
+    Link link("lossless=true", "", {.allocation = wait_for_a_flush});
+    link.sender.push_stamps(0, 1);
+    link.receiver.expect_stamps(0, 1);
 
-  awaited = GST_BASE_SRC_PAD(link.receiver.element("src"));
-  link.sender.set_caps(stamp_caps(32, 32));
-  link.sender.push_stamps(1, 2);
-  EVENTUALLY(awaited.load() == nullptr);
-  flush(link.receiver);
-  link.receiver.expect_stamps(1, 2);
+    GstPad* pad = GST_BASE_SRC_PAD(link.receiver.element("src"));
+    const auto wait_for_the_task = [](GstPad* own, GstPadProbeInfo*, gpointer) {
+      EVENTUALLY(gst_pad_get_task_state(own) == GST_TASK_PAUSED);
+      return GST_PAD_PROBE_REMOVE;
+    };
+    awaited = pad;
+    link.sender.set_caps(stamp_caps(32, 32));
+    link.sender.push_stamps(1, 2);
+    EVENTUALLY(awaited.load() == nullptr);
+    if (flush_is_slow)
+      gst_pad_add_probe(pad, GST_PAD_PROBE_TYPE_EVENT_FLUSH, wait_for_the_task, nullptr, nullptr);
+    queries = 0;
+    flush(link.receiver);
+    link.receiver.expect_stamps(1, 2);
+    // A flushing downstream gives no answer worth keeping.
+    CHECK(queries > 0);
+  }
 }
 
 TEST(a_flush_keeps_the_frame_that_waits_in_a_paused_source) {
