@@ -55,6 +55,7 @@ Sink::Run::Run(Sink& sink, const SinkSettings& settings)
 Sink::Sink(GstBaseSink* base)
     : base_(base),
       contexts_(element()),
+      poster_(element()),
       courier_(element()),
       waker_(element()),
       settings_{.address = default_address} {}
@@ -80,6 +81,11 @@ void Sink::start() {
 }
 
 void Sink::stop() {
+  end_run();
+  poster_.deliver();
+}
+
+void Sink::end_run() {
   const StreamLock idle(base_);
   std::unique_lock lock(mutex_);
   std::unique_ptr<Run> run = std::move(run_);
@@ -148,11 +154,11 @@ void Sink::observe(Producer::Notice notice) {
         GST_BASE_SINK_PREROLL_UNLOCK(base_);
       });
     case Kind::warning:
-      return courier_.send([this, text = notice.text] { post_warning(element(), text); }, true);
+      return warn(notice.text);
     case Kind::failure:
       if (has_failed_.exchange(true))
         return;
-      return courier_.send(
+      return poster_.send(
           [this, text = notice.text] { post_error(element(), Error(Errc::gpu, text)); });
     case Kind::event:
       return courier_.send(
@@ -161,11 +167,17 @@ void Sink::observe(Producer::Notice notice) {
               if (Ref<GstEvent> built = from_wire(event, GST_EVENT_TYPE_UPSTREAM))
                 gst_pad_push_event(GST_BASE_SINK_PAD(base_), built.release());
             } catch (const Error& error) {
-              post_warning(element(), cat("ignoring a consumer's event: ", error.what()));
+              const std::lock_guard lock(mutex_);
+              if (run_)
+                warn(cat("ignoring a consumer's event: ", error.what()));
             }
           },
           true);
   }
+}
+
+void Sink::warn(const std::string& text) {
+  poster_.send([this, text] { post_warning(element(), text); }, true);
 }
 
 void Sink::announce(const char* signal, const wire::ConsumerStatus& client,

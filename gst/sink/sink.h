@@ -91,8 +91,10 @@ class Sink {
   };
 
   GstElement* element() const { return GST_ELEMENT_CAST(base_); }
+  void end_run();
   void fail(const std::exception& error);
   void observe(Producer::Notice notice);
+  void warn(const std::string& text);
   void announce(const char* signal, const wire::ConsumerStatus& client, const std::string& reason);
   GstPadProbeReturn hold_first_buffer(GstPadProbeInfo* info);
   GstFlowReturn await_clients();
@@ -105,8 +107,9 @@ class Sink {
 
   GstBaseSink* base_;
   Contexts contexts_;
-  Courier courier_;
-  Courier waker_;  // For await_clients(), which must not queue behind the application's handlers.
+  Courier poster_;   // For bus messages, which stop() waits for.
+  Courier courier_;  // For signals and events, whose handlers may themselves wait for a stop.
+  Courier waker_;    // For await_clients(), which must not queue behind the application's handlers.
   std::atomic<guint> client_count_{0};
   std::atomic<bool> unlocked_{false};
   std::atomic<bool> has_failed_{false};

@@ -62,6 +62,7 @@ void Source::stop() {
   last_stats_ = run->consumer.stats();
   lock.unlock();
   run.reset();
+  courier_.deliver();
 }
 
 void Source::set_unlocked(bool unlocked) {

@@ -70,7 +70,11 @@ Pipeline::Pipeline(const std::string& description) {
 
   const auto keep = [](GstBus*, GstMessage* message, gpointer data) {
     auto& self = *static_cast<Pipeline*>(data);
-    const std::lock_guard lock(self.mutex_);
+    std::unique_lock lock(self.mutex_);
+    const auto handler = self.handler_;
+    lock.unlock();
+    handler(message);
+    lock.lock();
     if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR) {
       char* debug = nullptr;
       gst_message_parse_error(message, nullptr, &debug);
@@ -84,12 +88,6 @@ Pipeline::Pipeline(const std::string& description) {
 
 Pipeline::~Pipeline() {
   set_state(GST_STATE_NULL);
-  // A late notice holds a reference to its element, and may still post.
-  for (const char* name : {"sink", "src"}) {
-    const Ref<GstElement> ours(gst_bin_get_by_name(GST_BIN(get()), name));
-    if (ours)
-      gst_element_set_bus(ours.get(), nullptr);
-  }
   gst_bus_set_sync_handler(adopt(gst_element_get_bus(get())).get(), nullptr, nullptr, nullptr);
   gst_bus_set_flushing(adopt(gst_element_get_bus(get())).get(), TRUE);
   if (count(GST_MESSAGE_ERROR) > 0)
@@ -156,6 +154,11 @@ size_t Pipeline::count(GstMessageType type) {
   const std::lock_guard lock(mutex_);
   return std::ranges::count(messages_, type,
                             [](const auto& m) { return GST_MESSAGE_TYPE(m.get()); });
+}
+
+void Pipeline::handle_messages_with(std::function<void(GstMessage*)> handler) {
+  const std::lock_guard lock(mutex_);
+  handler_ = std::move(handler);
 }
 
 Ref<GstStructure> Pipeline::stats(const char* element_name) const {

@@ -36,6 +36,8 @@ class Pipeline {
   std::string await_warning();
   Ref<GstStructure> await_element_message(const char* name);
   size_t count(GstMessageType type);
+  // Also shows each message to `handler`, on the thread that posts it.
+  void handle_messages_with(std::function<void(GstMessage*)> handler);
 
   Ref<GstStructure> stats(const char* element_name) const;
   uint64_t stat(const char* element_name, const char* field) const;
@@ -45,8 +47,9 @@ class Pipeline {
   Ref<GstMessage> take(const std::function<bool(GstMessage*)>& matches);
 
   Ref<GstElement> pipeline_;
-  std::mutex mutex_;  // Guards messages_.
+  std::mutex mutex_;  // Guards what follows.
   std::deque<Ref<GstMessage>> messages_;
+  std::function<void(GstMessage*)> handler_ = [](GstMessage*) {};
 };
 
 // A playing cudaipcsink, into which the test pushes on its own thread.

@@ -239,6 +239,33 @@ TEST(a_stopped_sink_answers_an_allocation_query_without_a_pool) {
   CHECK_EQ(gst_query_get_n_allocation_pools(query.get()), 0);
 }
 
+TEST(a_stop_waits_for_a_message_that_is_still_in_the_applications_handler) {
+  for (const bool stops_the_sink : {false, true}) {
+    set_case(stops_the_sink ? "the sink's warning" : "the source's element message");
+    struct {
+      std::atomic<bool> has_begun = false;
+      std::promise<void> may_end;
+    } handler;
+    Sender sender("allow-lossless=false");
+    Pipeline consumer(src(cat("lossless=", stops_the_sink)) + "! fakesink async=false");
+    Pipeline& stopped = stops_the_sink ? sender : consumer;
+    stopped.handle_messages_with([&](GstMessage* message) {
+      if (GST_MESSAGE_TYPE(message) ==
+              (stops_the_sink ? GST_MESSAGE_WARNING : GST_MESSAGE_ELEMENT) &&
+          !handler.has_begun.exchange(true))
+        handler.may_end.get_future().wait();
+    });
+    consumer.play();
+    EVENTUALLY(handler.has_begun.load());
+    if (stops_the_sink)
+      CHECK_SAYS(consumer.await_error(), "allow-lossless");
+
+    auto stop = std::async(std::launch::async, [&] { stopped.set_state(GST_STATE_NULL); });
+    CHECK(stop.wait_for(300ms) == std::future_status::timeout);
+    handler.may_end.set_value();
+  }
+}
+
 TEST(an_application_can_end_a_waiting_source_with_eos) {
   Pipeline consumer(src("connection-timeout=0") + "! fakesink");
   consumer.play();
