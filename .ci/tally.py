@@ -23,6 +23,16 @@ def outcomes(path: Path) -> Iterator[tuple[str, str]]:
             yield "passed", line
 
 
+def reasons(path: Path) -> Iterator[str]:
+    """The comments and sanitizer summaries of the suites that failed, for a log that gets cut."""
+    if path.suffix != ".xml":
+        return
+    for suite in ElementTree.parse(path).iter("testsuite"):
+        if suite.find("testcase/failure") is not None or suite.find("testcase/error") is not None:
+            lines = "\n".join(suite.itertext()).splitlines()
+            yield from [line for line in lines if line.startswith(("# ", "SUMMARY: "))][-20:]
+
+
 def main() -> int:
     counts: Counter[str] = Counter()
     for path in map(Path, sys.argv[1:]):
@@ -30,6 +40,8 @@ def main() -> int:
             counts[outcome] += 1
             if outcome == "failed":
                 print(f"FAILED in {path}: {name}")
+        for reason in reasons(path):
+            print(f"  {reason[:300]}")
     print(f"{counts['passed']} passed, {counts['failed']} failed, {counts['skipped']} skipped")
     return 1 if counts["failed"] or not counts["passed"] else 0
 
