@@ -75,12 +75,11 @@ class SlotPool {
  private:
   Ref<GstElement> sink() { return adopt(static_cast<GstElement*>(g_weak_ref_get(&sink_))); }
 
-  // Filters and decoders pass a flush on without telling their pool.
+  // Filters and decoders pass a flush on without telling their pool. A stopped sink flushes too.
   bool is_flushing() {
     const Ref<GstElement> element = sink();
     GstPad* pad = element ? GST_BASE_SINK_PAD(element.get()) : nullptr;
-    return GST_BUFFER_POOL_IS_FLUSHING(pool_) ||
-           (pad && GST_PAD_IS_ACTIVE(pad) && GST_PAD_IS_FLUSHING(pad));
+    return GST_BUFFER_POOL_IS_FLUSHING(pool_) || (pad && GST_PAD_IS_FLUSHING(pad));
   }
 
   Ref<GstMemory> wrap(Loan loan) {

@@ -54,6 +54,21 @@ std::string error_from_a_consumer() {
   return error;
 }
 
+void expect_to_end_the_wait_for_memory(void (*interrupt)(Sender&)) {
+  limit_slots_to(3);
+  Link link("lossless=true io-mode=import", "stall-timeout=0");
+  link.sender.push_stamps(0, 2);
+  const Ref<GstBuffer> last = link.sender.frame();
+  auto acquired = std::async(std::launch::async, [&] {
+    GstBuffer* buffer = nullptr;
+    return gst_buffer_pool_acquire_buffer(last->pool, &buffer, nullptr);
+  });
+  CHECK(acquired.wait_for(100ms) == std::future_status::timeout);
+  interrupt(link.sender);
+  CHECK(acquired.wait_for(10s) == std::future_status::ready);
+  CHECK_EQ(acquired.get(), GST_FLOW_FLUSHING);
+}
+
 }  // namespace
 
 TEST_ON(gpu, a_gpu_that_cannot_create_pools_is_an_error) {
@@ -129,18 +144,11 @@ TEST_ON(gpu, a_lossless_consumer_loses_nothing_when_memory_is_short) {
 }
 
 TEST_ON(cuda_memory, a_flush_ends_upstreams_wait_for_memory) {
-  limit_slots_to(3);
-  Link link("lossless=true io-mode=import", "stall-timeout=0");
-  link.sender.push_stamps(0, 2);
-  const Ref<GstBuffer> last = link.sender.frame();
-  auto acquired = std::async(std::launch::async, [&] {
-    GstBuffer* buffer = nullptr;
-    return gst_buffer_pool_acquire_buffer(last->pool, &buffer, nullptr);
-  });
-  CHECK(acquired.wait_for(100ms) == std::future_status::timeout);
-  link.sender.send(gst_event_new_flush_start());
-  CHECK(acquired.wait_for(10s) == std::future_status::ready);
-  CHECK_EQ(acquired.get(), GST_FLOW_FLUSHING);
+  expect_to_end_the_wait_for_memory([](Sender& s) { s.send(gst_event_new_flush_start()); });
+}
+
+TEST_ON(cuda_memory, a_stop_ends_upstreams_wait_for_memory_with_no_error) {
+  expect_to_end_the_wait_for_memory([](Sender& s) { s.set_state(GST_STATE_READY); });
 }
 
 TEST_ON(gpu, a_failed_release_fence_never_releases) {
