@@ -4,7 +4,7 @@
 //
 //   open ...            adds a lane; see lane.h
 //   send fps= ms=       every lane sends on a thread of its own; fps=0 is unpaced
-// play | close
+//   play, close         starts the first lane; removes all lanes
 //   marks on=           see marks.h
 //   report times=       what happened since the last report
 
