@@ -52,8 +52,8 @@ gst_dep = dependency('gstreamer-1.0', version: '>= 1.20', required: get_option('
 gstcuda_dep = dependency('', required: false)
 analytics_dep = dependency('', required: false)
 if gst_dep.found()
-  gst_deps = [gst_dep]
-  foreach name : ['base', 'video', 'audio']
+  gst_deps = [gst_dep, dependency('gio-2.0', include_type: 'system')]
+  foreach name : ['base', 'video', 'audio', 'net', 'rtp']
     gst_deps += dependency('gstreamer-@0@-1.0'.format(name), version: '>= 1.20', include_type: 'system')
   endforeach
 

@@ -53,6 +53,7 @@ foreach target : targets
     'CUDAIPC_TEST_BACKEND': target,
     'CUDAIPC_TEST_GSTCUDA': gstcuda_dep.found() ? '1' : '',
     'CUDAIPC_TEST_SANITIZERS': get_option('b_sanitize'),
+    'G_DEBUG': 'fatal-criticals',
     'GST_PLUGIN_PATH': plugin_build_dir,
     'GST_REGISTRY': meson.current_build_dir() / 'registry-@0@.bin'.format(target),
     'GST_TRACERS': 'cudaipc',

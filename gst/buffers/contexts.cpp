@@ -5,8 +5,19 @@
 
 namespace cudaipc::gst {
 
+gstcuda::Context context_of_peer(GstPad* pad) {
+  const Ref<GstQuery> query(gst_query_new_context(gstcuda::context_type));
+  GstContext* answer = nullptr;
+  if (gst_pad_peer_query(pad, query.get()))
+    gst_query_parse_context(query.get(), &answer);
+  return gstcuda::context_in(answer);
+}
+
 void Contexts::offer(const GstContext* context) {
-  gstcuda::Context offered = gstcuda::context_in(context);
+  keep(gstcuda::context_in(context));
+}
+
+void Contexts::keep(gstcuda::Context offered) {
   const std::lock_guard lock(mutex_);
   if (!offered)
     return;
@@ -42,13 +53,8 @@ Place Contexts::choose(const std::optional<cuda::Gpu>& gpu, GstPad* pad) {
 
   // One that was set before the last forget() is still stored in the element.
   offer(adopt(gst_element_get_context(element_, gstcuda::context_type)).get());
-  if (!find(gpu)) {
-    const Ref<GstQuery> query(gst_query_new_context(gstcuda::context_type));
-    GstContext* answer = nullptr;
-    if (gst_pad_peer_query(pad, query.get()))
-      gst_query_parse_context(query.get(), &answer);
-    offer(answer);
-  }
+  if (!find(gpu))
+    keep(context_of_peer(pad));
   if (!find(gpu)) {
     gst_element_post_message(
         element_, gst_message_new_need_context(GST_OBJECT_CAST(element_), gstcuda::context_type));

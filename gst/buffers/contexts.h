@@ -21,6 +21,9 @@ struct Place {
   GstObject* context = nullptr;
 };
 
+// The context that the elements beyond `pad` say they work in, if any.
+gstcuda::Context context_of_peer(GstPad* pad);
+
 class Contexts {
  public:
   explicit Contexts(GstElement* element) : element_(element) {}
@@ -36,6 +39,7 @@ class Contexts {
   void forget();
 
  private:
+  void keep(gstcuda::Context offered);
   gstcuda::Context find(const std::optional<cuda::Gpu>& gpu);
 
   GstElement* element_;

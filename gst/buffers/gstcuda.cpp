@@ -96,7 +96,12 @@ Context own_context(const cuda::Gpu& gpu) {
   const std::lock_guard lock(mutex);
   GWeakRef& known = shared[gpu.ordinal];
   Context context(GST_OBJECT_CAST(g_weak_ref_get(&known)));
-  if (!context && gst_cuda_load_library())
+  if (!gst_cuda_load_library()) {
+    throw Error(Errc::no_gpu,
+                "gstreamer-cuda cannot load the NVIDIA driver's library, or misses a ",
+                "function in it, which GST_DEBUG=cudaloader:3 names; update the driver");
+  }
+  if (!context)
     context.reset(GST_OBJECT_CAST(gst_cuda_context_new(static_cast<guint>(gpu.ordinal))));
   if (!context) {
     throw Error(Errc::gpu, "cannot create a CUDA context on GPU ", gpu.ordinal,

@@ -7,13 +7,23 @@
 
 namespace cudaipc::gst {
 
-void Courier::send(std::function<void()> job, bool may_drop) {
-  constexpr size_t most_waiting = 1024;
+void Courier::send(std::function<void()> job) {
   const std::lock_guard lock(mutex_);
-  if (may_drop && jobs_.size() >= most_waiting) {
-    GST_WARNING_OBJECT(element_, "dropping a peer's event or warning: too many are waiting");
-    return;
-  }
+  enqueue({std::move(job)});
+}
+
+bool Courier::offer(std::function<void()> job, size_t size) {
+  constexpr size_t most_bytes = size_t{32} << 20U;
+  constexpr size_t overhead = 256;
+  const std::lock_guard lock(mutex_);
+  if (weight_ + size + overhead > most_bytes)
+    return false;
+  enqueue({std::move(job), size + overhead});
+  return true;
+}
+
+void Courier::enqueue(Job job) {
+  weight_ += job.weight;
   jobs_.push_back(std::move(job));
   if (std::exchange(is_scheduled_, true))
     return;
@@ -26,19 +36,26 @@ void Courier::send(std::function<void()> job, bool may_drop) {
 #endif
 }
 
+void Courier::wait_until_idle(std::chrono::milliseconds limit) {
+  std::unique_lock lock(mutex_);
+  went_idle_.wait_for(lock, limit, [this] { return !is_scheduled_; });
+}
+
 void Courier::deliver() {
   const std::lock_guard in_order(delivery_);
   for (;;) {
     std::unique_lock lock(mutex_);
     if (jobs_.empty()) {
       is_scheduled_ = false;
+      went_idle_.notify_all();
       return;
     }
-    const std::function<void()> job = std::move(jobs_.front());
+    const Job job = std::move(jobs_.front());
+    weight_ -= job.weight;
     jobs_.pop_front();
     lock.unlock();
     guarded(element_, false, [&] {
-      job();
+      job.run();
       return true;
     });
   }

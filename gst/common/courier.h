@@ -5,6 +5,7 @@
 
 #include <gst/gst.h>
 
+#include <condition_variable>
 #include <deque>
 #include <functional>
 #include <mutex>
@@ -16,18 +17,31 @@ class Courier {
   // The courier is part of the element, which is kept alive while jobs wait.
   explicit Courier(GstElement* element) : element_(element) {}
 
-  // Never blocks. A peer that causes jobs faster than they run loses those that `may_drop`.
-  void send(std::function<void()> job, bool may_drop = false);
+  // Never blocks.
+  void send(std::function<void()> job);
+  // For a job that a peer causes, and that keeps `size` bytes. False if too many are waiting.
+  bool offer(std::function<void()> job, size_t size);
 
   // Returns once the jobs sent so far have run, here if need be. So it is only for jobs that post
   // messages, which any streaming thread may do.
   void deliver();
+  // Waits for GStreamer's thread to run them.
+  void wait_until_idle(std::chrono::milliseconds limit);
 
  private:
+  struct Job {
+    std::function<void()> run;
+    size_t weight = 0;
+  };
+
+  void enqueue(Job job);
+
   GstElement* element_;
   std::recursive_mutex delivery_;  // Held while jobs run, to keep their order.
-  std::mutex mutex_;               // Guards jobs_ and is_scheduled_.
-  std::deque<std::function<void()>> jobs_;
+  std::mutex mutex_;               // Guards what follows.
+  std::condition_variable went_idle_;
+  std::deque<Job> jobs_;
+  size_t weight_ = 0;
   bool is_scheduled_ = false;
 };
 

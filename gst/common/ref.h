@@ -38,6 +38,14 @@ Ref<T> adopt(T* owned) {
   return Ref<T>(owned);
 }
 
+// The outermost bin that holds the element, or else the element itself.
+inline Ref<GstObject> top_level_of(GstElement* element) {
+  Ref<GstObject> top(GST_OBJECT_CAST(gst_object_ref(element)));
+  while (GstObject* parent = gst_object_get_parent(top.get()))
+    top.reset(parent);
+  return top;
+}
+
 inline std::string take_string(char* owned) {
   const Ref<char> text(owned);
   return text ? text.get() : "";

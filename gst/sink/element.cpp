@@ -186,7 +186,8 @@ GstStateChangeReturn change_state(GstElement* element, GstStateChange transition
 }
 
 // Whatever upstream offers, less the memory that we cannot read. CUDA memory comes first, and for
-// the host backend only as a last resort.
+// the host backend only as a last resort. If nothing is left we take it all, since set_caps() can
+// then name the element to add, and a failed negotiation cannot.
 GstCaps* get_caps(GstBaseSink* base, GstCaps* filter) {
   if (!filter || gst_caps_is_any(filter))
     return gst_caps_new_any();
@@ -206,7 +207,7 @@ GstCaps* get_caps(GstBaseSink* base, GstCaps* filter) {
   if (is_host && !gst_caps_is_empty(other.get()))
     return other.release();
   gst_caps_append(cuda.get(), other.release());
-  return cuda.release();
+  return gst_caps_is_empty(cuda.get()) ? gst_caps_ref(filter) : cuda.release();
 }
 
 gboolean query(GstBaseSink* base, GstQuery* query) {
@@ -216,8 +217,7 @@ gboolean query(GstBaseSink* base, GstQuery* query) {
     return parent().query(base, query);
   GstCaps* caps = nullptr;
   gst_query_parse_accept_caps(query, &caps);
-  gst_query_set_accept_caps_result(
-      query, gst_caps_get_size(caps) > 0 && takes_features(gst_caps_get_features(caps, 0)));
+  gst_query_set_accept_caps_result(query, gst_caps_get_size(caps) > 0);
   return TRUE;
 }
 
@@ -310,5 +310,7 @@ static void gst_cudaipc_sink_class_init(GstCUDAIpcSinkClass* klass) {
 static void gst_cudaipc_sink_init(GstCUDAIpcSink* self) {
   // The last sample would keep a slot that nobody can use.
   gst_base_sink_set_last_sample_enabled(&self->parent, FALSE);
+  // A decoder needs the packets before a cut or a seek, and its own sink leaves their pictures out.
+  gst_base_sink_set_drop_out_of_segment(&self->parent, FALSE);
   self->sink = new cudaipc::gst::Sink(&self->parent);
 }

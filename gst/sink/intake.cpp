@@ -47,21 +47,46 @@ bool is_mapped_for_writing(GstMemory* memory) {
   return g_atomic_int_get(&memory->mini_object.lockstate) & GST_LOCK_FLAG_WRITE;
 }
 
-}  // namespace
-
-bool takes_features(const GstCapsFeatures* features) {
+// The feature that names memory which the sink cannot read, or null.
+const char* foreign_memory(const GstCapsFeatures* features) {
   for (guint i = 0; features && i < gst_caps_features_get_size(features); ++i) {
     const std::string_view feature = gst_caps_features_get_nth(features, i);
     if (feature.starts_with("memory:") && feature != GST_CAPS_FEATURE_MEMORY_SYSTEM_MEMORY &&
         !(feature == gstcuda::caps_feature && gstcuda::is_built_in()))
-      return false;
+      return feature.data();
   }
-  return true;
+  return nullptr;
 }
 
-Intake::Intake(GstPad* pad, Contexts& contexts, BackendChoice backend, int device_id)
+void check_readable(const GstCaps* caps) {
+  const char* memory = caps ? foreign_memory(gst_caps_get_features(caps, 0)) : nullptr;
+  if (!memory)
+    return;
+  static constexpr auto remedies = std::to_array<std::pair<std::string_view, const char*>>({
+      {"memory:GLMemory", "gldownload, or cudaupload to stay on the GPU,"},
+      {"memory:DMABuf", "vapostproc, or glupload ! gldownload,"},
+      {"memory:NVMM", "nvvideoconvert (nvvidconv on Jetson)"},
+      {"memory:VAMemory", "vapostproc"},
+      {"memory:VulkanImage", "vulkandownload"},
+      {gstcuda::caps_feature, "cudadownload"},
+  });
+  const auto* remedy = std::ranges::find(remedies, memory, [](const auto& r) { return r.first; });
+  throw Error(Errc::format, "the sink cannot read ", quote(memory), "; add ",
+              remedy != remedies.end() ? remedy->second : "an element that downloads it",
+              " in front of it, and do not name that memory in the caps after it");
+}
+
+}  // namespace
+
+bool takes_features(const GstCapsFeatures* features) {
+  return !foreign_memory(features);
+}
+
+Intake::Intake(GstPad* pad, Contexts& contexts, Omissions& omissions, BackendChoice backend,
+               int device_id)
     : pad_(pad),
       contexts_(contexts),
+      omissions_(omissions),
       backend_(backend),
       device_id_(device_id),
       host_{host_device()} {
@@ -114,7 +139,8 @@ std::shared_ptr<Arena> Intake::arena_for(Producer& producer, const Place& place,
 }
 
 wire::Stream Intake::set_caps(Producer& producer, const GstCaps* caps) {
-  wire::Stream stream{.caps = caps ? to_text(caps) : ""};
+  check_readable(caps);
+  wire::Stream stream{.caps = caps ? to_text(caps, omissions_) : ""};
   if (is_raw_video(caps))
     describe_video(gst_caps_get_structure(caps, 0), stream);
   wire::check(stream);
@@ -134,7 +160,9 @@ void Intake::propose(Producer& producer, GstQuery* allocation) {
   gboolean needs_pool = FALSE;
   gst_query_parse_allocation(allocation, &caps, &needs_pool);
   const std::optional<Picture> picture =
-      caps && gst_caps_is_fixed(caps) ? Picture::from(caps) : std::nullopt;
+      caps && gst_caps_is_fixed(caps) && takes_features(gst_caps_get_features(caps, 0))
+          ? Picture::from(caps)
+          : std::nullopt;
   if (!picture)
     return;
   gst_query_add_allocation_meta(allocation, GST_VIDEO_META_API_TYPE, nullptr);
@@ -143,6 +171,10 @@ void Intake::propose(Producer& producer, GstQuery* allocation) {
   const Place place = place_for(caps);
   const bool on_gpu = place.device->location().backend == Backend::cuda;
   if (!needs_pool || on_gpu != is_cuda(caps))
+    return;
+  // nvh264dec would take a pool of another context, even on another GPU, without comparing them.
+  const gstcuda::Context theirs = on_gpu ? context_of_peer(pad_) : nullptr;
+  if (theirs && theirs.get() != place.context)
     return;
   const Ref<GstBufferPool> pool =
       make_slot_pool(GST_PAD_PARENT(pad_), arena_for(producer, place, picture), place);
@@ -213,8 +245,9 @@ Loan Intake::copy(GstBuffer* buffer, wire::Frame& frame, const std::function<boo
   const bool is_verbatim = slot.layout == frame.layout;
   const uint64_t size = is_verbatim ? frame.size : slot.size;
   const bool is_usual = picture_ && size <= slot.size;
-  Loan loan =
-      arena_->acquire(is_usual ? slot.size : slot_size_for(size), Arena::Spare::none, give_up);
+  Loan loan = picture_ ? arena_->acquire(is_usual ? slot.size : slot_size_for(size),
+                                         Arena::Spare::none, give_up)
+                       : arena_->acquire_bytes(size, Arena::Spare::none, give_up);
   if (!loan)
     return loan;
 

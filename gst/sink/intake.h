@@ -7,6 +7,7 @@
 #include "buffers/contexts.h"
 #include "link/producer.h"
 #include "sink/input.h"
+#include "stream/omissions.h"
 
 namespace cudaipc::gst {
 
@@ -16,7 +17,8 @@ enum class BackendChoice { automatic, cuda, host };
 class Intake {
  public:
   // With `cuda`, throws at once if there is no GPU.
-  Intake(GstPad* pad, Contexts& contexts, BackendChoice backend, int device_id);
+  Intake(GstPad* pad, Contexts& contexts, Omissions& omissions, BackendChoice backend,
+         int device_id);
 
   // `caps` is null for a stream that has none.
   wire::Stream set_caps(Producer& producer, const GstCaps* caps);
@@ -39,6 +41,7 @@ class Intake {
 
   GstPad* pad_;
   Contexts& contexts_;
+  Omissions& omissions_;
   BackendChoice backend_;
   int device_id_;
   const Place host_;

@@ -43,13 +43,14 @@ Admission admission_for(const SinkSettings& settings) {
 }  // namespace
 
 Sink::Run::Run(Sink& sink, const SinkSettings& settings)
-    : intake(GST_BASE_SINK_PAD(sink.base_), sink.contexts_, settings.backend, settings.device_id),
+    : intake(GST_BASE_SINK_PAD(sink.base_), sink.contexts_, sink.omissions_, settings.backend,
+             settings.device_id),
       producer({.address = settings.address,
                 .admission = admission_for(settings),
                 .stall_timeout = std::chrono::ceil<Duration>(
                     std::chrono::duration<double>(settings.stall_timeout)),
                 .observer = [&sink](Producer::Notice notice) { sink.observe(std::move(notice)); }}),
-      metas(sink.element()),
+      errors(GST_BASE_SINK_PAD(sink.base_)),
       awaited_clients(settings.min_clients) {}
 
 Sink::Sink(GstBaseSink* base)
@@ -58,6 +59,8 @@ Sink::Sink(GstBaseSink* base)
       poster_(element()),
       courier_(element()),
       waker_(element()),
+      omissions_([this](const std::string& text) { warn_if_running(text); }),
+      upstream_omissions_([this](const std::string& text) { warn_if_running(text); }),
       settings_{.address = default_address} {}
 
 void Sink::start() {
@@ -65,6 +68,8 @@ void Sink::start() {
   const SinkSettings settings = settings_;
   lock.unlock();
   has_failed_ = false;
+  omissions_.forget();
+  upstream_omissions_.forget();
   auto run = std::make_unique<Run>(*this, settings);
   const StreamLock idle(base_);
   if (run->awaited_clients > 0) {
@@ -96,6 +101,8 @@ void Sink::end_run() {
   lock.unlock();
   if (run->holding_probe != 0)
     gst_pad_remove_probe(GST_BASE_SINK_PAD(base_), run->holding_probe);
+  if (const auto cause = run->has_ended ? std::nullopt : run->errors.cause_of_stop())
+    run->producer.suspend_stream(*cause);
   run.reset();
 }
 
@@ -161,23 +168,40 @@ void Sink::observe(Producer::Notice notice) {
       return poster_.send(
           [this, text = notice.text] { post_error(element(), Error(Errc::gpu, text)); });
     case Kind::event:
-      return courier_.send(
-          [this, event = std::move(notice.event)] {
-            try {
-              if (Ref<GstEvent> built = from_wire(event, GST_EVENT_TYPE_UPSTREAM))
-                gst_pad_push_event(GST_BASE_SINK_PAD(base_), built.release());
-            } catch (const Error& error) {
-              const std::lock_guard lock(mutex_);
-              if (run_)
-                warn(cat("ignoring a consumer's event: ", error.what()));
-            }
-          },
-          true);
+      return pass_upstream(std::move(notice));
   }
 }
 
+// Runs under the producer's lock.
+void Sink::pass_upstream(Producer::Notice notice) {
+  const size_t size = notice.event.key.size() + notice.event.payload.size();
+  auto push = [this, event = std::move(notice.event)] {
+    try {
+      if (Ref<GstEvent> built = from_wire(event, GST_EVENT_TYPE_UPSTREAM, upstream_omissions_))
+        gst_pad_push_event(GST_BASE_SINK_PAD(base_), built.release());
+    } catch (const Error&) {
+      upstream_omissions_.note("event", event.key, "the consumer sent it malformed");
+    }
+  };
+  if (courier_.offer(std::move(push), size) || lost_events_++ > 0)
+    return;
+  poster_.send([this, name = notice.consumer.name] {
+    post_warning(element(), cat("dropped ", lost_events_.exchange(0),
+                                " upstream events, from consumer ", quote(name),
+                                " first: 32 MiB of them are waiting for this pipeline; send fewer, "
+                                "or handle them faster"));
+  });
+}
+
 void Sink::warn(const std::string& text) {
-  poster_.send([this, text] { post_warning(element(), text); }, true);
+  if (!poster_.offer([this, text] { post_warning(element(), text); }, text.size()))
+    GST_WARNING_OBJECT(base_, "too many warnings wait for the bus: %s", text.c_str());
+}
+
+void Sink::warn_if_running(const std::string& text) {
+  const std::lock_guard lock(mutex_);
+  if (run_)
+    warn(text);
 }
 
 void Sink::announce(const char* signal, const wire::ConsumerStatus& client,

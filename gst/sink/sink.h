@@ -9,9 +9,9 @@
 
 #include "common/courier.h"
 #include "sink/intake.h"
+#include "sink/pipeline_errors.h"
 #include "stream/clock_bridge.h"
 #include "stream/headers.h"
-#include "stream/metas.h"
 
 namespace cudaipc::gst {
 
@@ -76,13 +76,16 @@ class Sink {
 
     Intake intake;
     Producer producer;
-    Metas metas;
+    PipelineErrors errors;
     HeaderCollector headers;
     ClockBridge clock;
     wire::Frame frame;
     guint awaited_clients;
     gulong holding_probe = 0;
     bool is_raw_video = false;
+    bool has_ended = false;
+    uint64_t streams = 0;
+    uint64_t segments = 0;
     uint64_t flushes = 0;
     bool was_flushed = false;
     bool upstream_is_live = false;
@@ -94,11 +97,14 @@ class Sink {
   void end_run();
   void fail(const std::exception& error);
   void observe(Producer::Notice notice);
+  void pass_upstream(Producer::Notice notice);
   void warn(const std::string& text);
+  void warn_if_running(const std::string& text);
   void announce(const char* signal, const wire::ConsumerStatus& client, const std::string& reason);
   GstPadProbeReturn hold_first_buffer(GstPadProbeInfo* info);
   GstFlowReturn await_clients();
   GstFlowReturn publish(GstBuffer* buffer);
+  GstFlowReturn end_stream();
   GstFlowReturn update_latency();
   GstFlowReturn send(const wire::Event& event);
   template <class Attempt>
@@ -110,6 +116,9 @@ class Sink {
   Courier poster_;   // For bus messages, which stop() waits for.
   Courier courier_;  // For signals and events, whose handlers may themselves wait for a stop.
   Courier waker_;    // For await_clients(), which must not queue behind the application's handlers.
+  Omissions omissions_;
+  Omissions upstream_omissions_;  // Apart, so that a consumer cannot use up the names of the rest.
+  std::atomic<uint64_t> lost_events_{0};  // From consumers, since the last warning.
   std::atomic<guint> client_count_{0};
   std::atomic<bool> unlocked_{false};
   std::atomic<bool> has_failed_{false};

@@ -2,7 +2,9 @@
 // The sink's streaming thread: buffers and events, into the link.
 
 #include "common/report.h"
+#include "metas/metas.h"
 #include "sink/sink.h"
+#include "stream/bytes.h"
 
 namespace cudaipc::gst {
 
@@ -21,7 +23,7 @@ void Sink::set_caps(const GstCaps* caps) {
   run_->is_raw_video = stream.is_raw_video();
   run_->producer.set_stream(std::move(stream));
   if (run_->headers.set_caps(caps))
-    run_->producer.send_event(to_wire(run_->headers.event()), Time());
+    run_->producer.send_event_now(to_wire(run_->headers.event()));
 }
 
 void Sink::propose_allocation(GstQuery* query) {
@@ -68,7 +70,11 @@ GstFlowReturn Sink::await_clients() {
 GstFlowReturn Sink::render(GstBuffer* buffer) {
   if (!run_->intake.has_stream())
     set_caps(nullptr);
-  GstFlowReturn flow = await_clients();
+  run_->errors.note_buffer();
+  // The base class renders a buffer outside the segment in any state, even with no clock yet.
+  GstFlowReturn flow = gst_base_sink_do_preroll(base_, GST_MINI_OBJECT_CAST(buffer));
+  if (flow == GST_FLOW_OK)
+    flow = await_clients();
   if (flow == GST_FLOW_OK)
     flow = update_latency();
   if (flow == GST_FLOW_OK && run_->headers.before_publishing(buffer))
@@ -89,7 +95,6 @@ GstFlowReturn Sink::publish(GstBuffer* buffer) {
 
   wire::Frame& frame = run_->frame;
   run_->intake.describe(buffer, frame);
-  run_->metas.encode(buffer, frame);
   frame.pts = GST_BUFFER_PTS(buffer);
   frame.dts = GST_BUFFER_DTS(buffer);
   frame.duration = GST_BUFFER_DURATION(buffer);
@@ -98,21 +103,26 @@ GstFlowReturn Sink::publish(GstBuffer* buffer) {
   frame.buffer_flags = GST_BUFFER_FLAGS(buffer) & portable_buffer_flags;
   if (std::exchange(run_->was_flushed, false))
     frame.buffer_flags |= GST_BUFFER_FLAG_DISCONT;
-  frame.dependent = !run_->is_raw_video && (frame.buffer_flags & GST_BUFFER_FLAG_DELTA_UNIT);
+  frame.dependent = !run_->is_raw_video && !run_->headers.is_entry_point();
 
   Loan copy;
   const Loan* sealed = frame.size > 0 ? run_->intake.seal(producer, buffer) : nullptr;
   const Work work = sealed ? Work::in_context() : Work();
+  if (!producer.has_takers()) {
+    if (sealed)
+      return persist([&] { return producer.pass_over(*sealed, work); });
+    producer.skip(false);
+    return GST_FLOW_OK;
+  }
+
+  encode_metas(buffer, frame, omissions_);
   return persist([&] {
     if (!sealed && !copy && frame.size > 0) {
-      wire::check(frame);
-      const bool is_wanted = producer.has_takers();
-      if (is_wanted)
-        copy = run_->intake.copy(buffer, frame, [this] { return unlocked_.load(); });
-      if (!copy && is_wanted && unlocked_)
+      copy = run_->intake.copy(buffer, frame, [this] { return unlocked_.load(); });
+      if (!copy && unlocked_)
         return Producer::Outcome::interrupted;
       if (!copy) {
-        producer.skip(is_wanted);
+        producer.skip(true);
         return Producer::Outcome::done;
       }
       producer.count_copy();
@@ -126,27 +136,33 @@ GstFlowReturn Sink::handle_event(GstEvent* event) {
   switch (GST_EVENT_TYPE(event)) {
     case GST_EVENT_STREAM_START:
       run_->producer.forget_events(stream_tags_key);
+      run_->producer.forget_events(stream_toc_key);
       run_->producer.resume_stream();
-      return GST_FLOW_OK;
+      run_->has_ended = false;
+      return send(to_wire(StreamStartEvent::from(event, ++run_->streams)));
     case GST_EVENT_FLUSH_STOP:
+      run_->errors.forget();
+      run_->has_ended = false;
       ++run_->flushes;
       run_->was_flushed = true;
       run_->producer.resume_stream();
       return GST_FLOW_OK;
     case GST_EVENT_SEGMENT: {
-      SegmentEvent segment{.flushes = run_->flushes};
+      SegmentEvent segment{.flushes = run_->flushes, .serial = ++run_->segments};
       gst_event_copy_segment(event, &segment.segment);
       run_->latency_seen.reset();
       return send(to_wire(segment));
     }
     case GST_EVENT_GAP:
-    case GST_EVENT_EOS:
       return await_clients();
+    case GST_EVENT_EOS:
+      // A stream that has failed has nothing to keep for them.
+      return run_->errors.cause_of_eos() ? GST_FLOW_OK : await_clients();
     default:
       break;
   }
 
-  const std::optional<wire::Event> message = to_wire(event);
+  const std::optional<wire::Event> message = to_wire(event, omissions_);
   if (!message)
     return GST_FLOW_OK;
   // Only sticky events are kept for the consumers that are still to come.
@@ -156,7 +172,7 @@ GstFlowReturn Sink::handle_event(GstEvent* event) {
 
 GstFlowReturn Sink::handle_synced_event(GstEvent* event) {
   if (GST_EVENT_TYPE(event) == GST_EVENT_EOS)
-    return persist([this] { return run_->producer.end_stream(); });
+    return end_stream();
   if (GST_EVENT_TYPE(event) != GST_EVENT_GAP)
     return GST_FLOW_OK;
 
@@ -170,11 +186,26 @@ GstFlowReturn Sink::handle_synced_event(GstEvent* event) {
   return flow == GST_FLOW_OK ? send(to_wire(gap)) : flow;
 }
 
+GstFlowReturn Sink::end_stream() {
+  GstFlowReturn flow = GST_FLOW_OK;
+  if (const std::optional<std::string> cause = run_->errors.cause_of_eos()) {
+    run_->producer.suspend_stream(*cause);
+    flow = persist([this] { return run_->producer.flush(); });
+  } else {
+    flow = persist([this] { return run_->producer.end_stream(); });
+  }
+  run_->has_ended = true;
+  // An application stops reading its bus at the end. The wait has a limit, because a synchronous
+  // bus handler may want the locks that this thread holds.
+  poster_.wait_until_idle(std::chrono::seconds(1));
+  return flow;
+}
+
 void Sink::send_out_of_band(GstEvent* event) {
-  std::optional<wire::Event> message = to_wire(event);
+  const std::optional<wire::Event> message = to_wire(event, omissions_);
   const std::lock_guard lock(mutex_);
   if (message && run_)
-    run_->producer.send_event(std::move(*message), Time());
+    run_->producer.send_event_now(*message);
 }
 
 // Upstream is asked again whenever the pipeline has worked out a new latency.
@@ -198,6 +229,17 @@ GstFlowReturn Sink::update_latency() {
 }
 
 GstFlowReturn Sink::send(const wire::Event& event) {
+  // Nothing interrupts a wait in PAUSED, and it would hold the lock that the way to PLAYING needs.
+  // So an event that finds no room completes the preroll, and waits as a buffer does.
+  if (base_->need_preroll) {
+    if (run_->producer.send_event(event, Time()) == Producer::Outcome::done)
+      return GST_FLOW_OK;
+    const Ref<GstEvent> stand_in(gst_event_new_gap(0, 0));
+    const GstFlowReturn flow =
+        gst_base_sink_do_preroll(base_, GST_MINI_OBJECT_CAST(stand_in.get()));
+    if (flow != GST_FLOW_OK)
+      return flow;
+  }
   return persist([&] { return run_->producer.send_event(event); });
 }
 

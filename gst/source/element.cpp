@@ -195,34 +195,8 @@ void install_properties(GObjectClass* klass) {
                                     GST_TYPE_STRUCTURE, read_only));
 }
 
-// GstBaseSrc 1.28 unlocks a live source that pauses, and its task undoes that when it plays again.
-// Both race. If it plays before create() has returned FLUSHING, the task stops for good; and the
-// task may undo the unlock of a flush or a stop, which then hangs. A pause need not end the wait
-// for a frame, so we ignore both calls, and know them by their threads.
-thread_local const GstElement* pausing = nullptr;
-thread_local const GstElement* running_task = nullptr;
-
-gboolean post_message(GstElement* element, GstMessage* message) {
-  if (GST_MESSAGE_TYPE(message) == GST_MESSAGE_STREAM_STATUS) {
-    GstStreamStatusType status{};
-    gst_message_parse_stream_status(message, &status, nullptr);
-    if (status == GST_STREAM_STATUS_TYPE_ENTER || status == GST_STREAM_STATUS_TYPE_LEAVE)
-      running_task = status == GST_STREAM_STATUS_TYPE_ENTER ? element : nullptr;
-  }
-  return GST_ELEMENT_CLASS(&parent())->post_message(element, message);
-}
-
-// An application may flush or end the source from one of its callbacks, on the task's thread.
-template <class Target>
-gboolean as_application(gboolean (*handler)(Target*, GstEvent*), Target* target, GstEvent* event) {
-  const GstElement* caller = std::exchange(running_task, nullptr);
-  const gboolean result = handler(target, event);
-  running_task = caller;
-  return result;
-}
-
-gboolean send_event(GstElement* element, GstEvent* event) {
-  return as_application(GST_ELEMENT_CLASS(&parent())->send_event, element, event);
+GstElementClass& parent_element() {
+  return *GST_ELEMENT_CLASS(&parent());
 }
 
 GstStateChangeReturn change_state(GstElement* element, GstStateChange transition) {
@@ -235,10 +209,8 @@ GstStateChangeReturn change_state(GstElement* element, GstStateChange transition
       transition == GST_STATE_CHANGE_PLAYING_TO_PAUSED)
     source.set_playing(transition == GST_STATE_CHANGE_PAUSED_TO_PLAYING);
 
-  pausing = transition == GST_STATE_CHANGE_PLAYING_TO_PAUSED ? element : nullptr;
   const GstStateChangeReturn result =
-      GST_ELEMENT_CLASS(&parent())->change_state(element, transition);
-  pausing = nullptr;
+      source.workarounds().change_state(parent_element(), transition);
   if (starts ? result == GST_STATE_CHANGE_FAILURE
              : GST_STATE_TRANSITION_NEXT(transition) <= GST_STATE_READY)
     source.stop();
@@ -260,7 +232,7 @@ gboolean query(GstBaseSrc* base, GstQuery* query) {
 gboolean event(GstBaseSrc* base, GstEvent* event) {
   return guarded(GST_ELEMENT_CAST(base), false,
                  [&] { return source_of(base).send_upstream(event); }) ||
-         as_application(parent().event, base, event);
+         source_of(base).workarounds().event(parent(), event);
 }
 
 void install_streaming(GstBaseSrcClass* klass) {
@@ -282,12 +254,12 @@ void install_streaming(GstBaseSrcClass* klass) {
     return source_of(base).create(buffer);
   };
   klass->unlock = [](GstBaseSrc* base) -> gboolean {
-    if (pausing != GST_ELEMENT_CAST(base))
+    if (!source_of(base).workarounds().ignores_unlock())
       source_of(base).set_unlocked(true);
     return TRUE;
   };
   klass->unlock_stop = [](GstBaseSrc* base) -> gboolean {
-    if (running_task != GST_ELEMENT_CAST(base))
+    if (!source_of(base).workarounds().ignores_unlock_stop())
       source_of(base).set_unlocked(false);
     return TRUE;
   };
@@ -343,11 +315,15 @@ static void gst_cudaipc_src_class_init(GstCUDAIpcSrcClass* klass) {
 
   auto* element_class = GST_ELEMENT_CLASS(klass);
   element_class->change_state = change_state;
-  element_class->post_message = post_message;
-  element_class->send_event = send_event;
+  element_class->post_message = [](GstElement* element, GstMessage* message) {
+    return source_of(element).workarounds().post_message(parent_element(), message);
+  };
+  element_class->send_event = [](GstElement* element, GstEvent* event) {
+    return source_of(element).workarounds().send_event(parent_element(), event);
+  };
   element_class->set_context = [](GstElement* element, GstContext* context) {
     source_of(element).contexts().offer(context);
-    GST_ELEMENT_CLASS(&parent())->set_context(element, context);
+    parent_element().set_context(element, context);
   };
   gst_element_class_add_pad_template(
       element_class, gst_pad_template_new("src", GST_PAD_SRC, GST_PAD_ALWAYS, GST_CAPS_ANY));
@@ -365,12 +341,4 @@ static void gst_cudaipc_src_init(GstCUDAIpcSrc* self) {
   gst_base_src_set_live(base, TRUE);
   gst_base_src_set_format(base, GST_FORMAT_TIME);
   gst_base_src_set_automatic_eos(base, FALSE);
-  gst_pad_add_probe(
-      GST_BASE_SRC_PAD(base),
-      GstPadProbeType(GST_PAD_PROBE_TYPE_BUFFER | GST_PAD_PROBE_TYPE_EVENT_BOTH |
-                      GST_PAD_PROBE_TYPE_EVENT_FLUSH),
-      [](GstPad*, GstPadProbeInfo* info, gpointer source) {
-        return static_cast<cudaipc::gst::Source*>(source)->on_push(info);
-      },
-      self->source, nullptr);
 }

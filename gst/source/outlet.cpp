@@ -3,6 +3,8 @@
 
 #include <cstring>
 
+#include "metas/metas.h"
+
 namespace cudaipc::gst {
 namespace {
 
@@ -61,7 +63,10 @@ void Outlet::adapt_to(GstQuery* allocation) {
   needs_plain_cuda_memory_ = shows_nvenc(allocation);
 }
 
-Ref<GstBuffer> Outlet::buffer_for(Frame&& frame, wire::ByteView encoded_metas, Metas& metas) {
+Ref<GstBuffer> Outlet::buffer_for(Frame&& frame, Omissions& omissions) {
+  // The frame goes into the buffer's memory before the metas can be added.
+  const wire::Frame extras{.regions = std::move(frame.description.regions),
+                           .metas = std::move(frame.description.metas)};
   const wire::Layout layout = frame.description.layout;
   const uint64_t size = frame.description.size;
   if (picture_ && size > 0 && (!geometry_ || geometry_->layout != layout)) {
@@ -90,11 +95,11 @@ Ref<GstBuffer> Outlet::buffer_for(Frame&& frame, wire::ByteView encoded_metas, M
   } else {
     is_cropped = static_cast<int>(layout.width) != picture_->info().width ||
                  static_cast<int>(layout.height) != picture_->info().height;
-    const auto [x, y] = crop_origin(encoded_metas);
+    const auto [x, y] = crop_origin(extras.metas);
     buffer = repacked_buffer(std::move(frame), data, picture_->cropped_from(layout, x, y));
   }
 
-  metas.decode(encoded_metas, buffer.get());
+  decode_metas(extras, buffer.get(), omissions);
   if (GstVideoCropMeta* crop = is_cropped ? gst_buffer_get_video_crop_meta(buffer.get()) : nullptr)
     gst_buffer_remove_meta(buffer.get(), &crop->meta);
   return buffer;

@@ -8,7 +8,7 @@
 #include "buffers/contexts.h"
 #include "buffers/device_memory.h"
 #include "link/consumer.h"
-#include "stream/metas.h"
+#include "stream/omissions.h"
 
 namespace cudaipc::gst {
 
@@ -27,7 +27,7 @@ class Outlet {
   void adapt_to(GstQuery* allocation);
 
   // A buffer with the frame's bytes and metas.
-  Ref<GstBuffer> buffer_for(Frame&& frame, wire::ByteView encoded_metas, Metas& metas);
+  Ref<GstBuffer> buffer_for(Frame&& frame, Omissions& omissions);
 
  private:
   Ref<GstBuffer> opaque_buffer(Frame&& frame, Pointer data, bool wants_copy);

@@ -11,8 +11,8 @@ namespace cudaipc::gst {
 Source::Run::Run(Source& source, const SourceSettings& chosen)
     : settings(chosen),
       outlet(chosen.io_mode, source.copies_),
-      timeline(source.element(), chosen.timestamp_mode),
-      metas(source.element()),
+      timeline(Timeline::make(source.element(), chosen.timestamp_mode)),
+      events(source.pad(), source.workarounds_, *timeline),
       consumer({.address = chosen.address,
                 .name = chosen.client_name,
                 .lossless = chosen.lossless,
@@ -28,8 +28,32 @@ Source::Source(GstBaseSrc* base)
     : base_(base),
       contexts_(element()),
       courier_(element()),
+      workarounds_(base),
+      omissions_([this](const std::string& text) { warn(text); }),
       settings_{.address = default_address},
-      copies_(std::make_shared<CopyCounter::element_type>()) {}
+      copies_(std::make_shared<CopyCounter::element_type>()) {
+  // However the stream ends here, the producer must not go on waiting for us.
+  gst_pad_add_probe(
+      pad(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM,
+      [](GstPad*, GstPadProbeInfo* info, gpointer self) {
+        if (GST_EVENT_TYPE(GST_PAD_PROBE_INFO_EVENT(info)) == GST_EVENT_EOS)
+          static_cast<Source*>(self)->leave();
+        return GST_PAD_PROBE_OK;
+      },
+      this, nullptr);
+}
+
+void Source::leave() {
+  const std::lock_guard lock(mutex_);
+  if (run_)
+    run_->consumer.leave();
+}
+
+void Source::warn(const std::string& text) {
+  const std::lock_guard lock(mutex_);
+  if (run_)
+    observe({Consumer::Notice::Kind::warning, text});
+}
 
 SourceSettings Source::settings() {
   std::unique_lock lock(mutex_);
@@ -47,7 +71,8 @@ SourceSettings Source::settings() {
 void Source::start() {
   const SourceSettings chosen = settings();
   *copies_ = 0;
-  producer_latency_ = 0;
+  workarounds_.restart();
+  omissions_.forget();
   auto run = std::make_unique<Run>(*this, chosen);
   const std::lock_guard lock(mutex_);
   run_ = std::move(run);
@@ -79,9 +104,15 @@ void Source::set_playing(bool playing) {
 
 bool Source::send_upstream(GstEvent* event) {
   const Ref<GstEvent> shifted = shift_key_unit_request(adopt(gst_event_ref(event)), -lead_);
-  const std::optional<wire::Event> message = to_wire(shifted.get());
-  const std::lock_guard lock(mutex_);
-  return message && run_ && run_->consumer.send_upstream(*message);
+  const std::optional<wire::Event> message = to_wire(shifted.get(), omissions_);
+  std::unique_lock lock(mutex_);
+  if (!message || !run_)
+    return false;
+  const Consumer::Sent sent = run_->consumer.send_upstream(*message);
+  lock.unlock();
+  if (sent == Consumer::Sent::no_room)
+    omissions_.note("event", message->key, "32 MiB of events are waiting for the producer to read");
+  return sent == Consumer::Sent::yes;
 }
 
 Ref<GstCaps> Source::offer() {
@@ -92,7 +123,7 @@ Ref<GstCaps> Source::offer() {
 GstClockTime Source::latency() {
   constexpr GstClockTime most = G_MAXINT64 / 2;
   const std::lock_guard lock(mutex_);
-  return std::min(settings_.processing_deadline, most) + std::min(producer_latency_.load(), most);
+  return std::min(settings_.processing_deadline, most) + (run_ ? run_->timeline->latency() : 0);
 }
 
 Ref<GstStructure> Source::stats() {

@@ -9,9 +9,8 @@
 #include <mutex>
 
 #include "common/courier.h"
+#include "source/event_order.h"
 #include "source/outlet.h"
-#include "source/timeline.h"
-#include "stream/metas.h"
 
 namespace cudaipc::gst {
 
@@ -47,6 +46,7 @@ class Source {
   Ref<GstCaps> offer();
   GstClockTime latency();
   Contexts& contexts() { return contexts_; }
+  BaseSrcWorkarounds& workarounds() { return workarounds_; }
   void set_unlocked(bool unlocked);
   void set_playing(bool playing);
   bool send_upstream(GstEvent* event);
@@ -59,7 +59,6 @@ class Source {
   GstFlowReturn create(GstBuffer** buffer);
   bool negotiate();
   void decide_allocation(GstQuery* query);
-  GstPadProbeReturn on_push(GstPadProbeInfo* info);
 
  private:
   // What lasts from start() to stop().
@@ -68,8 +67,8 @@ class Source {
 
     const SourceSettings settings;
     Outlet outlet;
-    Timeline timeline;
-    Metas metas;
+    const std::unique_ptr<Timeline> timeline;
+    EventOrder events;
     Consumer consumer;
 
     std::optional<Consumer::Delivery> unhandled;  // A flush came in between.
@@ -78,15 +77,16 @@ class Source {
     Place place;
     Ref<GstCaps> caps;
     std::optional<HeadersEvent> headers;
-    std::optional<GstSegment> pushed_segment;
     std::deque<Ref<GstBuffer>> ready;  // Headers, and the key frame that they precede.
-    Timeline::Times last_times;        // Of the buffer that create() last returned.
+    GstClockTime announced_latency = 0;
     bool has_failed = false;
   };
 
   GstElement* element() const { return GST_ELEMENT_CAST(base_); }
   GstPad* pad() const { return GST_BASE_SRC_PAD(base_); }
   void observe(Consumer::Notice notice);
+  void leave();
+  void warn(const std::string& text);
 
   GstFlowReturn fill_ready();
   GstFlowReturn handle(Consumer::Delivery& delivery);
@@ -95,15 +95,15 @@ class Source {
   GstFlowReturn handle_frame(Frame&& frame);
   GstFlowReturn handle_event(const Consumer::Delivery& delivery);
   GstFlowReturn wait_playing();
-  void push(Ref<GstEvent> event);
-  void push_segment();
+  Timeline::Times place(const Timeline::Arrival& arrival);
+  void announce_latency();
 
   GstBaseSrc* base_;
   Contexts contexts_;
   Courier courier_;
-  std::atomic<GstClockTime> producer_latency_{0};
+  BaseSrcWorkarounds workarounds_;
+  Omissions omissions_;
   std::atomic<GstClockTimeDiff> lead_{0};
-  std::atomic<bool> lost_segment_{false};  // To a flush.
 
   // Guards what follows. The streaming thread uses run_ and reads offer_ without it.
   std::mutex mutex_;

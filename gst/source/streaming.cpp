@@ -5,6 +5,7 @@
 #include "memory/host.h"
 #include "source/offer.h"
 #include "source/source.h"
+#include "stream/bytes.h"
 #include "stream/headers.h"
 
 namespace cudaipc::gst {
@@ -37,7 +38,7 @@ GstFlowReturn Source::create(GstBuffer** buffer) {
 
   *buffer = run_->ready.front().release();
   run_->ready.pop_front();
-  run_->last_times = {GST_BUFFER_PTS(*buffer), GST_BUFFER_DTS(*buffer)};
+  workarounds_.keep_times_of(*buffer);
   return GST_FLOW_OK;
 }
 
@@ -56,6 +57,20 @@ GstFlowReturn Source::fill_ready() {
 // If flushing, leaves the delivery whole.
 GstFlowReturn Source::handle(Consumer::Delivery& delivery) {
   using Kind = Consumer::Delivery::Kind;
+  if (std::exchange(run_->connection, delivery.connection) != delivery.connection) {
+    run_->timeline->restart();
+    run_->events.follow_new_producer();
+    run_->headers.reset();
+    run_->place = {};
+  }
+  // It comes before the caps, and so is handled before its stream is.
+  if (delivery.kind == Kind::event && delivery.event.key == StreamStartEvent::key) {
+    if (GST_PAD_IS_FLUSHING(pad()))
+      return GST_FLOW_FLUSHING;
+    run_->events.start_stream(wire::unpack<StreamStartEvent>(delivery.event.payload));
+    return GST_FLOW_OK;
+  }
+  run_->events.ensure_started();
   if (!follow(delivery))
     return GST_FLOW_FLUSHING;
   if (delivery.kind == Kind::frame)
@@ -63,18 +78,13 @@ GstFlowReturn Source::handle(Consumer::Delivery& delivery) {
   if (delivery.kind == Kind::event)
     return handle_event(delivery);
 
-  push_segment();
+  run_->events.catch_up();
   courier_.deliver();
   return GST_FLOW_EOS;
 }
 
-// Adjusts to the producer and the stream that a delivery comes from. False if flushing.
+// Adjusts to the stream that a delivery comes from. False if flushing.
 bool Source::follow(const Consumer::Delivery& delivery) {
-  if (std::exchange(run_->connection, delivery.connection) != delivery.connection) {
-    run_->timeline.restart();
-    run_->headers.reset();
-    run_->place = {};
-  }
   if (!delivery.stream)
     return true;
   if (delivery.stream == run_->stream && run_->place.device) {
@@ -122,7 +132,7 @@ bool Source::negotiate() {
   if (offer_ && (!caps || !gst_base_src_set_caps(base_, caps.get())))
     return false;
   run_->outlet.configure(run_->place, caps.get());
-  run_->timeline.set_in_order(
+  run_->timeline->set_in_order(
       caps &&
       g_str_has_suffix(gst_structure_get_name(gst_caps_get_structure(caps.get(), 0)), "/x-raw"));
   run_->caps = std::move(caps);
@@ -149,26 +159,25 @@ GstFlowReturn Source::handle_frame(Frame&& frame) {
   if (const GstFlowReturn flow = wait_playing(); flow != GST_FLOW_OK)
     return flow;
 
-  const std::vector<wire::Region> regions = std::move(frame.description.regions);
-  const wire::Bytes metas = std::move(frame.description.metas);
-  const wire::Frame description = frame.description;
+  const wire::Frame& description = frame.description;
   const bool resumes = frame.follows_gap;
-  const bool is_discont = frame.follows_gap || frame.is_first;
-  Ref<GstBuffer> buffer = run_->outlet.buffer_for(std::move(frame), metas, run_->metas);
-  if (metas.empty())  // Otherwise they say the same.
-    add_regions(regions, buffer.get());
+  const guint flags = (description.buffer_flags & portable_buffer_flags) |
+                      (resumes || frame.is_first ? guint{GST_BUFFER_FLAG_DISCONT} : 0U);
+  const auto offsets = std::pair(description.offset, description.offset_end);
+  const Timeline::Arrival arrival{.times = {description.pts, description.dts, description.duration},
+                                  .clock_time = description.clock_time,
+                                  .arrived = Duration(frame.arrived.time_since_epoch()).count(),
+                                  .follows_drop = resumes,
+                                  .is_delta = (flags & GST_BUFFER_FLAG_DELTA_UNIT) != 0};
+  Ref<GstBuffer> buffer = run_->outlet.buffer_for(std::move(frame), omissions_);
 
-  const Timeline::Times times = run_->timeline.place(
-      {description.pts, description.dts, description.duration}, description.clock_time);
-  lead_.store(run_->timeline.lead(), std::memory_order_relaxed);
+  const Timeline::Times times = place(arrival);
   GST_BUFFER_PTS(buffer.get()) = times.pts;
   GST_BUFFER_DTS(buffer.get()) = times.dts;
   GST_BUFFER_DURATION(buffer.get()) = times.duration;
-  GST_BUFFER_OFFSET(buffer.get()) = description.offset;
-  GST_BUFFER_OFFSET_END(buffer.get()) = description.offset_end;
-  GST_BUFFER_FLAG_SET(buffer.get(), (description.buffer_flags & portable_buffer_flags) |
-                                        (is_discont ? guint{GST_BUFFER_FLAG_DISCONT} : 0U));
-  push_segment();
+  std::tie(buffer->offset, buffer->offset_end) = offsets;
+  GST_BUFFER_FLAG_SET(buffer.get(), flags);
+  run_->events.catch_up();
 
   if (!resumes) {
     run_->ready.push_back(std::move(buffer));
@@ -179,87 +188,56 @@ GstFlowReturn Source::handle_frame(Frame&& frame) {
   return GST_FLOW_OK;
 }
 
+Timeline::Times Source::place(const Timeline::Arrival& arrival) {
+  const Timeline::Times times = run_->timeline->place(arrival);
+  lead_.store(run_->timeline->lead(), std::memory_order_relaxed);
+  announce_latency();
+  return times;
+}
+
+void Source::announce_latency() {
+  const GstClockTime latency = run_->timeline->latency();
+  if (std::exchange(run_->announced_latency, latency) != latency)
+    gst_element_post_message(element(), gst_message_new_latency(GST_OBJECT_CAST(base_)));
+}
+
 GstFlowReturn Source::handle_event(const Consumer::Delivery& delivery) {
   const wire::Event& event = delivery.event;
   if (event.key == SegmentEvent::key) {
-    run_->timeline.set_segment(wire::unpack<SegmentEvent>(event.payload));
+    const auto segment = wire::unpack<SegmentEvent>(event.payload);
+    const bool has_flushed = run_->timeline->set_segment(segment);
+    if (has_flushed && !run_->timeline->is_in_order())
+      run_->events.finish_segment();
+    // In a byte stream it is a seek, as when a muxer goes back to finish its header.
+    if (segment.segment.format != GST_FORMAT_TIME)
+      run_->events.repeat_segment(segment.serial);
   } else if (event.key == HeadersEvent::key) {
     run_->headers = wire::unpack<HeadersEvent>(event.payload);
   } else if (event.key == LatencyEvent::key) {
-    const auto theirs = wire::unpack<LatencyEvent>(event.payload);
-    run_->timeline.set_paced(theirs.paced);
-    if (producer_latency_.exchange(theirs.latency) != theirs.latency && gst_base_src_is_live(base_))
-      gst_element_post_message(element(), gst_message_new_latency(GST_OBJECT_CAST(base_)));
+    if (const GstFlowReturn flow = wait_playing(); flow != GST_FLOW_OK)
+      return flow;
+    run_->timeline->set_latency(wire::unpack<LatencyEvent>(event.payload));
+    announce_latency();
   } else if (event.key == GapEvent::key) {
     if (const GstFlowReturn flow = wait_playing(); flow != GST_FLOW_OK)
       return flow;
     const auto gap = wire::unpack<GapEvent>(event.payload);
     const bool has_time = gap.clock_time != wire::no_clock_time && wire::is_sane(gap.clock_time);
-    const Timeline::Times times = run_->timeline.place(
-        {.pts = gap.timestamp, .duration = gap.duration},
-        has_time ? gap.clock_time + delivery.clock_offset : wire::no_clock_time);
+    const Timeline::Times times = place(
+        {.times = {.pts = gap.timestamp, .duration = gap.duration},
+         .clock_time = has_time ? gap.clock_time + delivery.clock_offset : wire::no_clock_time,
+         .arrived = monotonic_ns(),
+         .is_gap = true});
     if (GST_CLOCK_TIME_IS_VALID(times.pts)) {
       Ref<GstEvent> built(gst_event_new_gap(times.pts, times.duration));
       if (gap.flags & GST_GAP_FLAG_MISSING_DATA)
         gst_event_set_gap_flags(built.get(), GST_GAP_FLAG_MISSING_DATA);
-      push(std::move(built));
+      run_->events.push(std::move(built));
     }
-  } else if (Ref<GstEvent> built = from_wire(event, GST_EVENT_TYPE_DOWNSTREAM)) {
-    push(shift_key_unit_request(std::move(built), run_->timeline.lead()));
+  } else if (Ref<GstEvent> built = from_wire(event, GST_EVENT_TYPE_DOWNSTREAM, omissions_)) {
+    run_->events.push(shift_key_unit_request(std::move(built), run_->timeline->lead()));
   }
   return GST_FLOW_OK;
-}
-
-void Source::push(Ref<GstEvent> event) {
-  push_segment();
-  gst_pad_push_event(pad(), event.release());
-}
-
-// The base class sends a segment only just before a buffer, which is too late for the events that
-// come first. So we send them, and keep its own segment the same.
-void Source::push_segment() {
-  const GstSegment& segment = run_->timeline.segment();
-  if (lost_segment_ && lost_segment_.exchange(false))
-    run_->pushed_segment.reset();
-  if (run_->pushed_segment && gst_segment_is_equal(&*run_->pushed_segment, &segment))
-    return;
-  run_->pushed_segment = segment;
-  GST_OBJECT_LOCK(base_);
-  base_->segment = segment;
-  // It would send EOS once its own count of bytes had passed the stop.
-  if (segment.format == GST_FORMAT_BYTES)
-    base_->segment.stop = wire::none;
-  GST_OBJECT_UNLOCK(base_);
-  gst_pad_push_event(pad(), gst_event_new_segment(&segment));
-}
-
-// Undoes what the base class does to a stream that is not its own.
-GstPadProbeReturn Source::on_push(GstPadProbeInfo* info) {
-  if (GST_PAD_PROBE_INFO_TYPE(info) & GST_PAD_PROBE_TYPE_BUFFER) {
-    // It fills in a missing PTS or DTS, asked or not.
-    GstBuffer* buffer = GST_PAD_PROBE_INFO_BUFFER(info);
-    if (!GST_CLOCK_TIME_IS_VALID(run_->last_times.pts) && !gst_base_src_get_do_timestamp(base_)) {
-      GST_BUFFER_PTS(buffer) = run_->last_times.pts;
-      GST_BUFFER_DTS(buffer) = run_->last_times.dts;
-    }
-    return GST_PAD_PROBE_OK;
-  }
-
-  const GstEventType type = GST_EVENT_TYPE(GST_PAD_PROBE_INFO_EVENT(info));
-  if (type == GST_EVENT_FLUSH_STOP)
-    lost_segment_ = true;
-  if (type == GST_EVENT_SEGMENT && run_->pushed_segment &&
-      run_->pushed_segment->format == GST_FORMAT_BYTES) {
-    gst_event_unref(GST_PAD_PROBE_INFO_EVENT(info));
-    GST_PAD_PROBE_INFO_DATA(info) = gst_event_new_segment(&*run_->pushed_segment);
-  }
-  // However the stream ends here, the producer must not go on waiting for us.
-  if (type == GST_EVENT_EOS) {
-    const std::lock_guard lock(mutex_);
-    if (run_)
-      run_->consumer.leave();
-  }
-  return GST_PAD_PROBE_OK;
 }
 
 }  // namespace cudaipc::gst

@@ -4,112 +4,90 @@
 #include <algorithm>
 #include <cmath>
 
-namespace cudaipc::gst {
-namespace {
+#include "source/live_timeline.h"
+#include "source/original_timeline.h"
+#include "stream/clock_bridge.h"
 
-// Keeps a peer's nonsense from overflowing our sums.
+namespace cudaipc::gst {
+
 int64_t bounded(double nanoseconds) {
   constexpr double most = 1e17;
   return std::llround(std::clamp(nanoseconds, -most, most));
 }
 
-}  // namespace
-
-Timeline::Timeline(GstElement* element, TimestampMode mode) : element_(element), mode_(mode) {
-  restart();
+std::unique_ptr<Timeline> Timeline::make(GstElement* source, TimestampMode mode) {
+  std::unique_ptr<Timeline> made;
+  if (mode == TimestampMode::live)
+    made = std::make_unique<LiveTimeline>(source);
+  else
+    made = std::make_unique<OriginalTimeline>(source);
+  made->restart();
+  return made;
 }
 
 void Timeline::restart() {
   gst_segment_init(&theirs_, GST_FORMAT_TIME);
   flushes_.reset();
-  paced_ = true;
   is_anchored_ = false;
-  derive_segment();
+  set_latency({});
+  begin_segment();
 }
 
-void Timeline::set_segment(const SegmentEvent& event) {
+bool Timeline::set_segment(const SegmentEvent& event) {
   event.check();
   theirs_ = event.segment;
-  if (std::exchange(flushes_, event.flushes) != event.flushes)
-    is_anchored_ = false;
-  derive_segment();
-}
-
-void Timeline::derive_segment() {
-  ours_ = theirs_;
   // Our stream goes on past a flush, and a segment seek is the producer's own affair.
-  ours_.flags = static_cast<GstSegmentFlags>(ours_.flags &
-                                             ~(GST_SEGMENT_FLAG_RESET | GST_SEGMENT_FLAG_SEGMENT));
-  if (maps_clock())
-    gst_segment_init(&ours_, GST_FORMAT_TIME);
-  else if (ours_.format == GST_FORMAT_TIME)
-    gst_segment_offset_running_time(&ours_, GST_FORMAT_TIME, is_anchored_ ? lead_ : end_);
+  theirs_.flags = static_cast<GstSegmentFlags>(
+      theirs_.flags & ~(GST_SEGMENT_FLAG_RESET | GST_SEGMENT_FLAG_SEGMENT));
+  const std::optional<uint64_t> before = std::exchange(flushes_, event.flushes);
+  is_anchored_ &= before == event.flushes;
+  begin_segment();
+  return before && before != event.flushes;
 }
 
-Timeline::Times Timeline::place(Times times, int64_t clock_time) {
-  const std::optional<int64_t> running =
-      running_time_of(theirs_, GST_CLOCK_TIME_IS_VALID(times.pts) ? times.pts : times.dts);
-  if (maps_clock())
-    return place_live(times, clock_time, running);
-  place_original(times, running);
-  return times;
+std::optional<int64_t> Timeline::segment_end() const {
+  return running_time_of(theirs_, theirs_.rate > 0 ? theirs_.stop : theirs_.start);
 }
 
-// Running time starts at the first frame, and after a break goes on from where it was.
-void Timeline::place_original(const Times& times, std::optional<int64_t> running) {
-  if (!running)
-    return;
-  if (!std::exchange(is_anchored_, true)) {
-    lead_ = end_ - std::max<int64_t>(*running, 0);
-    derive_segment();
-  }
-  const double duration = GST_CLOCK_TIME_IS_VALID(times.duration) ? times.duration : 1;
-  end_ = std::max(end_, *running + lead_ + bounded(duration / std::abs(theirs_.rate)));
-}
-
-Timeline::Times Timeline::place_live(Times times, int64_t clock_time,
-                                     std::optional<int64_t> running) {
-  const double rate = std::abs(theirs_.rate);
+std::optional<Timeline::Span> Timeline::span_of(const Arrival& arrival) const {
+  const Times& times = arrival.times;
   const bool has_pts = GST_CLOCK_TIME_IS_VALID(times.pts);
-  const bool has_dts = GST_CLOCK_TIME_IS_VALID(times.dts);
-  Times placed;
-  if (GST_CLOCK_TIME_IS_VALID(times.duration))
-    placed.duration =
-        static_cast<GstClockTime>(bounded(static_cast<double>(times.duration) / rate));
-  if (clock_time == wire::no_clock_time)
-    return placed;
+  const std::optional<int64_t> running = running_time_of(theirs_, has_pts ? times.pts : times.dts);
+  if (!running)
+    return std::nullopt;
+  const int64_t duration =
+      GST_CLOCK_TIME_IS_VALID(times.duration)
+          ? bounded(static_cast<double>(times.duration) / std::abs(theirs_.rate))
+          : 0;
+  const int64_t start = theirs_.rate > 0 ? *running : *running - duration;
+  const int64_t first = bounded(static_cast<double>(theirs_.base));
+  const int64_t last = std::max(first, segment_end().value_or(INT64_MAX));
+  Span span{*running, duration, std::clamp(start, first, last),
+            std::clamp(start + duration, first, last)};
+  span.is_clipped = span.start != start || span.end != start + duration;
+  span.is_outside = span.is_clipped && span.start == span.end;
+  return span;
+}
 
-  int64_t time = clock_time - clock_.origin(element_);
-  const GstClockTime base_time = gst_element_get_base_time(element_);
-  if (std::exchange(base_time_, base_time) != base_time || !is_anchored_) {
-    is_anchored_ = true;
-    floor_ = highest_pts_ + 1;
-    // A paced producer's frames soon pass the floor, and then are in step with its other streams.
-    // An unpaced one's might never, so all of them move.
-    shift_ = paced_ ? 0 : std::max<int64_t>(std::max(floor_, end_) - time, 0);
-  }
-  time += shift_;
-  if (time < floor_) {
-    // Distinct frames keep distinct times.
-    floor_ += clock_time != last_clock_time_ && floor_ <= highest_pts_ ? 1 : 0;
-    time = floor_;
-  }
-  if (in_order_)
-    floor_ = time;
-  last_clock_time_ = clock_time;
-  highest_pts_ = std::max(highest_pts_, time);
-  end_ = std::max<int64_t>(
-      end_, time + (GST_CLOCK_TIME_IS_VALID(placed.duration) ? int64_t(placed.duration) : 0));
-  lead_ = running ? time - *running : lead_;
+// gst_segment_offset_running_time() gets this wrong for a reverse segment.
+GstSegment Timeline::theirs_moved_by(int64_t lead) const {
+  GstSegment moved = theirs_;
+  if (moved.format != GST_FORMAT_TIME)
+    return moved;
+  const int64_t base = bounded(static_cast<double>(moved.base)) + lead;
+  moved.base = static_cast<guint64>(std::max<int64_t>(base, 0));
+  if (base >= 0)
+    return moved;
 
-  if (has_pts || !has_dts)
-    placed.pts = static_cast<GstClockTime>(time);
-  if (has_dts) {
-    const double delay = has_pts ? static_cast<double>(GST_CLOCK_DIFF(times.dts, times.pts)) : 0;
-    last_dts_ = std::max(last_dts_, time - bounded(delay / rate));
-    placed.dts = static_cast<GstClockTime>(last_dts_);
+  const double rate = std::abs(moved.rate);
+  moved.offset += rate == 1 ? -base : bounded(static_cast<double>(-base) * rate);
+  if (moved.rate < 0) {
+    // A decoder then drops the frames of its first group that lie before running time zero.
+    const guint64 stop = moved.stop != wire::none ? moved.stop : moved.start + moved.duration;
+    moved.stop = stop - std::min(std::exchange(moved.offset, 0), stop - moved.start);
+    moved.position = moved.stop;
   }
-  return placed;
+  return moved;
 }
 
 }  // namespace cudaipc::gst

@@ -4,19 +4,14 @@
 #include <algorithm>
 #include <array>
 
+#include "stream/bytes.h"
+
 namespace cudaipc::gst {
 namespace {
 
 constexpr size_t max_header_bytes = wire::mebibyte;
 // Parameter sets come before the first slice, so there is no need to read a whole frame.
 constexpr size_t scanned_bytes = size_t{16} << 10U;
-
-wire::Bytes first_bytes(GstBuffer* buffer, size_t most) {
-  wire::Bytes bytes(std::min(gst_buffer_get_size(buffer), most));
-  if (!bytes.empty())
-    bytes.resize(gst_buffer_extract(buffer, 0, bytes.data(), bytes.size()));
-  return bytes;
-}
 
 struct Scan {
   std::map<int, wire::Bytes> parameter_sets;  // By NAL type, with their start codes.
@@ -25,7 +20,7 @@ struct Scan {
 
 Scan scan(GstBuffer* buffer, HeaderStyle style) {
   constexpr std::array<uint8_t, 3> start_code{0, 0, 1};
-  const wire::Bytes bytes = first_bytes(buffer, scanned_bytes);
+  const wire::Bytes bytes = bytes_of(buffer, scanned_bytes);
   const auto next_start = [&](auto from) {
     return std::search(from, bytes.end(), start_code.begin(), start_code.end());
   };
@@ -51,11 +46,6 @@ bool is_header(GstBuffer* buffer) {
   return GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_HEADER);
 }
 
-Ref<GstBuffer> buffer_of(const wire::Bytes& bytes) {
-  return adopt(bytes.empty() ? gst_buffer_new()
-                             : gst_buffer_new_memdup(bytes.data(), bytes.size()));
-}
-
 std::vector<Ref<GstBuffer>> headers_in(const GstCaps* caps) {
   std::vector<Ref<GstBuffer>> headers;
   const GValue* list = gst_structure_get_value(gst_caps_get_structure(caps, 0), "streamheader");
@@ -77,6 +67,8 @@ HeaderStyle header_style(const GstCaps* caps) {
   const std::string_view type = gst_structure_get_name(fields);
   if (type.ends_with("/x-raw") || gst_structure_has_field(fields, "codec_data"))
     return HeaderStyle::none;
+  if (type == "video/quicktime" || type == "audio/x-m4a" || type == "application/x-3gp")
+    return HeaderStyle::mp4;
   const char* format = gst_structure_get_string(fields, "stream-format");
   if (g_strcmp0(format, "byte-stream") == 0 && (type == "video/x-h264" || type == "video/x-h265"))
     return type == "video/x-h264" ? HeaderStyle::h264 : HeaderStyle::h265;
@@ -97,6 +89,16 @@ bool HeaderCollector::set_caps(const GstCaps* caps) {
 }
 
 bool HeaderCollector::before_publishing(GstBuffer* buffer) {
+  is_entry_point_ = !GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_DELTA_UNIT);
+  // flvmux does not flag the metadata that it sends between two frames as a delta.
+  constexpr uint8_t flv_script_tag = 18;
+  if (is_entry_point_ && media_type_ == "video/x-flv")
+    is_entry_point_ = gst_buffer_memcmp(buffer, 0, &flv_script_tag, 1) != 0;
+  if (style_ == HeaderStyle::mp4) {
+    const bool was_fragmented = mp4_.is_fragmented();
+    const bool starts_fragment = mp4_.feed(buffer);
+    is_entry_point_ = was_fragmented ? starts_fragment : is_entry_point_;
+  }
   if (style_ != HeaderStyle::buffers || !is_header(buffer) || group_is_open_)
     return false;
   // A consumer that starts at this buffer is about to get the new headers anyway.
@@ -108,12 +110,18 @@ bool HeaderCollector::before_publishing(GstBuffer* buffer) {
 bool HeaderCollector::after_publishing(GstBuffer* buffer) {
   if (style_ == HeaderStyle::none)
     return false;
+  if (style_ == HeaderStyle::mp4) {
+    const bool has_changed = mp4_.take_change();
+    if (has_changed)
+      headers_ = {{0, mp4_.header()}};
+    return has_changed;
+  }
   const bool was_open = std::exchange(group_is_open_, is_header(buffer));
   if (style_ == HeaderStyle::buffers) {
     if (!is_header(buffer) || bytes_ + gst_buffer_get_size(buffer) > max_header_bytes)
       return false;
     bytes_ += gst_buffer_get_size(buffer) + 1;
-    headers_.emplace(headers_.size(), first_bytes(buffer, max_header_bytes));
+    headers_.emplace(headers_.size(), bytes_of(buffer, max_header_bytes));
     return true;
   }
 
@@ -145,12 +153,13 @@ std::vector<Ref<GstBuffer>> with_headers(Ref<GstBuffer> key_frame, const GstCaps
                                          const std::optional<HeadersEvent>& known) {
   const HeaderStyle style = header_style(caps);
   std::vector<Ref<GstBuffer>> buffers;
-  if (style == HeaderStyle::buffers && known) {
+  const bool are_buffers = style == HeaderStyle::buffers || style == HeaderStyle::mp4;
+  if (are_buffers && known) {
     for (const wire::Bytes& header : known->headers)
       buffers.push_back(buffer_of(header));
-  } else if (style == HeaderStyle::buffers && caps) {
+  } else if (are_buffers && caps) {
     buffers = headers_in(caps);
-  } else if (style != HeaderStyle::none && known &&
+  } else if (!are_buffers && style != HeaderStyle::none && known &&
              scan(key_frame.get(), style).parameter_sets.size() < known->headers.size()) {
     // They belong to the key frame's access unit.
     wire::Bytes sets;

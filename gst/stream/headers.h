@@ -10,6 +10,7 @@
 
 #include "common/ref.h"
 #include "stream/events.h"
+#include "stream/mp4_fragments.h"
 
 namespace cudaipc::gst {
 
@@ -19,6 +20,7 @@ enum class HeaderStyle {
   buffers,  // In buffers flagged HEADER.
   h264,     // Parameter sets in an Annex B byte stream, often only before the first key frame.
   h265,
+  mp4,  // In the boxes before the first fragment.
 };
 
 HeaderStyle header_style(const GstCaps* caps);
@@ -31,6 +33,8 @@ class HeaderCollector {
   bool after_publishing(GstBuffer* buffer);
 
   HeadersEvent event() const;
+  // Whether a consumer can start at the buffer that is being published.
+  bool is_entry_point() const { return is_entry_point_; }
 
  private:
   HeaderStyle style_ = HeaderStyle::none;
@@ -38,6 +42,8 @@ class HeaderCollector {
   std::map<int, wire::Bytes> headers_;  // By NAL type, or else by arrival.
   std::set<int> fresh_types_;           // The NAL types that the open group has replaced.
   size_t bytes_ = 0;
+  Mp4Fragments mp4_;
+  bool is_entry_point_ = true;
   bool group_is_open_ = false;  // No picture has come since the last header.
 };
 

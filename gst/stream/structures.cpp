@@ -3,14 +3,10 @@
 
 #include <string_view>
 
-#include "common/report.h"
-
 namespace cudaipc::gst {
 namespace {
 
-bool can_cross(const GValue* value);
-
-bool can_cross(const GstStructure* structure) {
+bool fields_can_cross(const GstStructure* structure) {
   for (int i = 0; i < gst_structure_n_fields(structure); ++i) {
     if (!can_cross(gst_structure_get_value(structure, gst_structure_nth_field_name(structure, i))))
       return false;
@@ -24,18 +20,6 @@ bool all_can_cross(const GValue* value, guint size, const GValue* (*at)(const GV
       return false;
   }
   return true;
-}
-
-bool can_cross(const GValue* value) {
-  if (GST_VALUE_HOLDS_ARRAY(value))
-    return all_can_cross(value, gst_value_array_get_size(value), gst_value_array_get_value);
-  if (GST_VALUE_HOLDS_LIST(value))
-    return all_can_cross(value, gst_value_list_get_size(value), gst_value_list_get_value);
-  if (GST_VALUE_HOLDS_STRUCTURE(value))
-    return gst_value_get_structure(value) && can_cross(gst_value_get_structure(value));
-  if (G_VALUE_HOLDS_BOXED(value))
-    return adopt(gst_value_serialize(value)) != nullptr;
-  return !G_VALUE_HOLDS_POINTER(value) && !G_VALUE_HOLDS_OBJECT(value);
 }
 
 // GStreamer's parser recurses once for each open bracket, so deep enough text overflows the stack.
@@ -65,8 +49,23 @@ bool is_shallow(std::string_view text) {
 
 }  // namespace
 
+bool can_cross(const GValue* value) {
+  if (GST_VALUE_HOLDS_ARRAY(value))
+    return all_can_cross(value, gst_value_array_get_size(value), gst_value_array_get_value);
+  if (GST_VALUE_HOLDS_LIST(value))
+    return all_can_cross(value, gst_value_list_get_size(value), gst_value_list_get_value);
+  if (GST_VALUE_HOLDS_STRUCTURE(value))
+    return gst_value_get_structure(value) && fields_can_cross(gst_value_get_structure(value));
+  // These always can, and writing one out to see would be slow.
+  if (GST_VALUE_HOLDS_SAMPLE(value) || GST_VALUE_HOLDS_BUFFER(value))
+    return g_value_get_boxed(value) != nullptr;
+  if (G_VALUE_HOLDS_BOXED(value))
+    return adopt(gst_value_serialize(value)) != nullptr;
+  return !G_VALUE_HOLDS_POINTER(value) && !G_VALUE_HOLDS_OBJECT(value);
+}
+
 std::optional<std::string> to_text(const GstStructure* structure) {
-  if (!can_cross(structure))
+  if (!fields_can_cross(structure))
     return std::nullopt;
 #if GST_CHECK_VERSION(1, 24, 0)
   return take_string(gst_structure_serialize_full(structure, GST_SERIALIZE_FLAG_NONE));
@@ -75,30 +74,17 @@ std::optional<std::string> to_text(const GstStructure* structure) {
 #endif
 }
 
-std::string to_text(const GstCaps* caps) {
+std::string to_text(const GstCaps* caps, Omissions& omissions) {
   const Ref<GstCaps> copy(gst_caps_copy(caps));
   GstStructure* structure = gst_caps_get_structure(copy.get(), 0);
   for (int i = gst_structure_n_fields(structure); i-- > 0;) {
     const std::string field = gst_structure_nth_field_name(structure, i);
     if (!can_cross(gst_structure_get_value(structure, field.c_str()))) {
-      GST_WARNING("the caps field %s cannot cross to another process", field.c_str());
+      omissions.note("caps field", field, is_local);
       gst_structure_remove_field(structure, field.c_str());
     }
   }
   return take_string(gst_caps_serialize(copy.get(), GST_SERIALIZE_FLAG_NONE));
-}
-
-std::string to_text(const GstTagList* tags) {
-  const Ref<GstTagList> copy(gst_tag_list_copy(tags));
-  for (int i = gst_tag_list_n_tags(tags); i-- > 0;) {
-    const char* tag = gst_tag_list_nth_tag_name(tags, i);
-    const GValue* value = gst_tag_list_get_value_index(tags, tag, 0);
-    if (value && !can_cross(value)) {
-      GST_WARNING("the tag %s cannot cross to another process", tag);
-      gst_tag_list_remove_tag(copy.get(), tag);
-    }
-  }
-  return take_string(gst_tag_list_to_string(copy.get()));
 }
 
 Ref<GstStructure> parse_structure(const std::string& text) {
@@ -107,10 +93,6 @@ Ref<GstStructure> parse_structure(const std::string& text) {
 
 Ref<GstCaps> parse_caps(const std::string& text) {
   return adopt(is_shallow(text) ? gst_caps_from_string(text.c_str()) : nullptr);
-}
-
-Ref<GstTagList> parse_tags(const std::string& text) {
-  return adopt(is_shallow(text) ? gst_tag_list_new_from_string(text.c_str()) : nullptr);
 }
 
 }  // namespace cudaipc::gst

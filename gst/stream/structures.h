@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// GStreamer's structures, caps and tags as text, and back from a peer's text.
+// GStreamer's structures and caps as text, and back from a peer's text.
 #pragma once
 
 #include <gst/gst.h>
@@ -8,19 +8,21 @@
 #include <string>
 
 #include "common/ref.h"
+#include "stream/omissions.h"
 
 namespace cudaipc::gst {
 
-// Nothing, if a field holds a pointer or an object, which mean nothing in another process.
+// False if it holds a pointer or an object, which mean nothing in another process.
+bool can_cross(const GValue* value);
+
+// Nothing, if a field cannot cross.
 std::optional<std::string> to_text(const GstStructure* structure);
 
-// These leave such fields out, and log their names.
-std::string to_text(const GstCaps* caps);
-std::string to_text(const GstTagList* tags);
+// Leaves such fields out.
+std::string to_text(const GstCaps* caps, Omissions& omissions);
 
 // Null if the text is malformed, or names a type that this process lacks.
 Ref<GstStructure> parse_structure(const std::string& text);
 Ref<GstCaps> parse_caps(const std::string& text);
-Ref<GstTagList> parse_tags(const std::string& text);
 
 }  // namespace cudaipc::gst

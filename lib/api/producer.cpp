@@ -161,9 +161,10 @@ cudaipc_result cudaipc_producer_borrow(cudaipc_producer* producer, const cudaipc
 
     const Time deadline = deadline_in(timeout);
     bool timed_out = false;
-    Loan loan = producer->arena_for(is_video ? size : 0)
-                    .acquire(is_video ? size : slot_size_for(size), Arena::Spare::keep,
-                             [&] { return timed_out = Clock::now() >= deadline; });
+    const auto give_up = [&] { return timed_out = Clock::now() >= deadline; };
+    Arena& arena = producer->arena_for(is_video ? size : 0);
+    Loan loan = is_video ? arena.acquire(size, Arena::Spare::keep, give_up)
+                         : arena.acquire_bytes(size, Arena::Spare::keep, give_up);
     if (timed_out)
       return CUDAIPC_TIMEOUT;
     if (!loan) {

@@ -149,7 +149,8 @@ typedef struct cudaipc_consumer cudaipc_consumer;
 typedef struct cudaipc_consumer_options {
   size_t struct_size;
   const char* name;           /* In the producer's stats. NULL: the program's name. */
-  uint32_t window;            /* Frames held at once, at most 64. 0: 8 of raw video, else 64. */
+  uint32_t window;            /* Frames held at once, at most 64. 0: 8 of raw video, else 64
+                                 slots, which small payloads share. */
   uint32_t buffer_size;       /* Raw video frames that may wait. The oldest make way. */
   int32_t connection_timeout; /* For a producer, at the start and after losing one. Not 0. */
   bool lossless;              /* The producer waits for this consumer. */
@@ -222,8 +223,9 @@ typedef struct cudaipc_metadata {
 /* Listens on a socket path, or "@name". `options` may be NULL. */
 cudaipc_result cudaipc_producer_open(const char* address, const cudaipc_producer_options* options,
                                      cudaipc_producer** producer);
-/* With no `failure`, ends the stream, and waits at most the stall timeout for the last frames to
- * leave. With one, the consumers lose their producer for that reason, and wait for the next.
+/* With no `failure`, ends the stream, and waits for the last frames to leave, until the stall
+ * timeout passes with no release by a lossless consumer.
+ * With one, the consumers lose their producer for that reason, and wait for the next.
  * The producer is closed whatever the result; an error says that the last frames may be lost. */
 cudaipc_result cudaipc_producer_close(cudaipc_producer* producer, const char* failure);
 

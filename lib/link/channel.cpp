@@ -11,12 +11,14 @@ constexpr size_t max_backlog_bytes = 32 * wire::mebibyte;
 
 }  // namespace
 
-void Channel::send(uint16_t type, wire::ByteView body, int attached, Gate gate) {
+void Channel::send(wire::Header header, wire::ByteView body, int attached, Gate gate) {
   size_t sent = 0;
-  if (mute_ || (backlog_.empty() && gate <= open_gate_ && send_packets(type, body, sent, attached)))
+  if (mute_ ||
+      (backlog_.empty() && gate <= open_gate_ && send_packets(header, body, sent, attached)))
     return;
-  backlog_.push_back({type, {body.begin(), body.end()}, sent, attached, gate});
-  backlog_bytes_ += body.size();
+  backlog_.push_back({header, {body.begin(), body.end()}, sent, attached, gate});
+  backlog_bytes_ += backlog_.back().weight();
+  backlog_frames_ += backlog_.back().is_frame() ? 1 : 0;
 }
 
 void Channel::open(Gate gate) {
@@ -27,25 +29,31 @@ void Channel::open(Gate gate) {
 void Channel::flush() {
   while (needs_room()) {
     Waiting& next = backlog_.front();
-    if (!send_packets(next.type, next.body, next.sent, next.attached) || mute_)
+    if (!send_packets(next.header, next.body, next.sent, next.attached) || mute_)
       return;
-    backlog_bytes_ -= next.body.size();
+    backlog_bytes_ -= next.weight();
+    backlog_frames_ -= next.is_frame() ? 1 : 0;
     backlog_.pop_front();
   }
 }
 
-bool Channel::is_congested() const {
-  return backlog_.size() >= max_backlog_messages || backlog_bytes_ >= max_backlog_bytes;
+bool Channel::is_full() const {
+  return backlog_bytes_ >= max_backlog_bytes;
 }
 
-bool Channel::send_packets(uint16_t type, wire::ByteView body, size_t& sent, int attached) {
+bool Channel::is_congested() const {
+  return is_full() || backlog_.size() - backlog_frames_ >= max_backlog_messages;
+}
+
+bool Channel::send_packets(wire::Header header, wire::ByteView body, size_t& sent, int attached) {
   do {
     const size_t size = std::min(body.size() - sent, max_packet_size - sizeof(wire::Header));
     const bool last = sent + size == body.size();
-    const wire::Header header{type, last ? uint16_t{0} : wire::Header::more};
+    wire::Header part = header;
+    part.flags |= last ? 0U : wire::Header::more;
     Sent outcome = Sent::peer_closed;
     try {
-      outcome = send_packet(fd(), {reinterpret_cast<const uint8_t*>(&header), sizeof header},
+      outcome = send_packet(fd(), {reinterpret_cast<const uint8_t*>(&part), sizeof part},
                             body.subspan(sent, size), last ? attached : -1);
     } catch (const Error& error) {
       failure_ = error;
@@ -64,7 +72,7 @@ bool Channel::send_packets(uint16_t type, wire::ByteView body, size_t& sent, int
 void Channel::stop_sending() {
   mute_ = true;
   backlog_.clear();
-  backlog_bytes_ = 0;
+  backlog_bytes_ = backlog_frames_ = 0;
 }
 
 void Channel::check_packet(const Packet& packet) {

@@ -22,14 +22,17 @@ class Channel {
 
   int fd() const { return socket_.get(); }
 
+  // Of the messages that are sent from now on.
+  void set_version(wire::Version version) { version_ = version; }
+  wire::Version version() const { return version_; }
+
   // `attached` must stay open until the message has left the backlog.
   template <class Message>
   void send(const Message& message, int attached = -1) {
-    scratch_.clear();
-    wire::Writer{scratch_}(message);
-    send(Message::type, scratch_, attached, 0);
+    wire::encode(message, version_, scratch_);
+    send(wire::header_of<Message>(), scratch_, attached, 0);
   }
-  void send(uint16_t type, wire::ByteView body, int attached, Gate gate);
+  void send(wire::Header header, wire::ByteView body, int attached, Gate gate);
 
   // Gives up the backlog to say one last thing, if the socket has room for it. Either way the peer
   // then reads the end of its input.
@@ -49,7 +52,9 @@ class Channel {
   bool is_flushed() const { return backlog_.empty(); }
   // Whether to poll for POLLOUT.
   bool needs_room() const { return !backlog_.empty() && backlog_.front().gate <= open_gate_; }
-  // The backlog is at its bound: send only what cannot be dropped.
+  // The backlog is at its bound in bytes: send only what cannot be dropped.
+  bool is_full() const;
+  // It is full, or has so many messages other than frames that the peer has stopped reading.
   bool is_congested() const;
   // Why sending has stopped, once. A peer that has closed is no failure; receive() reports that.
   std::optional<Error> take_failure() { return std::exchange(failure_, std::nullopt); }
@@ -77,21 +82,26 @@ class Channel {
 
  private:
   struct Waiting {
-    uint16_t type;
+    wire::Header header;
     wire::Bytes body;
     size_t sent;
     int attached;
     Gate gate;
+
+    bool is_frame() const { return header.type == wire::Frame::type; }
+    size_t weight() const { return sizeof(Waiting) + body.size(); }
   };
 
   static void check_packet(const Packet& packet);
   // Advances `sent`. False if the socket filled up first.
-  bool send_packets(uint16_t type, wire::ByteView body, size_t& sent, int attached);
+  bool send_packets(wire::Header header, wire::ByteView body, size_t& sent, int attached);
 
   Fd socket_;
+  wire::Version version_ = 1;
   wire::Bytes scratch_;
   std::deque<Waiting> backlog_;
   size_t backlog_bytes_ = 0;
+  size_t backlog_frames_ = 0;
   Gate open_gate_ = 0;
   bool mute_ = false;
   std::optional<Error> failure_;

@@ -19,13 +19,16 @@ void require(bool condition, const char* otherwise) {
 }  // namespace
 
 void Connection::accept(const wire::Welcome& welcome) {
-  if (welcome.chosen_version != wire::version) {
+  if (welcome.chosen_version < wire::oldest_version ||
+      welcome.chosen_version > wire::newest_version) {
     throw Error(Errc::refused, "the producer speaks protocol version ", welcome.chosen_version,
-                ", and this consumer ", wire::version, "; update the older one");
+                ", and this consumer ", wire::oldest_version, " to ", wire::newest_version,
+                "; update the older one");
   }
   constexpr int64_t far = INT64_MAX / 2;
   require(welcome.monotonic_epoch > -far && welcome.monotonic_epoch < far, "a clock out of range");
   welcomed_ = true;
+  channel.set_version(welcome.chosen_version);
   last_sequence_ = welcome.last_sequence;
 
   // Less than this is the error of the two readings, not a time namespace.
@@ -60,7 +63,8 @@ void Connection::accept(wire::Stream stream) {
 Hold Connection::accept(wire::Frame& frame) {
   require(stream_ != nullptr, "a frame before its stream");
   require(frame.sequence > last_sequence_, "a frame out of order");
-  require(holds_ < window(), "more frames than the window");
+  const wire::SlotId shared = shared_place(frame, requested_window_);
+  require(held_.has_room(shared, window()), "more frames than the window");
   require(frame.slot != wire::no_slot || frame.size == 0, "a frame with bytes and no slot");
 
   RemotePool::Slot* slot = nullptr;
@@ -69,16 +73,17 @@ Hold Connection::accept(wire::Frame& frame) {
     require(found != slots_.end() && !found->second->pool->retired,
             "a frame in an unknown or retired slot");
     slot = found->second;
-    require(frame.size <= slot->description.size, "a frame that reaches beyond its slot");
+    require(frame.start + frame.size <= slot->description.size,
+            "a frame that reaches beyond its slot");
     require(slot->pool->description.location == stream_->location,
             "a frame in other memory than its stream");
     ++slot->pool->holds;
   }
   if (frame.clock_time != wire::no_clock_time)
     frame.clock_time += clock_offset_;
-  ++holds_;
+  held_.add(shared);
   ended = false;
-  return {this, frame.sequence, slot};
+  return {this, frame.sequence, slot, shared};
 }
 
 void Connection::accept(const wire::Retire& retire) {
@@ -92,7 +97,7 @@ uint64_t Connection::advance_to(wire::Sequence sequence) {
 }
 
 void Connection::drop(const Hold& hold) {
-  --holds_;
+  held_.remove(hold.shared);
   if (hold.slot)
     --hold.slot->pool->holds;
 }

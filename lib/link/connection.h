@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "link/channel.h"
+#include "link/window_use.h"
 #include "memory/device.h"
 
 namespace cudaipc {
@@ -38,7 +39,8 @@ class Connection;
 struct Hold {
   Connection* connection = nullptr;
   wire::Sequence sequence = 0;
-  RemotePool::Slot* slot = nullptr;  // Null for an empty frame.
+  RemotePool::Slot* slot = nullptr;     // Null for an empty frame.
+  wire::SlotId shared = wire::no_slot;  // See shared_place().
 };
 
 // Not thread-safe.
@@ -71,14 +73,15 @@ class Connection {
   bool is_listening() const { return listening_; }
   const std::shared_ptr<const wire::Stream>& stream() const { return stream_; }
   uint32_t window() const { return wire::window_for(requested_window_, stream_.get()); }
-  size_t holds() const { return holds_; }
+  size_t holds() const { return held_.frames(); }
+  bool window_is_full() const { return held_.places() >= window(); }
   uint64_t pool_bytes() const;
   // What to add to a time on the producer's CLOCK_MONOTONIC to get ours.
   int64_t clock_offset() const { return clock_offset_; }
 
   Channel channel;
   wire::Decoder<wire::ToConsumer> decoder;
-  size_t lent = 0;  // Holds that the user has received and not yet released.
+  WindowUse lent;  // Holds that the user has received and not yet released.
   wire::Sequence last_delivered = 0;
   bool ended = false;
 
@@ -89,7 +92,7 @@ class Connection {
   bool listening_ = true;
   int64_t clock_offset_ = 0;
   wire::Sequence last_sequence_ = 0;
-  size_t holds_ = 0;
+  WindowUse held_;
   std::shared_ptr<const wire::Stream> stream_;
   std::map<wire::PoolId, std::unique_ptr<RemotePool>> pools_;
   std::unordered_map<wire::SlotId, RemotePool::Slot*> slots_;

@@ -12,6 +12,7 @@ Frame& Frame::operator=(Frame other) noexcept {
   std::swap(core_, other.core_);
   std::swap(hold_, other.hold_);
   std::swap(device_, other.device_);
+  arrived = other.arrived;
   follows_gap = other.follows_gap;
   is_first = other.is_first;
   fills_window = other.fills_window;
@@ -30,7 +31,7 @@ Pointer Frame::import(Device& device) {
   RemotePool& pool = *slot.pool;
   device_ = device.shared_from_this();
   if (slot.data)
-    return slot.data;
+    return slot.data + description.start;
 
   if (device.location() != pool.description.location)
     throw Error(Errc::invalid, "the frame is not in this device's memory");
@@ -45,7 +46,7 @@ Pointer Frame::import(Device& device) {
     throw blamed_on("producer", error);
   }
   core_->count_import();
-  return slot.data;
+  return slot.data + description.start;
 }
 
 Consumer::Consumer(Options options)
@@ -83,7 +84,7 @@ void Consumer::fail(const Error& error) {
   core_->leave(&error);
 }
 
-bool Consumer::send_upstream(const wire::Event& event) {
+Consumer::Sent Consumer::send_upstream(const wire::Event& event) {
   return core_->send_upstream(event);
 }
 

@@ -35,9 +35,11 @@ class Frame {
 
   wire::Frame description;
   Work work;
-  bool follows_gap = false;   // Frames were dropped before it, or published before we joined.
-  bool is_first = false;      // Of its connection.
-  bool fills_window = false;  // No more frames can come until the user releases one.
+  Time arrived;
+  bool follows_gap = false;  // Frames were dropped before it, or published before we joined.
+  bool is_first = false;     // Of its connection.
+  // Keeping it leaves no room for the next frame, or for the next burst of packets.
+  bool fills_window = false;
 
  private:
   friend class ConsumerCore;
@@ -116,8 +118,8 @@ class Consumer {
   void leave();
   // The same, telling the producer and the observer that it is for an error.
   void fail(const Error& error);
-  // False if there is no producer, or no room.
-  bool send_upstream(const wire::Event& event);
+  enum class Sent { yes, no_producer, no_room };
+  Sent send_upstream(const wire::Event& event);
 
   Stats stats();
 

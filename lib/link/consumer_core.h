@@ -34,7 +34,7 @@ class ConsumerCore : public std::enable_shared_from_this<ConsumerCore> {
   int ready_fd();
   void set_taking(bool taking);
   void leave(const Error* failure = nullptr);
-  bool send_upstream(const wire::Event& event);
+  Consumer::Sent send_upstream(const wire::Event& event);
   Consumer::Stats stats();
 
  private:
@@ -50,6 +50,7 @@ class ConsumerCore : public std::enable_shared_from_this<ConsumerCore> {
                      const Work& work);
   void send_release(std::span<const Hold> holds, bool dropped);
   void drop_waiting_frames(size_t keep);
+  void drop_stale_frames(const Connection& connection);
   void announce_change();
 
   // consumer_input.cpp
@@ -87,7 +88,8 @@ class ConsumerCore : public std::enable_shared_from_this<ConsumerCore> {
   uint64_t last_serial_ = 0;  // Of the last connection that was welcomed.
   std::optional<Time> searching_since_;
   Time next_dial_;
-  std::string absence_;  // Why the last attempt found no producer.
+  std::string absence_;    // Why the last attempt found no producer.
+  std::string last_loss_;  // Why the last producer was lost, until the next one comes.
   Inbox inbox_;
 
   WaitingRoom waiting_;

@@ -10,6 +10,8 @@ namespace {
 
 // So that a producer which floods the socket cannot keep the lock.
 constexpr int max_batches_per_read = 64;
+// A window of packets can last for hours, and a lossy consumer must not fall that far behind.
+constexpr Duration longest_packet_wait = std::chrono::seconds(2);
 
 template <class T, class... Options>
 constexpr bool is_one_of = (std::is_same_v<T, Options> || ...);
@@ -34,6 +36,7 @@ void ConsumerCore::dispatch(Connection& connection, Message& message, Fd& fd) {
     if (is_current) {
       last_serial_ = connection.serial();
       searching_since_.reset();
+      last_loss_.clear();
       notify(Notice::Kind::connected);
     }
   } else if constexpr (std::is_same_v<Message, wire::Pool>) {
@@ -92,16 +95,21 @@ void ConsumerCore::on_frame(Connection& connection, wire::Frame& frame) {
     return send_release({&hold, 1}, false);
   skipped_ += missed;
   waiting_.push({connection.serial(), connection.clock_offset(), connection.stream(),
-                 WaitingRoom::HeldFrame{hold, std::move(frame)}});
-  if (options_.lossless)
-    return;
+                 WaitingRoom::HeldFrame{hold, std::move(frame), Clock::now()}});
+  if (!options_.lossless)
+    drop_stale_frames(connection);
+}
 
-  size_t keep = connection.stream()->is_raw_video() ? options_.buffer_size : connection.window();
-  keep = std::min(keep, waiting_.frames());
+void ConsumerCore::drop_stale_frames(const Connection& connection) {
+  if (!taking_)
+    return drop_waiting_frames(0);
+  if (connection.stream()->is_raw_video())
+    drop_waiting_frames(options_.buffer_size);
   // With the window full the producer would drop the newest frames, and we want those.
-  if (keep == waiting_.frames() && connection.holds() >= connection.window())
-    --keep;
-  drop_waiting_frames(taking_ ? std::max<size_t>(keep, 1) : 0);
+  while (waiting_.frames() > 1 &&
+         (connection.window_is_full() ||
+          (waiting_.frames() > connection.window() && waiting_.time_span() > longest_packet_wait)))
+    drop_waiting_frames(waiting_.frames() - 1);
 }
 
 void ConsumerCore::on_event(Connection& connection, wire::Event& event) {
@@ -138,9 +146,11 @@ void ConsumerCore::on_goodbye(Connection& connection, const wire::Goodbye& goodb
 void ConsumerCore::on_loss(Connection& connection, const std::string& cause) {
   if (&connection != current_)
     return;
-  if (connection.is_welcomed() && !connection.ended)
+  if (connection.is_welcomed() && !connection.ended) {
+    last_loss_ = cause;
     notify(Notice::Kind::warning,
            cat("lost the producer at ", quote(address_.text()), ": ", cause));
+  }
   absence_ = "the producer closed the connection";
   disconnect(connection.ended ? "eos" : "lost");
 }

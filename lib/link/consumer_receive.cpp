@@ -85,9 +85,12 @@ std::optional<Consumer::Delivery> ConsumerCore::take_next() {
     frame.core_ = shared_from_this();
     frame.hold_ = held->hold;
     frame.description = std::move(held->description);
+    frame.arrived = held->arrived;
     frame.follows_gap = follows_gap;
     frame.is_first = std::exchange(connection.last_delivered, held->hold.sequence) == 0;
-    frame.fills_window = ++connection.lent >= connection.window();
+    connection.lent.add(held->hold.shared);
+    const bool is_packet = held->hold.shared != wire::no_slot;
+    frame.fills_window = connection.lent.places() >= connection.window() / (is_packet ? 2 : 1);
     ++frames_;
   }
   // The service thread may be waiting for room to read into, or for its turn to reconnect.
@@ -99,7 +102,7 @@ std::optional<Consumer::Delivery> ConsumerCore::take_next() {
 
 void ConsumerCore::release(const Hold& hold, std::shared_ptr<Device> device, const Work& work) {
   Lock lock(mutex_);
-  --hold.connection->lent;
+  hold.connection->lent.remove(hold.shared);
   if (!device || !work.whole_context || !work.streams.empty())
     return release_after(lock, {&hold, 1}, std::move(device), work);
 
@@ -231,23 +234,26 @@ void ConsumerCore::leave(const Error* failure) {
   announce_change();
 }
 
-bool ConsumerCore::send_upstream(const wire::Event& event) {
+Consumer::Sent ConsumerCore::send_upstream(const wire::Event& event) {
   wire::check(event);
   const Lock lock(mutex_);
-  if (!current_ || current_->channel.is_congested())
-    return false;
+  if (!current_)
+    return Consumer::Sent::no_producer;
+  if (current_->channel.is_full())
+    return Consumer::Sent::no_room;
   current_->channel.send(event);
   service_wakeup_.set();
-  return true;
+  return Consumer::Sent::yes;
 }
 
 Consumer::Stats ConsumerCore::stats() {
   const Lock lock(mutex_);
-  Consumer::Stats stats{.frames = frames_,
-                        .skipped = skipped_,
-                        .imports = imports_.load(std::memory_order_relaxed),
-                        .connected = current_ && current_->is_welcomed(),
-                        .window_is_lent = current_ && current_->lent >= current_->window()};
+  Consumer::Stats stats{
+      .frames = frames_,
+      .skipped = skipped_,
+      .imports = imports_.load(std::memory_order_relaxed),
+      .connected = current_ && current_->is_welcomed(),
+      .window_is_lent = current_ && current_->lent.places() >= current_->window()};
   for (const auto& connection : connections_) {
     stats.held += static_cast<uint32_t>(connection->holds());
     stats.pool_bytes += connection->pool_bytes();

@@ -17,10 +17,10 @@ constexpr Duration shortest_redial = 5ms;
 constexpr Duration longest_redial = 100ms;
 
 wire::Hello hello_for(const Consumer::Options& options, bool taking) {
-  return {.lossless = options.lossless,
-          .taking = taking,
-          .window = options.window,
-          .name = options.name};
+  return wire::with_our_versions({.lossless = options.lossless,
+                                  .taking = taking,
+                                  .window = options.window,
+                                  .name = options.name});
 }
 
 }  // namespace
@@ -109,7 +109,8 @@ Time ConsumerCore::keep_connecting() try {
   if (now >= deadline) {
     throw Error(Errc::timeout, "no producer at ", quote(address_.text()), " within ",
                 seconds(options_.connection_timeout), " s: ", absence_,
-                "; start the producer, check the address, or raise connection-timeout");
+                "; start the producer, check the address, or raise connection-timeout",
+                last_loss_.empty() ? "" : ". The last one was lost: ", last_loss_);
   }
   return current_ ? deadline : std::min(deadline, next_dial_);
 } catch (const Error& error) {

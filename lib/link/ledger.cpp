@@ -57,39 +57,39 @@ void Ledger::add_consumer(ConsumerId consumer) {
 
 void Ledger::remove_consumer(ConsumerId consumer) {
   if (const auto removed = consumers_.extract(consumer)) {
-    for (const auto& [sequence, slot] : removed.mapped().holds)
-      drop_hold(slot);
+    for (const Hold& hold : removed.mapped().holds)
+      drop_hold(hold.slot);
   }
 }
 
-Ledger::News Ledger::hold(ConsumerId consumer, Sequence sequence, SlotId slot) {
+Ledger::News Ledger::hold(ConsumerId consumer, Sequence sequence, SlotId slot, SlotId shared) {
   Consumer& holder = consumers_.at(consumer);
+  holder.use.add(shared);
   if (slot == wire::no_slot) {
-    holder.holds.emplace_back(sequence, nullptr);
+    holder.holds.push_back({sequence, nullptr, shared});
     return {};
   }
   Slot& entry = slots_.at(slot);
-  holder.holds.emplace_back(sequence, &entry);
+  holder.holds.push_back({sequence, &entry, shared});
   ++entry.holds;
   const auto [pool, pool_is_new] = holder.known.try_emplace(entry.pool);
   return {.pool = pool_is_new, .slot = pool->second.insert(slot).second};
 }
 
 bool Ledger::release(ConsumerId consumer, Sequence sequence) {
-  auto& holds = consumers_.at(consumer).holds;
-  const auto hold = std::ranges::find_if(holds, [&](const auto& h) { return h.first == sequence; });
-  if (hold == holds.end())
+  Consumer& holder = consumers_.at(consumer);
+  const auto hold = std::ranges::lower_bound(holder.holds, sequence, {}, &Hold::sequence);
+  if (hold == holder.holds.end() || hold->sequence != sequence)
     return false;
-  drop_hold(hold->second);
-  holds.erase(hold);
+  drop_hold(hold->slot);
+  holder.use.remove(hold->shared);
+  holder.holds.erase(hold);
   return true;
 }
 
 bool Ledger::let_go(ConsumerId consumer, PoolId pool) {
   Consumer& holder = consumers_.at(consumer);
-  const auto in_pool = [pool](const auto& hold) {
-    return hold.second && hold.second->pool == pool;
-  };
+  const auto in_pool = [pool](const auto& hold) { return hold.slot && hold.slot->pool == pool; };
   if (!holder.known.contains(pool) || pools_.at(pool).phase != Phase::retired ||
       std::ranges::any_of(holder.holds, in_pool))
     return false;
@@ -157,7 +157,7 @@ void Ledger::drop_hold(Slot* slot) {
 }
 
 void Ledger::free_if_unused(Slot& slot) {
-  if (slot.loans == 0 && slot.holds == 0)
+  if (slot.is_free())
     pools_.at(slot.pool).free.push_back(&slot);
 }
 

@@ -5,13 +5,14 @@
 // it lends, closed until its loans are back, retired until its consumers let go, and then dead.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
 
-#include "wire/messages.h"
+#include "link/window_use.h"
 
 namespace cudaipc {
 
@@ -40,15 +41,16 @@ class Ledger {
 
   // The free slot of this size that was used last.
   std::optional<SlotId> lend(PoolId pool, uint64_t size);
-  // One more loan of a slot that is on loan.
+  // One more loan of a slot that is not free.
   void lend_again(SlotId slot);
   void give_back(SlotId slot);
+  bool is_free(SlotId slot) const { return slots_.at(slot).is_free(); }
 
   void add_consumer(ConsumerId consumer);
   // Releases and lets go of everything.
   void remove_consumer(ConsumerId consumer);
-  // The slot is on loan, or wire::no_slot.
-  News hold(ConsumerId consumer, Sequence sequence, SlotId slot);
+  // The slot is on loan, or wire::no_slot. Sequences rise. For `shared`, see shared_place().
+  News hold(ConsumerId consumer, Sequence sequence, SlotId slot, SlotId shared = wire::no_slot);
   // False if the consumer does not hold that frame.
   bool release(ConsumerId consumer, Sequence sequence);
   // False unless the pool was retired to this consumer, and it holds nothing there.
@@ -61,6 +63,7 @@ class Ledger {
   uint64_t free_bytes(PoolId pool) const;
   size_t loans(PoolId pool) const { return pools_.at(pool).loans; }
   size_t holds(ConsumerId consumer) const { return consumers_.at(consumer).holds.size(); }
+  const WindowUse& window_use(ConsumerId consumer) const { return consumers_.at(consumer).use; }
   // Whether it knows fewer pools than the protocol allows, and fewer than `most_retired` that only
   // wait for it, and perhaps others, to let go.
   bool may_learn_pool(ConsumerId consumer, size_t most_retired) const;
@@ -75,6 +78,8 @@ class Ledger {
     uint64_t size;
     uint32_t loans = 0;
     uint32_t holds = 0;
+
+    bool is_free() const { return loans == 0 && holds == 0; }
   };
 
   struct Pool {
@@ -83,8 +88,15 @@ class Ledger {
     std::vector<Slot*> free;
   };
 
+  struct Hold {
+    Sequence sequence;
+    Slot* slot;  // Null for an empty frame.
+    SlotId shared;
+  };
+
   struct Consumer {
-    std::vector<std::pair<Sequence, Slot*>> holds;
+    std::deque<Hold> holds;  // By sequence.
+    WindowUse use;
     std::map<PoolId, std::unordered_set<SlotId>> known;
   };
 

@@ -30,7 +30,25 @@ Producer::Outcome Producer::publish(wire::Frame& frame, const Loan& loan, const 
                                     Time deadline) {
   if (loan && !has_lent(loan))
     throw Error(Errc::invalid, "the slot was lent by another producer");
-  return core_->publish(frame, loan, work, deadline);
+  if (loan.start_ == 0 || core_->may_share_slots())
+    return core_->publish(&frame, loan, work, deadline);
+
+  // A consumer without packets has joined since the loan was made.
+  Device& device = loan.device();
+  const Loan whole =
+      Arena(core_, device.shared_from_this())
+          .acquire(slot_size_for(loan.size()), Arena::Spare::none, [] { return true; });
+  if (!whole)
+    return core_->publish(&frame, loan, work, deadline);
+  const Backend memory = device.location().backend;
+  device.finish(work);
+  device.copy(std::array{Copy::bytes(whole.data(), memory, loan.data(), memory, loan.size())});
+  count_copy();
+  return core_->publish(&frame, whole, {}, deadline);
+}
+
+Producer::Outcome Producer::pass_over(const Loan& loan, const Work& work) {
+  return core_->publish(nullptr, loan, work, never);
 }
 
 void Producer::skip(bool is_a_drop) {
@@ -41,8 +59,16 @@ void Producer::count_copy() {
   core_->count_copy();
 }
 
-Producer::Outcome Producer::send_event(wire::Event event, Time deadline) {
-  return core_->send_event(std::move(event), deadline);
+Producer::Outcome Producer::send_event(const wire::Event& event, Time deadline) {
+  return core_->send_event(event, deadline);
+}
+
+void Producer::send_event_now(const wire::Event& event) {
+  core_->send_event(event, std::nullopt);
+}
+
+void Producer::suspend_stream(const std::string& reason) {
+  core_->suspend_stream(reason);
 }
 
 void Producer::fail(const Error& error) {
@@ -55,6 +81,10 @@ void Producer::forget_events(std::string_view key_prefix) {
 
 Producer::Outcome Producer::end_stream(std::string* warning) {
   return core_->end_stream(warning);
+}
+
+Producer::Outcome Producer::flush() {
+  return core_->flush();
 }
 
 void Producer::resume_stream() {

@@ -25,8 +25,8 @@ class Loan {
   ~Loan();
 
   explicit operator bool() const { return core_ != nullptr; }
-  Pointer data() const { return slot_->data; }
-  uint64_t size() const { return slot_->description.size; }
+  Pointer data() const { return slot_->data + start_; }
+  uint64_t size() const { return size_; }
   Device& device() const { return *slot_->pool->device; }
   // For the borrower's own per-slot data. Destroyed just before the slot's memory.
   std::shared_ptr<void>& attachment() const { return slot_->attachment; }
@@ -37,7 +37,10 @@ class Loan {
 
   std::shared_ptr<ProducerCore> core_;
   Store::Slot* slot_ = nullptr;
-  bool is_last_ = false;  // Lossy consumers must not get it: there is no memory for another.
+  uint64_t start_ = 0;
+  uint64_t size_ = 0;
+  bool is_packet_ = false;  // It is a part of its slot.
+  bool is_last_ = false;    // Lossy consumers must not get it: there is no memory for another.
 };
 
 // Lends the slots of one stream. Its pool is retired when it is destroyed. Any thread may use it,
@@ -57,6 +60,9 @@ class Arena {
   // give_up() says so meanwhile, or if the memory is all in the hands of consumers that we do not
   // wait for.
   Loan acquire(uint64_t size, Spare spare, const std::function<bool()>& give_up);
+
+  // The same for a payload whose size varies. Small ones share a slot, as packets.
+  Loan acquire_bytes(uint64_t size, Spare spare, const std::function<bool()>& give_up);
 
   // As Producer::fail(), for a writer that cannot go on.
   void fail(const Error& error);
@@ -111,21 +117,28 @@ class Producer {
   // Announces the frame once `work` is complete, without waiting for that. Waits for lossless
   // consumers to have room. An empty frame needs no loan. Sets the frame's sequence and slot.
   Outcome publish(wire::Frame& frame, const Loan& loan, const Work& work, Time deadline = never);
+  // For a frame that nobody is there to take. Its slot is not lent again until `work` is complete.
+  Outcome pass_over(const Loan& loan, const Work& work);
   // Counts a frame that is dropped before it reaches a slot, or that nobody is there to take.
   void skip(bool is_a_drop);
   void count_copy();
 
-  // Waits for lossless consumers to have room, and at the deadline goes ahead without them. With a
-  // deadline that has passed, any thread may call it.
-  Outcome send_event(wire::Event event, Time deadline = never);
+  // Waits for lossless consumers to have room.
+  Outcome send_event(const wire::Event& event, Time deadline = never);
+  // Goes ahead without the consumers that have no room. Any thread may call it.
+  void send_event_now(const wire::Event& event);
   // Late joiners no longer get the sticky events whose key starts like this.
   void forget_events(std::string_view key_prefix);
 
-  // Ends the stream until the next frame. Waits, at most the stall timeout, for every backlog to
-  // reach its socket, so that the process may exit. A warning names whoever it times out on, and is
-  // also put in `warning`.
+  // Ends the stream until the next frame. Waits for every backlog to reach its socket, so that the
+  // process may exit: at most the stall timeout, which starts again when a lossless consumer
+  // releases a frame. A warning names whoever it times out on, and is also put in `warning`.
   Outcome end_stream(std::string* warning = nullptr);
-  // Late joiners no longer find the stream ended.
+  // Tells the consumers why the stream has broken off, and welcomes none until it is resumed.
+  void suspend_stream(const std::string& reason);
+  // Waits as end_stream() does, for what went before suspend_stream().
+  Outcome flush();
+  // Late joiners no longer find the stream ended or suspended.
   void resume_stream();
 
   // Tells the consumers why the stream breaks off, so that they do not take it for its end, and

@@ -32,17 +32,23 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
 
   Loan acquire(Store::Supply& supply, uint64_t size, Arena::Spare spare,
                const std::function<bool()>& give_up);
+  Loan acquire_packet(Store::Supply& supply, uint64_t size, Arena::Spare spare,
+                      const std::function<bool()>& give_up);
+  bool may_share_slots();
   void give_back(SlotId slot);
   void close(const Store::Supply& supply);
 
   void set_stream(wire::Stream stream);
-  Outcome publish(wire::Frame& frame, const Loan& loan, const Work& work, Time deadline);
+  // With no frame, nobody gets the slot.
+  Outcome publish(wire::Frame* frame, const Loan& loan, const Work& work, Time deadline);
   void skip(bool is_a_drop);
   void count_copy() { copied_.fetch_add(1, std::memory_order_relaxed); }
-  Outcome send_event(wire::Event event, Time deadline);
+  Outcome send_event(const wire::Event& event, std::optional<Time> deadline);
+  void suspend_stream(const std::string& reason);
   void fail(const Error& error);
   void forget_events(std::string_view key_prefix);
   Outcome end_stream(std::string* warning);
+  Outcome flush();
   void resume_stream();
   Outcome wait_for_consumers(size_t count, Time deadline);
   void set_interrupted(bool interrupted);
@@ -63,6 +69,9 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
     explicit Client(Fd socket) : channel(std::move(socket)) {}
     bool is_joined() const { return phase == Phase::joined; }
     bool is_in_ledger() const { return is_joined() || phase == Phase::lingering; }
+    SlotId place_of(const wire::Frame& frame) const {
+      return takes_packets ? shared_place(frame, requested_window) : wire::no_slot;
+    }
     bool is_waited_for() const { return is_joined() && status.lossless && !status.stalled; }
 
     Channel channel;
@@ -70,19 +79,24 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
     Phase phase = Phase::greeting;
     wire::ConsumerStatus status;
     uint32_t requested_window = 0;
+    bool takes_packets = false;
     bool taking = true;
     bool is_ready = false;
     bool lacks_state = true;  // It has not been sent the current stream and sticky events.
     bool was_told_end = false;
-    bool room_is_watched = false;  // The service thread polls it for POLLOUT.
-    Time deadline = never;         // For its hello, and then for counting as ready.
-    std::optional<Time> blocking_since;
+    bool room_is_watched = false;        // The service thread polls it for POLLOUT.
+    Time deadline = never;               // For its hello, and then for counting as ready.
+    std::optional<Time> blocking_since;  // These start again with each release.
+    std::optional<Time> draining_since;
   };
   using SharedClient = std::shared_ptr<Client>;
 
   // What a client needs room for. The last slot that memory allows goes only to a lossless consumer
   // that holds nothing else, so that one which stalls cannot leave the producer without any.
-  enum class Need { event, frame, last_slot };
+  struct Need {
+    const wire::Frame* frame = nullptr;  // Null for an event.
+    bool is_last_slot = false;
+  };
 
   // Holds the mutex. On leaving it settles the ledger, and destroys dead pools after unlocking.
   class Lock {
@@ -101,7 +115,8 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
   // Everything below needs the mutex.
 
   // producer_publish.cpp
-  Outcome wait_for_room(Lock& lock, Need need, Time deadline);
+  Outcome wait_for_room(Lock& lock, Need need, bool needs_gate, Time deadline);
+  Outcome wait_for_backlogs(Lock& lock, bool (Client::*counts)() const, std::string* warning);
   void wait_for_change(Lock& lock, const Client* client, Time deadline);
   bool has_room(Client& client, Need need);
   void stall(Client& client);
@@ -109,6 +124,7 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
   void send_frame(Client& client, const wire::Frame& frame, const Store::Slot* slot);
   void open_gate(Channel::Gate gate, SlotId slot, const Error* failure);
   void break_off(const Error& error);
+  void dismiss_all(const std::string& reason);
   void count_frame();
   void count_drops(Client& client, size_t count);
   wire::Status snapshot();
@@ -158,7 +174,8 @@ class ProducerCore : public std::enable_shared_from_this<ProducerCore> {
   std::optional<wire::Stream> stream_;
   std::vector<wire::Event> sticky_events_;
   bool ended_ = false;
-  wire::Bytes encoded_frame_;
+  bool is_suspended_ = false;
+  std::array<wire::Bytes, wire::newest_version> encoded_frames_;  // In each version that is in use.
   Channel::Gate last_gate_ = 0;  // One for each frame that was published with GPU work pending.
   Channel::Gate open_gate_ = 0;
   std::optional<Error> failure_;

@@ -23,6 +23,9 @@ constexpr size_t max_kept_loans = 2;
 Loan& Loan::operator=(Loan other) noexcept {
   std::swap(core_, other.core_);
   std::swap(slot_, other.slot_);
+  std::swap(start_, other.start_);
+  std::swap(size_, other.size_);
+  std::swap(is_packet_, other.is_packet_);
   std::swap(is_last_, other.is_last_);
   return *this;
 }
@@ -46,6 +49,47 @@ void Arena::fail(const Error& error) {
 Loan Arena::acquire(uint64_t size, Spare spare, const std::function<bool()>& give_up) {
   wire::check_frame_size(size);
   return core_->acquire(supply_, size, spare, give_up);
+}
+
+Loan Arena::acquire_bytes(uint64_t size, Spare spare, const std::function<bool()>& give_up) {
+  if (size > wire::max_packet_payload || !core_->may_share_slots())
+    return acquire(slot_size_for(size), spare, give_up);
+  return core_->acquire_packet(supply_, size, spare, give_up);
+}
+
+bool ProducerCore::may_share_slots() {
+  const Lock lock(*this);
+  return count_clients([](const Client& c) { return c.is_joined() && !c.takes_packets; }) == 0;
+}
+
+// A packet goes behind the others for as long as one of them is in use.
+Loan ProducerCore::acquire_packet(Store::Supply& supply, uint64_t size, Arena::Spare spare,
+                                  const std::function<bool()>& give_up) {
+  const uint64_t room = wire::round_up(std::max<uint64_t>(size, 1), wire::packet_alignment);
+  Loan loan;
+  {
+    const Lock lock(*this);
+    if (supply.packet_slot != wire::no_slot && ledger_.is_open(supply.packet_pool) &&
+        !ledger_.is_free(supply.packet_slot) &&
+        supply.packet_bytes + room <= wire::packet_slot_size) {
+      ledger_.lend_again(supply.packet_slot);
+      loan.core_ = shared_from_this();
+      loan.slot_ = &store_.slot(supply.packet_slot);
+      loan.start_ = std::exchange(supply.packet_bytes, supply.packet_bytes + room);
+    }
+  }
+  if (!loan) {
+    loan = acquire(supply, wire::packet_slot_size, spare, give_up);
+    if (!loan || loan.is_last_)
+      return loan;
+    const Lock lock(*this);
+    supply.packet_pool = loan.slot_->description.pool;
+    supply.packet_slot = loan.slot_->description.id;
+    supply.packet_bytes = room;
+  }
+  loan.size_ = room;
+  loan.is_packet_ = true;
+  return loan;
 }
 
 Loan ProducerCore::acquire(Store::Supply& supply, uint64_t size, Arena::Spare spare,
@@ -77,7 +121,10 @@ Loan ProducerCore::acquire(Store::Supply& supply, uint64_t size, Arena::Spare sp
         Loan loan;
         loan.core_ = shared_from_this();
         loan.slot_ = &store_.slot(*slot);
+        loan.size_ = size;
         loan.is_last_ = shortage.has_value();
+        if (*slot == supply.packet_slot)
+          supply.packet_slot = wire::no_slot;
         short_since_.reset();
         return loan;
       }

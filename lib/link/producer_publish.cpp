@@ -17,6 +17,8 @@ constexpr Channel::Gate max_closed_gates = 2;
 // Beyond one for each frame of its window. A consumer that never lets go must not pin more.
 constexpr size_t max_extra_pools = 4;
 constexpr size_t max_sticky_events = 256;
+// Packets take little window, so their releases would pile up unread in the consumers.
+constexpr Sequence packets_between_reads = 32;
 constexpr Duration rate_period = 1s;
 
 }  // namespace
@@ -37,39 +39,50 @@ void ProducerCore::set_stream(wire::Stream stream) {
   }
 }
 
-Producer::Outcome ProducerCore::publish(wire::Frame& frame, const Loan& loan, const Work& work,
+Producer::Outcome ProducerCore::publish(wire::Frame* frame, const Loan& loan, const Work& work,
                                         Time deadline) {
-  frame.slot = loan ? loan.slot_->description.id : wire::no_slot;
-  if (frame.size > (loan ? loan.size() : 0))
-    throw Error(Errc::invalid, "a frame that is larger than its slot");
-  wire::check(frame);
+  const SlotId slot = loan ? loan.slot_->description.id : wire::no_slot;
+  if (frame) {
+    frame->slot = slot;
+    frame->start = loan.start_;
+    frame->is_packet = loan.is_packet_ && frame->may_be_packet();
+    if (frame->size > loan.size())
+      throw Error(Errc::invalid, "a frame that is larger than its slot");
+    wire::check(*frame);
+  }
   std::unique_ptr<Fence> fence = loan ? loan.device().fence(work) : nullptr;
-  const Need need = loan.is_last_ ? Need::last_slot : Need::frame;
+  const Need need{frame, loan.is_last_};
 
   Lock lock(*this);
   if (!stream_)
     throw Error(Errc::invalid, "a frame before its stream is described");
-  if (const Outcome outcome = wait_for_room(lock, need, deadline); outcome != Outcome::done)
+  if (loan.is_packet_ && sequence_ % packets_between_reads == 0)
+    read_all();
+  if (const Outcome outcome = wait_for_room(lock, need, true, deadline); outcome != Outcome::done)
     return outcome;
 
   if (fence) {
     // The extra loan keeps the pool from being destroyed under the work.
-    fences_.push(std::move(fence), [this, gate = last_gate_ + 1, slot = frame.slot](
-                                       const Error* failure) { open_gate(gate, slot, failure); });
-    ledger_.lend_again(frame.slot);
+    fences_.push(std::move(fence), [this, gate = last_gate_ + 1, slot](const Error* failure) {
+      open_gate(gate, slot, failure);
+    });
+    ledger_.lend_again(slot);
     ++last_gate_;
   }
 
   ended_ = false;
-  frame.sequence = sequence_ + 1;
-  encoded_frame_.clear();
-  wire::Writer{encoded_frame_}(frame);
+  if (frame)
+    frame->sequence = sequence_ + 1;
+  for (wire::Bytes& encoded : encoded_frames_)
+    encoded.clear();
   for (const SharedClient& client : clients_) {
     if (!client->is_joined())
       continue;
-    const bool may_have_it = client->taking && (!loan.is_last_ || client->is_waited_for());
+    const bool may_have_it = frame && client->taking &&
+                             (client->takes_packets || loan.start_ == 0) &&
+                             (!loan.is_last_ || client->is_waited_for());
     if (may_have_it && has_room(*client, need) && catch_up(*client))
-      send_frame(*client, frame, loan.slot_);
+      send_frame(*client, *frame, loan.slot_);
     else
       count_drops(*client, 1);
   }
@@ -78,12 +91,16 @@ Producer::Outcome ProducerCore::publish(wire::Frame& frame, const Loan& loan, co
 }
 
 void ProducerCore::send_frame(Client& client, const wire::Frame& frame, const Store::Slot* slot) {
-  const Ledger::News news = ledger_.hold(client.status.id, frame.sequence, frame.slot);
+  const Ledger::News news =
+      ledger_.hold(client.status.id, frame.sequence, frame.slot, client.place_of(frame));
   if (news.pool)
     client.channel.send(slot->pool->description, slot->pool->memory->fd());
   if (news.slot)
     client.channel.send(slot->description);
-  client.channel.send(wire::Frame::type, encoded_frame_, -1, last_gate_);
+  wire::Bytes& encoded = encoded_frames_.at(client.channel.version() - 1);
+  if (encoded.empty())
+    wire::encode(frame, client.channel.version(), encoded);
+  client.channel.send(wire::header_of<wire::Frame>(), encoded, -1, last_gate_);
   client.was_told_end = false;
   ++client.status.frames;
 }
@@ -115,11 +132,21 @@ void ProducerCore::break_off(const Error& error) {
   failure_ = error;
   doorman_.reset();
   service_wakeup_.set();
+  dismiss_all(error.what());
+}
+
+void ProducerCore::suspend_stream(const std::string& reason) {
+  const Lock lock(*this);
+  is_suspended_ = true;
+  dismiss_all(reason);
+}
+
+void ProducerCore::dismiss_all(const std::string& reason) {
   for (const SharedClient& client : clients_) {
     if (client->is_joined())
-      client->channel.send(wire::Goodbye{error.what()});
+      client->channel.send(wire::Goodbye{reason});
     leave(*client, client->is_in_ledger() ? Client::Phase::lingering : Client::Phase::closed,
-          error.what());
+          reason);
   }
 }
 
@@ -135,11 +162,12 @@ void ProducerCore::skip(bool is_a_drop) {
   count_frame();
 }
 
-Producer::Outcome ProducerCore::send_event(wire::Event event, Time deadline) {
+Producer::Outcome ProducerCore::send_event(const wire::Event& event, std::optional<Time> deadline) {
   wire::check(event);
   Lock lock(*this);
-  if (deadline > Clock::now() && wait_for_room(lock, Need::event, deadline) == Outcome::interrupted)
-    return Outcome::interrupted;
+  const Outcome outcome = deadline ? wait_for_room(lock, {}, false, *deadline) : Outcome::done;
+  if (outcome != Outcome::done)
+    return outcome;
 
   for (const SharedClient& client : clients_) {
     if (!client->is_joined() || !(client->taking || event.sticky))
@@ -154,9 +182,9 @@ Producer::Outcome ProducerCore::send_event(wire::Event event, Time deadline) {
   if (event.sticky) {
     const auto same = std::ranges::find(sticky_events_, event.key, &wire::Event::key);
     if (same != sticky_events_.end())
-      *same = std::move(event);
+      *same = event;
     else if (sticky_events_.size() < max_sticky_events)
-      sticky_events_.push_back(std::move(event));
+      sticky_events_.push_back(event);
     else
       notify(Notice::Kind::warning, nullptr, "over 256 sticky events; late joiners miss the rest");
   }
@@ -191,33 +219,57 @@ Producer::Outcome ProducerCore::end_stream(std::string* warning) {
       client->channel.send(wire::End{sequence_});
     }
   }
+  return wait_for_backlogs(lock, &Client::is_joined, warning);
+}
 
-  const Time deadline = deadline_after(stall_timeout_);
+Producer::Outcome ProducerCore::flush() {
+  Lock lock(*this);
+  return wait_for_backlogs(lock, &Client::is_in_ledger, nullptr);
+}
+
+Producer::Outcome ProducerCore::wait_for_backlogs(Lock& lock, bool (Client::*counts)() const,
+                                                  std::string* warning) {
+  const Time start = Clock::now();
+  for (const SharedClient& client : clients_)
+    client->draining_since = start;
   for (;;) {
     if (failure_)
       throw Error(*failure_);
-    const auto behind = std::ranges::find_if(
-        clients_, [](const SharedClient& c) { return c->is_joined() && !c->channel.is_flushed(); });
-    if (behind == clients_.end())
+    const Time now = Clock::now();
+    SharedClient late;
+    std::optional<Time> wake;
+    for (const SharedClient& client : clients_) {
+      if (!(*client.*counts)() || client->channel.is_flushed())
+        continue;
+      client->draining_since = client->draining_since.value_or(now);
+      const Time limit =
+          deadline_after(stall_timeout_, client->status.lossless ? *client->draining_since : start);
+      if (now >= limit)
+        late = client;
+      else
+        wake = std::min(wake.value_or(never), limit);
+    }
+    if (!wake && !late)
       return Outcome::done;
     if (interrupted_)
       return Outcome::interrupted;
-    if (Clock::now() >= deadline) {
+    if (!wake) {
       const std::string text =
-          cat("consumer ", quote((*behind)->status.name), " has not read the end of the stream",
+          cat("consumer ", quote(late->status.name), " has not read the end of the stream",
               " within stall-timeout, and loses it if this process exits");
-      notify(Notice::Kind::warning, behind->get(), text);
+      notify(Notice::Kind::warning, late.get(), text);
       if (warning)
         *warning = text;
       return Outcome::timed_out;
     }
-    wait_for_change(lock, nullptr, deadline);
+    wait_for_change(lock, nullptr, *wake);
   }
 }
 
 void ProducerCore::resume_stream() {
   const Lock lock(*this);
   ended_ = false;
+  is_suspended_ = false;
 }
 
 Producer::Outcome ProducerCore::wait_for_consumers(size_t count, Time deadline) {
@@ -232,7 +284,8 @@ Producer::Outcome ProducerCore::wait_for_consumers(size_t count, Time deadline) 
   return Outcome::done;
 }
 
-Producer::Outcome ProducerCore::wait_for_room(Lock& lock, Need need, Time deadline) {
+Producer::Outcome ProducerCore::wait_for_room(Lock& lock, Need need, bool needs_gate,
+                                              Time deadline) {
   for (;;) {
     if (failure_)
       throw Error(*failure_);
@@ -253,7 +306,7 @@ Producer::Outcome ProducerCore::wait_for_room(Lock& lock, Need need, Time deadli
         wake = std::min(wake, limit);
       }
     }
-    if (!blocker && (need == Need::event || last_gate_ - open_gate_ < max_closed_gates))
+    if (!blocker && (!needs_gate || last_gate_ - open_gate_ < max_closed_gates))
       return Outcome::done;
     if (interrupted_)
       return Outcome::interrupted;
@@ -278,8 +331,9 @@ bool ProducerCore::has_room(Client& client, Need need) {
       return false;
     const size_t window = wire::window_for(client.requested_window, stream_ ? &*stream_ : nullptr);
     const ConsumerId id = client.status.id;
-    return need == Need::event || (ledger_.holds(id) < (need == Need::last_slot ? 1 : window) &&
-                                   ledger_.may_learn_pool(id, window + max_extra_pools));
+    return !need.frame || (ledger_.window_use(id).has_room(client.place_of(*need.frame),
+                                                           need.is_last_slot ? 1 : window) &&
+                           ledger_.may_learn_pool(id, window + max_extra_pools));
   };
   if (has_credit())
     return true;

@@ -169,17 +169,26 @@ void ProducerCore::read(Client& client) try {
     input = client.channel.receive(inbox_, client.decoder, dispatch);
   if (input == Channel::Input::closed)
     leave(client, Client::Phase::closed, "lost");
+  else if (input == Channel::Input::more)
+    service_wakeup_.set();  // It ends the nap, and reads the rest.
 } catch (const Error& error) {
   refuse(client, blamed_on("consumer", error).what());
 }
 
 void ProducerCore::handle(Client& client, const wire::Hello& hello) {
   client.status.name = hello.name;
-  if (!doorman_)
+  // The consumer tries again, until its connection timeout.
+  if (!doorman_ || (is_suspended_ && !hello.status_only))
     return leave(client, Client::Phase::closed, {});
   const size_t joined = count_clients([](const Client& c) { return c.is_joined(); });
   if (const auto objection = doorman_->objection_to(hello, joined))
     return refuse(client, *objection);
+  const wire::Version version = wire::version_for(hello);
+  const wire::Features features = hello.features & wire::feature::all;
+  // In version 1 a status comes with no welcome.
+  if (!hello.status_only || version >= 2)
+    client.channel.send(wire::Welcome{version, sequence_, monotonic_epoch_ns(), features});
+  client.channel.set_version(version);
   if (hello.status_only) {
     client.channel.send(snapshot());
     client.phase = Client::Phase::informed;
@@ -189,10 +198,10 @@ void ProducerCore::handle(Client& client, const wire::Hello& hello) {
   client.phase = Client::Phase::joined;
   client.status.lossless = hello.lossless;
   client.requested_window = hello.window;
+  client.takes_packets = (features & wire::feature::packets) != 0;
   client.taking = hello.taking || hello.lossless;
   client.deadline = Clock::now() + paused_joiner_grace;
   ledger_.add_consumer(client.status.id);
-  client.channel.send(wire::Welcome{wire::version, sequence_, monotonic_epoch_ns()});
   catch_up(client);
   client.was_told_end = ended_;
   if (ended_)
@@ -207,6 +216,10 @@ void ProducerCore::handle(Client& client, const wire::Release& release) {
     if (!ledger_.release(client.status.id, sequence))
       throw Error(Errc::protocol, "a release of frame ", sequence, ", which it does not hold");
     client.status.stalled = false;
+    // It may take many packets to make room, and a consumer that releases them is not stalled.
+    client.blocking_since = client.draining_since = std::nullopt;
+    if (client.status.lossless)
+      short_since_.reset();
   }
   if (release.dropped)
     count_drops(client, release.sequences.size());

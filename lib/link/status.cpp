@@ -13,7 +13,7 @@ wire::Status fetch_status(const std::string& address, Duration timeout) {
   if (!socket)
     throw Error(Errc::address, "no producer at ", quote(address), ": ", absence);
   Channel channel(std::move(socket));
-  channel.send(wire::Hello{.status_only = true});
+  channel.send(wire::with_our_versions({.status_only = true}));
 
   std::optional<wire::Status> status;
   const auto handle = [&]<class Message>(Message& message, Fd& /*fd*/) {
@@ -21,7 +21,8 @@ wire::Status fetch_status(const std::string& address, Duration timeout) {
       status = std::move(message);
     else if constexpr (std::is_same_v<Message, wire::Refusal>)
       throw Error(Errc::refused, "refused by ", quote(address), ": ", message.reason);
-    else if constexpr (!std::is_same_v<Message, wire::Ignored>)
+    else if constexpr (!std::is_same_v<Message, wire::Ignored> &&
+                       !std::is_same_v<Message, wire::Welcome>)
       throw Error(Errc::protocol, "a message other than its status");
   };
   Inbox inbox;

@@ -37,6 +37,10 @@ class Store {
     std::shared_ptr<Device> device;
     PoolId pool = 0;
     uint64_t largest_slot = 0;
+    // The slot that packets are being added to, and how much of it they fill.
+    PoolId packet_pool = 0;
+    SlotId packet_slot = wire::no_slot;
+    uint64_t packet_bytes = 0;
   };
 
   explicit Store(Ledger& ledger) : ledger_(ledger) {}

@@ -46,6 +46,13 @@ WaitingRoom::Arrival WaitingRoom::take(List::iterator arrival) {
   return std::move(*arrival);
 }
 
+Duration WaitingRoom::time_span() const {
+  const auto oldest = std::ranges::find_if(arrivals_, is_frame);
+  const auto newest = std::find_if(arrivals_.rbegin(), arrivals_.rend(), is_frame);
+  return std::get<HeldFrame>(newest->content).arrived -
+         std::get<HeldFrame>(oldest->content).arrived;
+}
+
 bool WaitingRoom::is_full() const {
   return arrivals_.size() - frames_ >= max_events || event_bytes_ >= max_event_bytes;
 }

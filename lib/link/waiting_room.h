@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "link/connection.h"
+#include "os/clock.h"
 
 namespace cudaipc {
 
@@ -14,6 +15,7 @@ class WaitingRoom {
   struct HeldFrame {
     Hold hold;
     wire::Frame description;
+    Time arrived;
   };
 
   // Each carries the stream that it came under, so a change of stream needs no place of its own.
@@ -29,6 +31,9 @@ class WaitingRoom {
   Arrival pop();
   // Needs frames() > 0.
   Hold remove_oldest_frame();
+
+  // From the arrival of the oldest frame to that of the newest. Needs frames() > 0.
+  Duration time_span() const;
 
   // Frames are bounded by the window; this bounds the events.
   bool is_full() const;

@@ -35,8 +35,10 @@ void make_printable(std::string& text) {
 }
 
 template <class T>
-T decode_as(ByteView body) {
-  auto message = unpack<T>(body);
+T decode_as(ByteView body, Version version) {
+  T message;
+  Reader read(body, version);
+  T::fields(message, read);
   if constexpr (requires { wire::check(message); })
     wire::check(message);
   else if constexpr (requires { check(message); })
@@ -57,12 +59,12 @@ T decode_as(ByteView body) {
 
 // Alternative 0 is Ignored, which has no type on the wire.
 template <class Message, size_t index = 1>
-Message decode(Header header, ByteView body) {
+Message decode(Header header, ByteView body, Version version) {
   if constexpr (index < std::variant_size_v<Message>) {
     using T = std::variant_alternative_t<index, Message>;
     if (header.type == T::type)
-      return decode_as<T>(body);
-    return decode<Message, index + 1>(header, body);
+      return decode_as<T>(body, version);
+    return decode<Message, index + 1>(header, body, version);
   } else {
     if (header.flags & Header::optional)
       return Ignored{};
@@ -91,10 +93,11 @@ void check(const Stream& stream) {
 void check(const Frame& frame) {
   check_frame_size(frame.size);
   check_limit("a frame's metadata", frame.metas.size(), max_metadata_size, "16 MiB");
-  uint64_t region_bytes = 0;
-  for (const Region& region : frame.regions)
-    region_bytes += 32 + region.label.size();
-  check_limit("a frame's region metadata", region_bytes, max_metadata_size, "16 MiB");
+  check_limit("a frame's region metadata", frame.region_bytes(), max_metadata_size, "16 MiB");
+  require(frame.start <= max_frame_size, "a frame that reaches beyond its slot");
+  require(!frame.is_packet || (frame.slot != no_slot && frame.may_be_packet()),
+          "a packet without a slot, or too large for one");
+  require(frame.start == 0 || frame.layout.plane_count == 0, "a picture inside another's slot");
   require(frame.layout.fits(frame.size), "a layout that reaches beyond its slot");
   require(frame.layout.width <= INT32_MAX && frame.layout.height <= INT32_MAX,
           "a picture size out of range");
@@ -109,11 +112,23 @@ void check(const Event& event) {
 }
 
 template <class Message>
+Message Decoder<Message>::finish(Header header, ByteView body) {
+  Message message = decode<Message>(header, body, version_);
+  if constexpr (std::is_same_v<Message, ToProducer>) {
+    if (const auto* hello = std::get_if<Hello>(&message))
+      version_ = version_for(*hello);
+  } else if (const auto* welcome = std::get_if<Welcome>(&message)) {
+    version_ = welcome->chosen_version;
+  }
+  return message;
+}
+
+template <class Message>
 std::optional<Message> Decoder<Message>::feed(ByteView packet) try {
   const auto header = unpack<Header>(packet);
   const ByteView body = packet.subspan(sizeof(Header));
   if (!unfinished_type_ && !(header.flags & Header::more))
-    return decode<Message>(header, body);
+    return finish(header, body);
 
   require(unfinished_type_.value_or(header.type) == header.type,
           "a message in the middle of another's parts");
@@ -123,7 +138,7 @@ std::optional<Message> Decoder<Message>::feed(ByteView packet) try {
   if (header.flags & Header::more)
     return std::nullopt;
   unfinished_type_.reset();
-  return decode<Message>(header, std::exchange(unfinished_, {}));
+  return finish(header, std::exchange(unfinished_, {}));
 } catch (const Error& error) {
   throw Error(Errc::protocol, error.what());
 }

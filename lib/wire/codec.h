@@ -19,8 +19,18 @@ struct Header {
   static void fields(auto& self, auto& io) { io(self.type, self.flags); }
 };
 
+// A message declares `is_optional` if a reader may do without it.
+template <class Message>
+concept OptionalMessage = Message::is_optional;
+
+template <class Message>
+constexpr Header header_of() {
+  return {Message::type, OptionalMessage<Message> ? Header::optional : uint16_t{0}};
+}
+
 // Joins the packets of one direction of one connection into messages. Throws Errc::protocol for
-// anything malformed. Names and reasons come out printable.
+// anything malformed. Names and reasons come out printable. It learns the version from the hello or
+// the welcome.
 template <class Message>
 class Decoder {
  public:
@@ -28,6 +38,9 @@ class Decoder {
   std::optional<Message> feed(ByteView packet);
 
  private:
+  Message finish(Header header, ByteView body);
+
+  Version version_ = 1;
   std::optional<uint16_t> unfinished_type_;
   Bytes unfinished_;
 };

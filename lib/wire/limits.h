@@ -20,6 +20,13 @@ inline constexpr size_t max_pools = 256;  // That one consumer knows at once.
 inline constexpr uint32_t max_window = 64;
 inline constexpr uint32_t default_video_window = 8;
 
+// A packet is a small payload that shares its slot with others. See Frame::is_packet.
+inline constexpr uint64_t max_packet_payload = uint64_t{16} << 10U;
+inline constexpr uint64_t max_packet_metadata = 1024;
+inline constexpr uint64_t packet_slot_size = uint64_t{256} << 10U;
+inline constexpr uint64_t packet_alignment = 256;  // What CUDA and DLPack promise for a buffer.
+inline constexpr size_t max_packets_per_slot = packet_slot_size / packet_alignment;
+
 inline uint64_t round_up(uint64_t value, uint64_t step) {
   return (value + step - 1) / step * step;
 }

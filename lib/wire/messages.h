@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // Every message of the protocol. docs/protocol.md gives their meaning and order.
 //
-// A released message only ever gains fields at its end, which older readers ignore.
+// A released struct only ever gains fields at its end. Version 1 has none of those.
 #pragma once
 
 #include <array>
@@ -18,7 +18,15 @@
 namespace cudaipc::wire {
 
 inline constexpr uint32_t magic = 0x43504943;  // "CIPC"
-inline constexpr uint16_t version = 1;
+inline constexpr Version oldest_version = 1;
+inline constexpr Version newest_version = 2;
+
+// What a peer can do beyond version 1. A connection has those that both its peers name.
+using Features = uint64_t;
+namespace feature {
+inline constexpr Features packets = 1;  // Frame::start and Frame::is_packet.
+inline constexpr Features all = packets;
+}  // namespace feature
 
 // Never reused, unlike addresses: a stale import of a reused address shows the old bytes.
 using PoolId = uint64_t;
@@ -38,28 +46,47 @@ inline bool is_sane(int64_t clock_time) {
 struct Hello {
   static constexpr uint16_t type = 1;
   uint32_t signature = magic;
-  uint16_t oldest_version = version;
-  uint16_t newest_version = version;
+  Version oldest_version = 1;
+  Version newest_version = 1;
   bool status_only = false;  // Answer with Status and close.
   bool lossless = false;
   bool taking = true;
   uint32_t window = 0;  // 0 follows the stream.
   std::string name;
+  Features features = 0;
 
   static void fields(auto& self, auto& io) {
     io(self.signature, self.oldest_version, self.newest_version, self.status_only, self.lossless,
        self.taking, self.window, self.name);
+    if (self.newest_version >= 2)
+      io.if_present(self.features);
   }
 };
 
+// The hello of this release.
+inline Hello with_our_versions(Hello hello) {
+  hello.oldest_version = oldest_version;
+  hello.newest_version = newest_version;
+  hello.features = feature::all;
+  return hello;
+}
+
+// The version of all that follows a hello.
+inline Version version_for(const Hello& hello) {
+  return std::min(hello.newest_version, newest_version);
+}
+
 struct Welcome {
   static constexpr uint16_t type = 2;
-  uint16_t chosen_version = version;
+  Version chosen_version = 1;
   Sequence last_sequence = 0;
   int64_t monotonic_epoch = 0;  // See monotonic_epoch_ns().
+  Features features = 0;
 
   static void fields(auto& self, auto& io) {
     io(self.chosen_version, self.last_sequence, self.monotonic_epoch);
+    if (self.chosen_version >= 2)
+      io.if_present(self.features);
   }
 };
 
@@ -143,11 +170,27 @@ struct Frame {
   bool dependent = false;              // Useless without the frame before it.
   std::vector<Region> regions;
   Bytes metas;
+  uint64_t start = 0;  // Where in the slot its bytes begin.
+  // In a default window, the packets of one slot take one place between them. So a burst of small
+  // buffers is bounded by its bytes, and not by their number.
+  bool is_packet = false;
+
+  uint64_t region_bytes() const {
+    uint64_t bytes = 0;
+    for (const Region& region : regions)
+      bytes += 32 + region.label.size();
+    return bytes;
+  }
+  bool may_be_packet() const {
+    return size <= max_packet_payload && metas.size() + region_bytes() <= max_packet_metadata;
+  }
 
   static void fields(auto& self, auto& io) {
     io(self.sequence, self.slot, self.size, self.layout, self.pts, self.dts, self.duration,
        self.offset, self.offset_end, self.clock_time, self.buffer_flags, self.dependent,
        self.regions, self.metas);
+    if (io.version() >= 2)
+      io(self.start, self.is_packet);
   }
 };
 

@@ -141,6 +141,37 @@ TEST(playbin3_and_uridecodebin_play_the_source) {
   }
 }
 
+TEST(fakevideosink_takes_the_source_with_no_critical) {
+  need_elements({"fakevideosink"});
+  Pipeline consumer(src() + "! fakevideosink");
+  consumer.play();
+  Pipeline producer("videotestsrc num-buffers=3 ! " + sink("min-clients=1"));
+  producer.play();
+  consumer.await(GST_MESSAGE_EOS);
+}
+
+TEST(memory_that_the_sink_cannot_read_is_an_error_that_names_the_element_to_add) {
+  for (const auto& [memory, element] :
+       {std::pair("GLMemory", "add gldownload"), std::pair("DMABuf", "add vapostproc"),
+        std::pair("NVMM", "add nvvideoconvert")}) {
+    set_case(memory);
+    const std::string caps = cat("video/x-raw(memory:", memory, "),format=RGBA,width=64,height=48");
+    Pipeline producer(cat("fakesrc ! ", caps, " ! queue ! ", sink()));
+    producer.set_state(GST_STATE_PLAYING);
+    CHECK_SAYS(producer.await_error(), element);
+    producer.set_state(GST_STATE_NULL);
+    while (producer.count(GST_MESSAGE_ERROR) > 0)
+      producer.await_error();
+
+    // An upstream that has a choice is still steered to system memory.
+    const Sender sender;
+    const Ref<GstCaps> both(gst_caps_from_string((caps + "; video/x-raw").c_str()));
+    CHECK_EQ(take_string(gst_caps_to_string(
+                 adopt(gst_pad_peer_query_caps(sender.pad(), both.get())).get())),
+             "video/x-raw");
+  }
+}
+
 #ifdef HAVE_GSTCUDA
 
 namespace {
@@ -184,6 +215,27 @@ TEST_ON(two_gpus, a_source_whose_pipeline_is_on_another_gpu_uses_its_own_context
   g_object_get(context_of(got), "cuda-device-id", &ordinal, nullptr);
   CHECK_EQ(ordinal, 0);
   CHECK_EQ(read_stamp(got.get()), 1U);
+}
+
+TEST_ON(gpu, the_sink_proposes_a_pool_only_in_upstreams_context) {
+  // The simulated driver has a second GPU.
+  const Ref<GstCudaContext> elsewhere(gst_cuda_context_new(target() == "simulated" ? 1 : 0));
+  for (GstCudaContext* upstreams : {elsewhere.get(), GST_CUDA_CONTEXT(Machine::get().context())}) {
+    Sender sender("cuda-device-id=0");
+    gst_pad_add_probe(
+        sender.pad(), GST_PAD_PROBE_TYPE_QUERY_UPSTREAM,
+        [](GstPad*, GstPadProbeInfo* info, gpointer context) {
+          GstQuery* query = GST_PAD_PROBE_INFO_QUERY(info);
+          if (GST_QUERY_TYPE(query) != GST_QUERY_CONTEXT)
+            return GST_PAD_PROBE_OK;
+          gst_query_set_context(
+              query, adopt(gst_context_new_cuda_context(GST_CUDA_CONTEXT(context))).get());
+          return GST_PAD_PROBE_HANDLED;
+        },
+        upstreams, nullptr);
+    sender.set_caps(stamp_caps());
+    CHECK_EQ(sender.frame()->pool != nullptr, upstreams != elsewhere.get());
+  }
 }
 
 TEST_ON(gpu, io_mode_auto_copies_where_the_allocation_query_shows_nvenc) {

@@ -7,17 +7,22 @@ endforeach
 
 suites = {
   'admission': targets,
+  'alignment': targets,
   'events': targets,
+  'failures': targets,
   'fit': targets,
   'flow': targets,
   'formats': targets,
   'ledger': ['host'],
   'lifetime': targets,
   'metas': targets,
+  'packets': targets,
   'payloads': targets,
   'protocol': targets,
   'sharing': targets,
   'states': targets,
+  'stock_metas': targets,
+  'streams': targets,
   'timing': targets,
   'wire': ['host'],
 }
@@ -26,7 +31,7 @@ if cuda_dep.found()
   suites += {'driver': gpu_targets, 'fences': gpu_targets}
 endif
 
-check_sources = ['main.cpp', 'pipelines.cpp']
+check_sources = ['main.cpp', 'pipelines.cpp', 'recording.cpp']
 foreach suite, _ : suites
   check_sources += suite + '.cpp'
 endforeach

@@ -136,7 +136,7 @@ TEST(a_custom_meta_crosses_to_a_process_that_has_not_registered_it) {
   CHECK_EQ(pclose(process), 0);
 }
 
-TEST(a_meta_that_cannot_cross_is_logged_once_by_name) {
+TEST(a_meta_that_cannot_cross_is_one_warning_by_name) {
   static std::atomic<int> logged = 0;
   gst_debug_remove_log_function(gst_debug_log_default);
   gst_debug_set_threshold_for_name("cudaipc", GST_LEVEL_WARNING);
@@ -154,6 +154,9 @@ TEST(a_meta_that_cannot_cross_is_logged_once_by_name) {
     CHECK(!gst_buffer_get_custom_meta(link.receiver.pull().get(), "PointerMeta"));
   }
   CHECK_EQ(logged.load(), 1);
+  link.sender.set_state(GST_STATE_NULL);
+  CHECK_SAYS(link.sender.await_warning(), "'PointerMeta' cannot cross");
+  CHECK_EQ(link.sender.count(GST_MESSAGE_WARNING), 0);
 }
 
 #if GST_CHECK_VERSION(1, 24, 0)

@@ -80,7 +80,11 @@ Pipeline::Pipeline(const std::string& description) {
       gst_message_parse_error(message, nullptr, &debug);
       g_printerr("on the bus: %s\n%s\n", text_of(message).c_str(), take_string(debug).c_str());
     }
-    self.messages_.emplace_back(message);
+    self.messages_.emplace_back(gst_message_ref(message));
+    // The sink watches for these.
+    if (GST_MESSAGE_TYPE(message) & (GST_MESSAGE_ERROR | GST_MESSAGE_STATE_CHANGED))
+      return GST_BUS_PASS;
+    gst_message_unref(message);
     return GST_BUS_DROP;
   };
   gst_bus_set_sync_handler(adopt(gst_element_get_bus(get())).get(), keep, this, nullptr);

@@ -57,7 +57,7 @@ TEST(a_consumer_that_breaks_the_protocol_is_cut_off_and_the_others_go_on) {
       {"more than 64 frames", [](MockConsumer& c) { c.send(wire::Hello{.window = 65}); }},
       {"limit of 256 bytes",
        [](MockConsumer& c) { c.send(wire::Hello{.name = std::string(300, 'x')}); }},
-      {"speaks protocol version 1, and the consumer 7 to 9",
+      {"speaks protocol version 1 to 2, and the consumer 7 to 9",
        [](MockConsumer& c) { c.send(wire::Hello{.oldest_version = 7, .newest_version = 9}); }},
       {"out of order", [](MockConsumer& c) { c.send(wire::Release{}); }},
       {"out of order", [](MockConsumer& c) { c.join(), c.send(wire::Hello{}); }},
@@ -108,7 +108,7 @@ TEST(releasing_a_frame_twice_frees_nobody_elses_hold) {
 
 TEST(a_producer_that_breaks_the_protocol_is_a_named_error) {
   const auto cases = std::to_array<Case<Scene>>({
-      {"speaks protocol version 2", [](Scene& s) { s.peer.send(wire::Welcome{2}); }},
+      {"speaks protocol version 3", [](Scene& s) { s.peer.send(wire::Welcome{3}); }},
       {"out of order", [](Scene& s) { s.peer.send(s.frame); }},
       {"out of order", [](Scene& s) { s.introduce(), s.peer.send(wire::Welcome{}); }},
       {"a frame before its stream", [](Scene& s) { s.peer.send(wire::Welcome{}), s.peer.send(s.frame); }},
@@ -218,6 +218,7 @@ TEST(a_backlog_that_overflows_is_a_counted_drop_followed_by_the_current_state) {
   CHECK(sender.stat("sink", "skipped") > 1000);
   CHECK_EQ(mock.expect<wire::Stream>().caps, "application/x-old");
   CHECK_EQ(mock.expect<wire::Stream>().caps, "application/x-new");
+  CHECK_EQ(mock.expect<wire::Event>().key, "stream-start");
   CHECK_EQ(mock.expect<wire::Event>().key, "segment");
 }
 

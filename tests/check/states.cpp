@@ -8,6 +8,7 @@
 #include <future>
 #include <random>
 
+#include "check/mocks.h"
 #include "check/pipelines.h"
 
 using namespace cudaipc;
@@ -302,4 +303,21 @@ TEST(eight_threads_cycle_null_to_playing_a_thousand_times) {
   std::vector<std::jthread> threads;
   for (unsigned index = 0; index < 8; ++index)
     threads.emplace_back(cycle, index);
+}
+
+TEST(an_event_that_waits_for_a_frozen_lossless_consumer_holds_up_no_state_change) {
+  Sender sender("stall-timeout=0");
+  sender.set_caps("application/x-test");
+  sender.set_state(GST_STATE_PAUSED);
+  MockConsumer frozen;
+  frozen.join({.lossless = true});
+  auto flood = std::async(std::launch::async, [&] {
+    while (sender.send(
+        gst_event_new_custom(GST_EVENT_CUSTOM_DOWNSTREAM, gst_structure_new_empty("note")))) {
+    }
+  });
+  CHECK(flood.wait_for(1s) == std::future_status::timeout);
+  for (const GstState state :
+       {GST_STATE_PLAYING, GST_STATE_PAUSED, GST_STATE_PLAYING, GST_STATE_NULL})
+    CHECK(time_of([&] { sender.set_state(state); }) < 1s);
 }

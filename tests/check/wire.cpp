@@ -116,3 +116,35 @@ TEST(a_peers_text_is_made_printable) {
   CHECK_EQ(printable("a\n\x1b[2J\xff\xc2\x9b\xc0\xaf"), R"(a\x0a\x1b[2J\xff\xc2\x9b\xc0\xaf)");
   CHECK_EQ(printable(printable("\n")), R"(\x0a)");
 }
+
+TEST(from_version_2_on_a_reader_takes_shorter_and_longer_messages_and_records) {
+  wire::Decoder<wire::ToConsumer> decoder;
+  CHECK_EQ(
+      std::get<wire::Welcome>(decoder.feed(packet_of(wire::Welcome{2, 0, 0, 5})).value()).features,
+      5);
+  const auto status_from = [&](const auto&... fields) {
+    wire::Bytes packet;
+    wire::Writer{packet}(wire::Header{wire::Status::type, 0}, fields...);
+    return std::get<wire::Status>(decoder.feed(packet).value());
+  };
+  // Its first field is a stream. Here that is a record with a backend alone, and then a longer one.
+  const wire::Status shorter = status_from(wire::Bytes{1}, uint64_t{7});
+  CHECK(shorter.stream.location.backend == Backend::cuda && shorter.stream.rate_denominator == 1);
+  CHECK(shorter.frames == 7 && shorter.last_frame_age_ns == wire::none);
+  wire::Bytes stream = wire::pack(wire::Stream{.caps = "a/b"});
+  stream.insert(stream.end(), {1, 2, 3});
+  const wire::Status longer = status_from(stream, uint64_t{7});
+  CHECK(longer.stream.caps == "a/b" && longer.frames == 7);
+}
+
+TEST(version_2_messages_keep_their_bytes) {
+  CHECK_EQ(hex(wire::Hello{.newest_version = 2, .features = 1}),
+           spaced("01000000 43495043 0100 0200 00 00 01 00000000 00000000 0100000000000000"));
+  CHECK_EQ(hex(wire::Welcome{2, 0, 0, 1}), "020000000200" + zeros(16) + "01" + zeros(7));
+  wire::Bytes body;
+  wire::encode(wire::Frame{.regions = {{}}, .start = 256, .is_packet = true}, 2, body);
+  // The layout, its four planes and the region each have a length, and two fields are new.
+  CHECK_EQ(body.size(), wire::pack(wire::Frame{.regions = {{}}}).size() + 6 * 4 + 9);
+  CHECK_EQ(wire::unpack<uint32_t>(wire::ByteView(body).subspan(24)), 9 + 4 * (4 + 20));
+  CHECK(std::ranges::equal(wire::ByteView(body).last(9), wire::Bytes{0, 1, 0, 0, 0, 0, 0, 0, 1}));
+}

@@ -9,13 +9,18 @@
 
 namespace cudaipc::fuzz {
 
-template <class... Messages>
+// The first message, a hello or a welcome, is the same in every version.
+template <wire::Version version = 1, class... Messages>
 wire::Bytes conversation(const Messages&... messages) {
   wire::Bytes bytes;
-  wire::Writer write(bytes);
-  (write(static_cast<uint16_t>(sizeof(wire::Header) + wire::pack(messages).size()),
-         wire::Header{Messages::type, 0}, messages),
-   ...);
+  const auto add = [&]<class Message>(const Message& message) {
+    wire::Bytes body;
+    wire::encode(message, version, body);
+    wire::Writer{bytes}(static_cast<uint16_t>(sizeof(wire::Header) + body.size()),
+                        wire::header_of<Message>());
+    bytes.insert(bytes.end(), body.begin(), body.end());
+  };
+  (add(messages), ...);
   return bytes;
 }
 

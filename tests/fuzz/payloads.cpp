@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// What the elements read inside messages: metas, events and caps. The first byte says which.
+// What the elements read inside messages: metas, events and caps, and in buffers: MP4 boxes. The
+// first byte says which.
 
+#include <gst/audio/audio.h>
+#include <gst/rtp/rtp.h>
 #include <gst/video/video.h>
 
 #include "common/report.h"
 #include "fuzz/corpus.h"
+#include "metas/metas.h"
+#include "stream/bytes.h"
 #include "stream/events.h"
-#include "stream/metas.h"
+#include "stream/mp4_fragments.h"
 #include "stream/picture.h"
 #include "stream/structures.h"
 
@@ -15,7 +20,9 @@ using namespace cudaipc::gst;
 
 namespace {
 
-enum Kind : uint8_t { metas, event, caps };
+enum Kind : uint8_t { metas, event, caps, mp4 };
+
+Omissions omissions([](const std::string&) {});
 
 wire::Bytes seed(Kind kind, wire::Bytes bytes) {
   bytes.insert(bytes.begin(), kind);
@@ -33,8 +40,12 @@ wire::Bytes some_metas() {
   gst_buffer_add_video_caption_meta(buffer.get(), GST_VIDEO_CAPTION_TYPE_CEA708_RAW,
                                     wire::Bytes(3).data(), 3);
   gst_buffer_add_reference_timestamp_meta(buffer.get(), parse_caps("timestamp/x-ntp").get(), 1, 2);
+  gst_buffer_add_audio_clipping_meta(buffer.get(), GST_FORMAT_TIME, 1, 2);
+  gst_buffer_add_video_bar_meta(buffer.get(), 0, TRUE, 1, 2);
+  gst_buffer_add_video_codec_alpha_meta(buffer.get(), gst_buffer_new());
+  gst_buffer_add_rtp_source_meta(buffer.get(), nullptr, nullptr, 0);
   wire::Frame frame;
-  Metas(nullptr).encode(buffer.get(), frame);
+  encode_metas(buffer.get(), frame, omissions);
   return frame.metas;
 }
 
@@ -52,11 +63,17 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   const Ref<GstEvent> custom(
       gst_event_new_custom(GST_EVENT_CUSTOM_DOWNSTREAM, parse_structure("a,b=<1,2>").release()));
   const Ref<GstEvent> tags(gst_event_new_tag(gst_tag_list_new(GST_TAG_TITLE, "title", nullptr)));
+  GstToc* chapters = gst_toc_new(GST_TOC_SCOPE_GLOBAL);
+  gst_toc_append_entry(chapters, gst_toc_entry_new(GST_TOC_ENTRY_TYPE_CHAPTER, "one"));
+  const Ref<GstEvent> toc(gst_event_new_toc(chapters, FALSE));
   const std::string_view video = "video/x-raw,format=NV12,width=3,height=5";
-  fuzz::sow(*argc, *argv,
-            {seed(metas, some_metas()), seed(event, wire::pack(to_wire(custom.get()).value())),
-             seed(event, wire::pack(to_wire(tags.get()).value())),
-             seed(caps, {video.begin(), video.end()})});
+  fuzz::sow(
+      *argc, *argv,
+      {seed(metas, some_metas()), seed(event, wire::pack(to_wire(custom.get(), omissions).value())),
+       seed(event, wire::pack(to_wire(tags.get(), omissions).value())),
+       seed(event, wire::pack(to_wire(toc.get(), omissions).value())),
+       seed(mp4, {0, 0, 0, 20, 'm', 'o', 'o', 'v', 0, 0, 0, 12, 'm', 'v', 'e', 'x', 0, 0, 0, 0}),
+       seed(caps, {video.begin(), video.end()})});
   return 0;
 }
 
@@ -65,9 +82,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
     return 0;
   const wire::ByteView body(data + 1, size - 1);
   if (data[0] == metas) {
-    Metas(nullptr).decode(body, adopt(gst_buffer_new_allocate(nullptr, 4096, nullptr)).get());
+    decode_metas({.metas = {body.begin(), body.end()}},
+                 adopt(gst_buffer_new_allocate(nullptr, 4096, nullptr)).get(), omissions);
   } else if (data[0] == event) {
-    from_wire(wire::unpack<wire::Event>(body), GST_EVENT_TYPE_DOWNSTREAM);
+    from_wire(wire::unpack<wire::Event>(body), GST_EVENT_TYPE_DOWNSTREAM, omissions);
+  } else if (data[0] == mp4) {
+    Mp4Fragments fragments;
+    for (const wire::ByteView part : {body.first(body.size() / 2), body.subspan(body.size() / 2)})
+      fragments.feed(buffer_of(part).get());
   } else if (const Ref<GstCaps> parsed = parse_caps({body.begin(), body.end()});
              parsed && gst_caps_is_fixed(parsed.get())) {
     if (const std::optional<Picture> picture = Picture::from(parsed.get()))

@@ -13,6 +13,8 @@ void take_frame(Connection& connection, wire::Frame& frame) {
   const Hold hold = connection.accept(frame);
   connection.advance_to(frame.sequence);
   const uint64_t room = hold.slot ? hold.slot->description.size : 0;
+  if (__uint128_t{frame.start} + frame.size > room)
+    std::abort();
   for (const wire::Plane& plane : frame.layout.planes()) {
     if (__uint128_t{plane.offset} + __uint128_t{plane.stride} * (plane.rows - 1) + plane.row_bytes >
         room)
@@ -35,12 +37,15 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
             {fuzz::conversation(wire::Welcome{}, wire::Stream{.format = "GRAY8", .caps = "a/b"},
                                 wire::Pool{1}, wire::Slot{1, 2, 64}, frame, wire::Event{"key"},
                                 wire::Retire{1}, wire::Stalled{}, wire::End{}, wire::Goodbye{}),
+             fuzz::conversation<2>(
+                 wire::Welcome{2}, wire::Stream{}, wire::Pool{1}, wire::Slot{1, 2, 1024}, frame,
+                 wire::Frame{.sequence = 2, .slot = 2, .size = 8, .start = 256, .is_packet = true}),
              fuzz::conversation(wire::Refusal{"no"}, wire::Status{.consumers = {{.name = "a"}}})});
   return 0;
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
-  Connection connection({}, 1, 4);
+  Connection connection({}, 1, size % 2 * 4);
   wire::Decoder<wire::ToConsumer> decoder;
   const auto handle = [&](auto& message) {
     using Message = std::decay_t<decltype(message)>;

@@ -6,7 +6,17 @@ import shutil
 import subprocess
 import time
 
-from harness import BUILD, TARGET, Scenario, isolated, main, only_on, stamp_caps, wait_until
+from harness import (
+    BUILD,
+    CUDA_MEMORY,
+    TARGET,
+    Scenario,
+    isolated,
+    main,
+    only_on,
+    stamp_caps,
+    wait_until,
+)
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 SIMULATED_UUIDS = [f"GPU-{x * 4}-{x * 2}-{x * 2}-{x * 2}-{x * 6}" for x in ("a0", "a1")]
@@ -107,6 +117,19 @@ class Gpus(Scenario):
         env = {"LD_LIBRARY_PATH": f"{self.directory}:{os.environ.get('LD_LIBRARY_PATH', '/lib')}"}
         error = self.consumer(flags=["--bare"], env=env).take_error()
         self.assertRegex(error, f"{self.uuid()}.*no NVIDIA driver.*backend=host")
+
+    @only_on("simulated")
+    def test_a_gstreamer_cuda_that_cannot_load_the_driver_says_so(self):
+        if not CUDA_MEMORY:
+            self.skipTest("no gstreamer-cuda")
+        # A driver that lacks one function, which only gstreamer-cuda asks for.
+        driver = (BUILD / "tests/simulated/libcuda.so.1").read_bytes()
+        lacking = driver.replace(b"cuTexObjectCreate", b"cuTexObjectAbsent")
+        (self.directory / "libcuda.so.1").write_bytes(lacking)
+        env = {"LD_LIBRARY_PATH": f"{self.directory}:{os.environ['LD_LIBRARY_PATH']}"}
+        self.producer()
+        error = self.consumer(flags=["--bare"], env=env).take_error()
+        self.assertIn("gstreamer-cuda cannot load", error)
 
     @only_on("cuda", "simulated")
     def test_naming_another_gpu_is_an_error_that_names_both(self):

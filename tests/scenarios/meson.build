@@ -1,9 +1,9 @@
 # gst-launch-1.0 cannot load a sanitized plugin.
-scenarios = ['environments', 'peers', 'chaos'] + (is_sanitized ? [] : ['clip', 'names'])
+scenarios = ['environments', 'peers', 'chaos'] + (is_sanitized ? [] : ['cameras', 'clip', 'names'])
 
 foreach target : targets
   foreach name : scenarios
-    if name == 'names' and target == 'simulated'
+    if name in ['cameras', 'names'] and target == 'simulated'
       continue
     endif
     arguments = []

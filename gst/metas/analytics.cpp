@@ -1,21 +1,19 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // The analytics relation meta: detections, classifications, tracks, and the relations among them.
 
-#include "stream/meta_codec.h"
+#include <algorithm>
+#include <array>
+#include <optional>
+
+#include "metas/codec.h"
+#include "metas/labels.h"
 
 #ifdef HAVE_ANALYTICS
 #include <gst/analytics/analytics.h>
-
-#include <algorithm>
-#include <optional>
 #endif
 
 namespace cudaipc::gst {
 namespace {
-
-constexpr uint8_t analytics_kind = 9;
-
-#ifdef HAVE_ANALYTICS
 
 // GStreamer keeps the relations in a square matrix.
 constexpr size_t max_entries = 16384;
@@ -62,6 +60,41 @@ struct Track {
   }
 };
 
+struct Graph {
+  std::vector<Entry> entries;
+  std::vector<Relation> relations;
+
+  static void fields(auto& self, auto& io) { io(self.entries, self.relations); }
+
+  static Graph from(wire::Reader& read) {
+    auto graph = read.next<Graph>();
+    if (graph.entries.size() > max_entries)
+      throw Error(Errc::protocol, "too many analytics entries");
+    for (const Relation& relation : graph.relations) {
+      if (std::max(relation.from, relation.to) >= graph.entries.size())
+        throw Error(Errc::protocol, "a relation to an analytics entry that is not there");
+    }
+    return graph;
+  }
+
+  // Each detection, with the track that it is related to in either direction.
+  void add_detections_to(std::vector<wire::Region>& regions) const {
+    std::vector<uint64_t> tracks(entries.size(), wire::none);
+    for (const Relation& relation : relations) {
+      if (entries[relation.to].kind == Kind::track)
+        tracks[relation.from] = wire::unpack<Track>(entries[relation.to].body).id;
+      if (entries[relation.from].kind == Kind::track)
+        tracks[relation.to] = wire::unpack<Track>(entries[relation.from].body).id;
+    }
+    for (size_t i = 0; i < entries.size(); ++i) {
+      if (entries[i].kind == Kind::detection)
+        regions.emplace_back(wire::unpack<Detection>(entries[i].body).box).track = tracks[i];
+    }
+  }
+};
+
+#ifdef HAVE_ANALYTICS
+
 Detection detection_of(GstAnalyticsMtd& mtd) {
   Detection found;
   wire::Region& box = found.box;
@@ -71,14 +104,14 @@ Detection detection_of(GstAnalyticsMtd& mtd) {
 #else
   gst_analytics_od_mtd_get_location(&mtd, &box.x, &box.y, &box.width, &box.height, &box.confidence);
 #endif
-  box.label = quark_name(gst_analytics_od_mtd_get_obj_type(&mtd));
+  box.label = label_of(gst_analytics_od_mtd_get_obj_type(&mtd));
   return found;
 }
 
 Classification classification_of(GstAnalyticsMtd& mtd) {
   Classification found;
   for (gsize i = 0; i < gst_analytics_cls_mtd_get_length(&mtd); ++i) {
-    found.labels.push_back(quark_name(gst_analytics_cls_mtd_get_quark(&mtd, i)));
+    found.labels.push_back(label_of(gst_analytics_cls_mtd_get_quark(&mtd, i)));
     found.levels.push_back(gst_analytics_cls_mtd_get_level(&mtd, i));
   }
   return found;
@@ -97,8 +130,9 @@ bool is_analytics(const GstMeta* meta) {
 
 bool encode(GstMeta* raw, MetaOutput& out) {
   auto* meta = reinterpret_cast<GstAnalyticsRelationMeta*>(raw);
-  std::vector<Entry> entries;
-  std::vector<GstAnalyticsMtd> sources;
+  Graph graph;
+  std::vector<Entry>& entries = graph.entries;
+  std::vector<std::optional<uint32_t>> places(gst_analytics_relation_get_length(meta));  // By id.
   gpointer state = nullptr;
   GstAnalyticsMtd mtd{};
   while (gst_analytics_relation_get_length(meta) > 0 &&
@@ -114,29 +148,22 @@ bool encode(GstMeta* raw, MetaOutput& out) {
       out.left_out.push_back(cat("analytics ", gst_analytics_mtd_type_get_name(type)));
       continue;
     }
-    sources.push_back(mtd);
+    places.at(mtd.id) = static_cast<uint32_t>(entries.size() - 1);
   }
   if (entries.size() > max_entries)
     return false;
 
-  const auto relation = [&](uint32_t from, uint32_t to) {
-    return static_cast<uint8_t>(
-        gst_analytics_relation_meta_get_relation(meta, sources[from].id, sources[to].id));
-  };
-  std::vector<Relation> relations;
-  for (uint32_t from = 0; from < entries.size(); ++from) {
-    const bool is_detection = entries[from].kind == Kind::detection;
-    if (is_detection)
-      out.regions.push_back(detection_of(sources[from]).box);
-    for (uint32_t to = 0; to < entries.size(); ++to) {
-      const uint8_t types = relation(from, to);
-      if (types != 0)
-        relations.push_back({from, to, types});
-      if (is_detection && entries[to].kind == Kind::track && (types != 0 || relation(to, from)))
-        out.regions.back().track = track_of(sources[to]).id;
+  for (guint from = 0; from < places.size(); ++from) {
+    for (state = nullptr; places[from] && gst_analytics_relation_meta_get_direct_related(
+                                              meta, from, GST_ANALYTICS_REL_TYPE_ANY,
+                                              GST_ANALYTICS_MTD_TYPE_ANY, &state, &mtd);) {
+      const auto types = gst_analytics_relation_meta_get_relation(meta, from, mtd.id);
+      if (const auto to = places.at(mtd.id))
+        graph.relations.push_back({*places[from], *to, static_cast<uint8_t>(types)});
     }
   }
-  out.write(entries, relations);
+  graph.add_detections_to(out.regions);
+  out.write(graph);
   return true;
 }
 
@@ -168,12 +195,11 @@ bool add(GstAnalyticsRelationMeta* meta, const Track& track, GstAnalyticsMtd& mt
 }
 
 bool decode(GstBuffer* buffer, wire::Reader& read) {
-  const auto entries = read.next<std::vector<Entry>>();
-  const auto relations = read.next<std::vector<Relation>>();
-  if (entries.size() > max_entries)
-    throw Error(Errc::protocol, "too many analytics entries");
-
-  GstAnalyticsRelationMetaInitParams room{std::max<gsize>(entries.size(), 1), 1024};
+  const auto [entries, relations] = Graph::from(read);
+  // With room for all of them, since GStreamer grows by fixed steps and copies each time.
+  constexpr gsize usual_entry_size = 64;
+  const gsize count = std::max<gsize>(entries.size(), 1);
+  GstAnalyticsRelationMetaInitParams room{count, std::max<gsize>(count * usual_entry_size, 1024)};
   GstAnalyticsRelationMeta* meta = gst_buffer_add_analytics_relation_meta_full(buffer, &room);
   std::vector<std::optional<guint>> ids;
   for (const Entry& entry : entries) {
@@ -186,8 +212,6 @@ bool decode(GstBuffer* buffer, wire::Reader& read) {
     ids.push_back(added ? std::optional(mtd.id) : std::nullopt);
   }
   for (const Relation& relation : relations) {
-    if (relation.from >= ids.size() || relation.to >= ids.size())
-      throw Error(Errc::protocol, "a relation to an analytics entry that is not there");
     if (ids[relation.from] && ids[relation.to] && relation.types != UINT8_MAX) {
       gst_analytics_relation_meta_set_relation(meta,
                                                static_cast<GstAnalyticsRelTypes>(relation.types),
@@ -197,17 +221,30 @@ bool decode(GstBuffer* buffer, wire::Reader& read) {
   return std::ranges::count(ids, std::optional<guint>()) == 0;
 }
 
-}  // namespace
-
-const MetaCodec analytics_codec{analytics_kind, is_analytics, encode, decode};
-
 #else
 
-}  // namespace
+bool is_analytics(const GstMeta* /*meta*/) {
+  return false;
+}
 
-const MetaCodec analytics_codec{analytics_kind, [](const GstMeta*) { return false; }, nullptr,
-                                [](GstBuffer*, wire::Reader&) { return false; }};
+constexpr auto encode = nullptr;
+
+// Only the detections can be kept, and their tracks.
+bool decode(GstBuffer* buffer, wire::Reader& read) {
+  const Graph graph = Graph::from(read);
+  std::vector<wire::Region> regions;
+  graph.add_detections_to(regions);
+  add_regions(regions, buffer);
+  return std::ranges::count(graph.entries, Kind::classification, &Entry::kind) == 0;
+}
 
 #endif
+
+}  // namespace
+
+std::span<const MetaCodec> analytics_codecs() {
+  static const auto codecs = std::to_array<MetaCodec>({{9, is_analytics, encode, decode}});
+  return codecs;
+}
 
 }  // namespace cudaipc::gst

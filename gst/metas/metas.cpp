@@ -1,0 +1,100 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "metas/metas.h"
+
+#include <gst/video/video.h>
+
+#include <algorithm>
+
+#include "metas/codec.h"
+#include "metas/labels.h"
+
+namespace cudaipc::gst {
+namespace {
+
+struct Record {
+  uint8_t kind = 0;
+  std::string name;  // For the warning of a consumer that cannot rebuild it.
+  wire::Bytes body;
+
+  static void fields(auto& self, auto& io) { io(self.kind, self.name, self.body); }
+};
+
+const std::vector<MetaCodec>& codecs() {
+  static const auto& all = *[] {
+    auto* list = new std::vector<MetaCodec>{video_layout_codec};
+    for (const auto part : {video_codecs(), analytics_codecs(), audio_codecs(), overlay_codecs(),
+                            network_codecs(), core_codecs()})
+      list->insert(list->end(), part.begin(), part.end());
+    return list;
+  }();
+  return all;
+}
+
+template <class Test>
+const MetaCodec* find_codec(const Test& test) {
+  const auto found = std::ranges::find_if(codecs(), test);
+  return found == codecs().end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+void encode_metas(GstBuffer* buffer, wire::Frame& frame, Omissions& omissions) {
+  frame.metas.clear();
+  frame.regions.clear();
+  gpointer state = nullptr;
+  while (GstMeta* meta = gst_buffer_iterate_meta(buffer, &state)) {
+    const bool is_layout =
+        meta->info->api == GST_VIDEO_META_API_TYPE && frame.layout.plane_count > 0;
+    // A parent buffer only keeps memory alive, as the consumer's hold does.
+    if (is_layout ? !video_flags_codec.handles(meta)
+                  : meta->info->api == GST_PARENT_BUFFER_META_API_TYPE)
+      continue;
+    const MetaCodec* codec =
+        is_layout ? &video_flags_codec : find_codec([&](const auto& c) { return c.handles(meta); });
+    Record record{.kind = codec ? codec->kind : uint8_t{0}, .name = g_type_name(meta->info->type)};
+    MetaOutput out{buffer, wire::Writer(record.body), frame.regions, {}};
+    if (!codec)
+      omissions.note("meta", record.name, "it has no serialize function");
+    else if (!codec->encode(meta, out))
+      omissions.note("meta", record.name,
+                     "its content is invalid, too large, or local to this process");
+    else if (codec->is_bulky &&
+             frame.metas.size() + record.body.size() > wire::max_metadata_size - wire::mebibyte)
+      omissions.note("meta", record.name, is_too_large);
+    else
+      wire::Writer{frame.metas}(record);
+    for (const std::string& part : out.left_out)
+      omissions.note("meta", part, is_local);
+  }
+}
+
+void decode_metas(const wire::Frame& frame, GstBuffer* buffer, Omissions& omissions) {
+  const size_t refused = labels_refused();
+  // A producer without GStreamer sends regions alone. Otherwise they repeat the metas.
+  if (frame.metas.empty())
+    add_regions(frame.regions, buffer);
+  for (wire::Reader records(frame.metas); !records.done();) {
+    const auto record = records.next<Record>();
+    const MetaCodec* codec = record.kind == video_flags_codec.kind
+                                 ? &video_flags_codec
+                                 : find_codec([&](const auto& c) { return c.kind == record.kind; });
+    wire::Reader body(record.body);
+    if (!codec || !codec->decode(buffer, body))
+      omissions.note("meta", record.name, is_unknown_here);
+  }
+  if (labels_refused() != refused) {
+    omissions.note("label", "(any new one)",
+                   "this process has taken 65,536 different ones, which it can never free; they "
+                   "arrive as 'unknown', so put text that varies in a custom meta");
+  }
+}
+
+std::array<uint32_t, 2> crop_origin(wire::ByteView metas) {
+  for (wire::Reader records(metas); !records.done();) {
+    if (const auto record = records.next<Record>(); record.kind == crop_kind)
+      return wire::unpack<std::array<uint32_t, 2>>(record.body);
+  }
+  return {};
+}
+
+}  // namespace cudaipc::gst

@@ -1,0 +1,21 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// A buffer's metas, into a frame message and out of it.
+#pragma once
+
+#include <gst/gst.h>
+
+#include "stream/omissions.h"
+#include "wire/messages.h"
+
+namespace cudaipc::gst {
+
+// Fills the frame's metas and regions. Its layout, if it has one, stands for the GstVideoMeta.
+void encode_metas(GstBuffer* buffer, wire::Frame& frame, Omissions& omissions);
+
+// The buffer already has its memory, against which layouts are checked.
+void decode_metas(const wire::Frame& frame, GstBuffer* buffer, Omissions& omissions);
+
+// Where the crop meta among these starts, or (0, 0).
+std::array<uint32_t, 2> crop_origin(wire::ByteView metas);
+
+}  // namespace cudaipc::gst
