@@ -2,7 +2,7 @@ project(
   'gst-cudaipc',
   'cpp',
   'c',
-  version: '1.0.0',
+  version: '1.1.0',
   license: 'LGPL-2.1-or-later',
   meson_version: '>= 0.61',
   default_options: ['cpp_std=c++20', 'c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],

@@ -22,31 +22,33 @@ stream_sources = files(
 )
 
 plugin_sources = stream_sources + files(
-  'buffers/claim.cpp',
   'buffers/contexts.cpp',
   'buffers/device_memory.cpp',
+  'buffers/slot_memory.cpp',
   gstcuda_dep.found() ? 'buffers/gstcuda.cpp' : 'buffers/gstcuda_absent.cpp',
-  'common/courier.cpp',
+  'common/job_queue.cpp',
   'plugin/names.cpp',
   'plugin/plugin.cpp',
   'plugin/tracer.cpp',
+  'sink/buffer_exporter.cpp',
   'sink/element.cpp',
   'sink/input.cpp',
-  'sink/intake.cpp',
   'sink/pipeline_errors.cpp',
+  'sink/reporter.cpp',
   'sink/sink.cpp',
+  'sink/sink_stream.cpp',
   'sink/slot_pool.cpp',
-  'sink/streaming.cpp',
   'source/base_src_workarounds.cpp',
+  'source/buffer_importer.cpp',
   'source/element.cpp',
   'source/event_order.cpp',
   'source/live_timeline.cpp',
   'source/offer.cpp',
   'source/original_timeline.cpp',
-  'source/outlet.cpp',
+  'source/parts.cpp',
   'source/shared_shift.cpp',
   'source/source.cpp',
-  'source/streaming.cpp',
+  'source/source_stream.cpp',
   'source/timeline.cpp',
   'source/uri.cpp',
 )
@@ -63,3 +65,9 @@ plugin = shared_module(
   install_dir: get_option('libdir') / 'gstreamer-1.0',
   install_rpath: '$ORIGIN/..',
 )
+
+# For `meson devenv`. The tracer loads the plugin before nvcodec can take its names.
+devenv = environment()
+devenv.prepend('GST_PLUGIN_PATH', plugin_build_dir)
+devenv.prepend('GST_TRACERS', 'cudaipc', separator: ';')
+meson.add_devenv(devenv)

@@ -1,31 +1,27 @@
 lib_includes = include_directories('.', 'include')
 
 lib_sources = files(
+  'api/app_device.cpp',
   'api/boundary.cpp',
   'api/consumer.cpp',
   'api/formats.cpp',
   'api/frame.cpp',
-  'api/place.cpp',
+  'api/log.cpp',
   'api/private_memory.cpp',
   'api/producer.cpp',
-  'link/channel.cpp',
-  'link/connection.cpp',
-  'link/consumer.cpp',
-  'link/consumer_input.cpp',
-  'link/consumer_receive.cpp',
-  'link/consumer_service.cpp',
-  'link/doorman.cpp',
-  'link/ledger.cpp',
-  'link/producer.cpp',
-  'link/producer_lend.cpp',
-  'link/producer_publish.cpp',
-  'link/producer_service.cpp',
-  'link/status.cpp',
-  'link/store.cpp',
-  'link/waiting_room.cpp',
-  'memory/cuda_lookup.cpp',
+  'consumer/connection.cpp',
+  'consumer/consumer.cpp',
+  'consumer/core.cpp',
+  'consumer/delivery_queue.cpp',
+  'consumer/dialer.cpp',
+  'consumer/frame.cpp',
+  'consumer/notifier.cpp',
+  'consumer/service.cpp',
+  'consumer/status.cpp',
+  'consumer/subscription.cpp',
+  'memory/cuda/choice.cpp',
   'memory/fence_queue.cpp',
-  'memory/host.cpp',
+  'memory/host/host.cpp',
   'os/address.cpp',
   'os/error.cpp',
   'os/fd.cpp',
@@ -34,21 +30,35 @@ lib_sources = files(
   'os/socket_file.cpp',
   'os/text.cpp',
   'os/thread.cpp',
+  'os/unwinder.cpp',
+  'producer/admission.cpp',
+  'producer/arena.cpp',
+  'producer/client_session.cpp',
+  'producer/core.cpp',
+  'producer/listener.cpp',
+  'producer/loan.cpp',
+  'producer/output.cpp',
+  'producer/producer.cpp',
+  'producer/service.cpp',
+  'slots/allocator.cpp',
+  'slots/ledger.cpp',
+  'slots/store.cpp',
+  'transport/transport.cpp',
   'wire/codec.cpp',
   'wire/layout.cpp',
 )
 
 if cuda_dep.found()
   lib_sources += files(
-    'memory/cuda_context.cpp',
-    'memory/cuda_device.cpp',
-    'memory/cuda_driver.cpp',
-    'memory/cuda_export.cpp',
-    'memory/cuda_fence.cpp',
-    'memory/cuda_import.cpp',
+    'memory/cuda/context.cpp',
+    'memory/cuda/device.cpp',
+    'memory/cuda/driver.cpp',
+    'memory/cuda/export.cpp',
+    'memory/cuda/fence.cpp',
+    'memory/cuda/import.cpp',
   )
 else
-  lib_sources += files('memory/cuda_absent.cpp')
+  lib_sources += files('memory/cuda/absent.cpp')
 endif
 
 exports = configure_file(
@@ -85,3 +95,7 @@ install_headers('include/cudaipc.h')
 import('pkgconfig').generate(libcudaipc, description: 'Share GPU frames between processes')
 
 subdir('python/cudaipc')
+
+devenv = environment()
+devenv.prepend('PYTHONPATH', meson.current_build_dir() / 'python')
+meson.add_devenv(devenv)

@@ -38,7 +38,7 @@ bool Contexts::answer(GstQuery* query) {
   return context != nullptr;
 }
 
-gstcuda::Context Contexts::find(const std::optional<cuda::Gpu>& gpu) {
+gstcuda::Context Contexts::find(const cuda::Gpu* gpu) {
   const std::lock_guard lock(mutex_);
   for (const gstcuda::Context& context : offered_) {
     if (!gpu || gstcuda::ordinal_of(context.get()) == gpu->ordinal)
@@ -47,11 +47,13 @@ gstcuda::Context Contexts::find(const std::optional<cuda::Gpu>& gpu) {
   return nullptr;
 }
 
-Place Contexts::choose(const std::optional<cuda::Gpu>& gpu, GstPad* pad) {
+ElementDevice Contexts::choose(const cuda::GpuChoice& choice, GstPad* pad) {
+  const cuda::Gpu chosen = cuda::choose_gpu(choice);
+  const cuda::Gpu* gpu = choice.is_open() ? nullptr : &chosen;
   if (!gstcuda::is_built_in())
-    return {cuda::primary_device(gpu ? *gpu : cuda::gpu_at(0))};
+    return {cuda::primary_device(chosen)};
 
-  // One that was set before the last forget() is still stored in the element.
+  // A context that the application set before the last forget() is still stored in the element.
   offer(adopt(gst_element_get_context(element_, gstcuda::context_type)).get());
   if (!find(gpu))
     keep(context_of_peer(pad));
@@ -62,9 +64,9 @@ Place Contexts::choose(const std::optional<cuda::Gpu>& gpu, GstPad* pad) {
 
   gstcuda::Context context = find(gpu);
   if (!context) {
-    context = gstcuda::own_context(gpu ? *gpu : cuda::gpu_at(0));
+    context = gstcuda::own_context(chosen);
     // A pipeline that has a context on another GPU keeps that one.
-    if (!find(std::nullopt)) {
+    if (!find(nullptr)) {
       Ref<GstContext> wrapped = gstcuda::wrap_context(context.get());
       gst_element_set_context(element_, wrapped.get());
       gst_element_post_message(

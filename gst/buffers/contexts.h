@@ -14,7 +14,7 @@
 namespace cudaipc::gst {
 
 // Where an element keeps frames.
-struct Place {
+struct ElementDevice {
   std::shared_ptr<Device> device;
   // The GstCudaContext, which the device keeps alive. Null for host memory, and in a build without
   // gstreamer-cuda, where the device is in the GPU's primary context.
@@ -32,20 +32,20 @@ class Contexts {
   void offer(const GstContext* context);
   bool answer(GstQuery* query);
 
-  // The pipeline's context on that GPU, or else our own. With no GPU named, the pipeline's context
-  // on any, or else our own on the first. Asks the neighbours and the application through `pad`.
-  Place choose(const std::optional<cuda::Gpu>& gpu, GstPad* pad);
+  // The pipeline's context on the chosen GPU, or else our own. An open choice takes the pipeline's
+  // on any GPU. Asks the neighbours and the application through `pad`.
+  ElementDevice choose(const cuda::GpuChoice& choice, GstPad* pad);
 
   void forget();
 
  private:
   void keep(gstcuda::Context offered);
-  gstcuda::Context find(const std::optional<cuda::Gpu>& gpu);
+  gstcuda::Context find(const cuda::Gpu* gpu);
 
   GstElement* element_;
-  std::mutex mutex_;                       // Guards offered_ and chosen_.
+  std::mutex mutex_;  // Guards what follows. No lock of ours is taken under it.
   std::vector<gstcuda::Context> offered_;  // The newest first.
-  Place chosen_;
+  ElementDevice chosen_;
 };
 
 }  // namespace cudaipc::gst

@@ -22,7 +22,8 @@ namespace {
 // What a memory and its sub-memories have in common.
 struct Content {
   DeviceBytes bytes;
-  std::mutex mutex;  // Guards `downloaded`, and the frame's work.
+  // Guards `downloaded`, and the frame's work. No lock of the link is taken under it.
+  std::mutex mutex;
   wire::Bytes downloaded;
 };
 

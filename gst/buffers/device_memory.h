@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "common/ref.h"
-#include "link/consumer.h"
+#include "consumer/consumer.h"
 
 namespace cudaipc::gst {
 

@@ -5,9 +5,9 @@
 
 #include <map>
 #include <mutex>
-#include <set>
 
 #include "common/report.h"
+#include "wire/formats.h"
 
 namespace cudaipc::gst::gstcuda {
 namespace {
@@ -47,16 +47,6 @@ GstMemory* make_memory(Pointer data, const GstVideoInfo& info, GstObject* contex
   return memory;
 }
 
-// Upstream may have dropped a buffer that its kernels are still writing.
-std::function<void()> finish_writing(Device& device) {
-  return [device = device.shared_from_this()] {
-    guarded(nullptr, false, [&] {
-      device->finish(Work::in_context());
-      return true;
-    });
-  };
-}
-
 }  // namespace
 
 bool is_built_in() {
@@ -64,16 +54,8 @@ bool is_built_in() {
 }
 
 bool takes(GstVideoFormat format) {
-  static const std::set<std::string_view> formats {
-    "I420", "YV12", "NV12", "NV21", "P010_10LE", "P012_LE", "P016_LE", "I420_10LE", "I420_12LE",
-        "Y444", "Y444_10LE", "Y444_12LE", "Y444_16LE", "BGRA", "RGBA", "RGBx", "BGRx", "ARGB",
-        "ABGR", "RGB", "BGR", "BGR10A2_LE", "RGB10A2_LE", "Y42B", "I422_10LE", "I422_12LE", "YUY2",
-        "UYVY", "RGBP", "BGRP", "GBR", "GBR_10LE", "GBR_12LE", "GBR_16LE", "GBRA",
-#if GST_CHECK_VERSION(1, 26, 0)
-        "VUYA",
-#endif
-  };
-  return formats.contains(gst_video_format_to_string(format));
+  const int since = wire::format_named(gst_video_format_to_string(format)).cuda_since;
+  return since > 0 && since <= GST_VERSION_MINOR;
 }
 
 Context context_in(const GstContext* context) {
@@ -91,7 +73,7 @@ Ref<GstContext> wrap_context(GstObject* context) {
 
 // A context costs hundreds of megabytes, and the GPU switches between contexts slowly.
 Context own_context(const cuda::Gpu& gpu) {
-  static std::mutex mutex;
+  static std::mutex mutex;  // Guards `shared`. No lock of ours is taken under it.
   static auto& shared = *new std::map<int, GWeakRef>;
   const std::lock_guard lock(mutex);
   GWeakRef& known = shared[gpu.ordinal];
@@ -131,21 +113,23 @@ const GstVideoInfo* info_of(GstMemory* memory) {
   return gst_is_cuda_memory(memory) ? &GST_CUDA_MEMORY_CAST(memory)->info : nullptr;
 }
 
-Ref<GstMemory> wrap_slot(Claim claim, Pointer data, const Picture& picture,
-                         const Picture::Slot& slot, GstObject* context, GstMiniObject* stream) {
-  const Loan* loan = std::get_if<Loan>(&claim);
+[[gnu::hot]] Ref<GstMemory> wrap_slot(SlotHandle&& handle, Pointer data, const Picture& picture,
+                                      const SizedLayout& slot, GstObject* context,
+                                      GstMiniObject* stream) {
+  const Loan* loan = std::get_if<Loan>(&handle);
   const bool is_writable = loan != nullptr;
   std::shared_ptr<void>& attachment =
-      loan ? loan->attachment() : std::get<Frame>(claim).attachment();
+      loan ? loan->attachment() : std::get<Frame>(handle).attachment();
   if (!attachment)
-    attachment = std::make_shared<Shelf>(loan ? finish_writing(loan->device()) : nullptr);
+    attachment = std::make_shared<MemoryCache>();
 
-  const Shelf::Shape shape{slot.layout, GST_VIDEO_INFO_FORMAT(&picture.info()), context, stream};
+  const MemoryCache::Shape shape{slot.layout, GST_VIDEO_INFO_FORMAT(&picture.info()), context,
+                                 stream};
   const auto make = [&] {
     return make_memory(data, picture.info_for(slot.layout, slot.size), context, stream);
   };
   Ref<GstMemory> memory =
-      static_cast<Shelf*>(attachment.get())->take(shape, std::move(claim), std::cref(make));
+      static_cast<MemoryCache*>(attachment.get())->take(shape, std::move(handle), std::cref(make));
   // The staging copy from the object's last use shows another frame.
   GST_MINI_OBJECT_FLAGS(memory.get()) = GST_MINI_OBJECT_FLAG_LOCKABLE |
                                         guint{GST_CUDA_MEMORY_TRANSFER_NEED_DOWNLOAD} |

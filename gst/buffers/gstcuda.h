@@ -7,9 +7,9 @@
 
 #include <memory>
 
-#include "buffers/claim.h"
+#include "buffers/slot_memory.h"
 #include "common/ref.h"
-#include "memory/cuda.h"
+#include "memory/cuda/cuda.h"
 #include "stream/picture.h"
 
 namespace cudaipc::gst::gstcuda {
@@ -42,10 +42,10 @@ inline bool awaits_upload(GstMemory* memory) {
   return GST_MEMORY_FLAG_IS_SET(memory, need_upload_flag);
 }
 
-// The claim is a loan, which makes the memory writable, or a frame. The layout is the picture's
+// The handle is a loan, which makes the memory writable, or a frame. The layout is the picture's
 // slot_on() the GPU.
-Ref<GstMemory> wrap_slot(Claim claim, Pointer data, const Picture& picture,
-                         const Picture::Slot& slot, GstObject* context, GstMiniObject* stream);
+Ref<GstMemory> wrap_slot(SlotHandle&& handle, Pointer data, const Picture& picture,
+                         const SizedLayout& slot, GstObject* context, GstMiniObject* stream);
 
 // nvcodec's elements accept only a pool of this type that is in their context.
 GType pool_type();

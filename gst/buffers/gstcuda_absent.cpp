@@ -38,7 +38,7 @@ Ref<GstContext> wrap_context(GstObject*) { fail(); }
 Context own_context(const cuda::Gpu&) { fail(); }
 int ordinal_of(GstObject*) { fail(); }
 std::shared_ptr<Device> device_for(GstObject*) { fail(); }
-Ref<GstMemory> wrap_slot(Claim, Pointer, const Picture&, const Picture::Slot&, GstObject*,
+Ref<GstMemory> wrap_slot(SlotHandle, Pointer, const Picture&, const SizedLayout&, GstObject*,
                          GstMiniObject*) { fail(); }
 GType pool_type() { fail(); }
 void set_pool_context(GstBufferPool*, GstObject*) { fail(); }

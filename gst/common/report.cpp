@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "common/report.h"
 
+#include "common/ref.h"
+
 GST_DEBUG_CATEGORY(cudaipc_debug);
 
 namespace cudaipc::gst {
@@ -32,24 +34,55 @@ std::pair<GQuark, int> classify(Errc code) {
   return {GST_RESOURCE_ERROR, GST_RESOURCE_ERROR_FAILED};
 }
 
-void post(GstElement* element, GstMessageType type, Errc code, const char* text) {
-  const auto [domain, number] = classify(code);
-  gst_element_message_full(element, type, domain, number, g_strdup(printable(text).c_str()),
-                           nullptr, __FILE__, GST_FUNCTION, __LINE__);
+void post(GstElement* element, GstMessageType type, const Error& error) {
+  char* address = nullptr;
+  g_object_get(element, "address", &address, nullptr);
+  const std::string debug =
+      cat("cudaipc " CUDAIPC_VERSION " at ", quote(take_string(address)),
+          type == GST_MESSAGE_ERROR ? cat(", error of kind ", name_of(error.code())) : "",
+          "; GST_DEBUG=cudaipc*:5 shows what led to it");
+  const auto [domain, number] = classify(error.code());
+  const Origin& origin = error.origin();
+  gst_element_message_full(element, type, domain, number, g_strdup(printable(error.what()).c_str()),
+                           g_strdup(debug.c_str()), origin.file, origin.function, origin.line);
 }
+
+class DebugLog final : public LogWriter {
+ public:
+  DebugLog(GstDebugCategory* category, std::string name)
+      : category_(category), name_(std::move(name)) {}
+
+  // The highest level of any category, which GStreamer's own macros look at first.
+  const int* ceiling() const override { return reinterpret_cast<const int*>(&_gst_debug_min); }
+  bool wants(LogLevel level) const override {
+    return static_cast<int>(level) <= static_cast<int>(gst_debug_category_get_threshold(category_));
+  }
+
+  void write(LogLevel level, const Origin& origin, const std::string& text) const override {
+    gst_debug_log(category_, static_cast<GstDebugLevel>(level), origin.file, origin.function,
+                  origin.line, nullptr, "<%s> %s", name_.c_str(), text.c_str());
+  }
+
+ private:
+  GstDebugCategory* category_;
+  std::string name_;
+};
 
 }  // namespace
 
-void post_error(GstElement* element, const std::exception& error) {
-  const auto* ours = dynamic_cast<const Error*>(&error);
+Log log_for(GstElement* element, GstDebugCategory* category) {
+  return Log(std::make_shared<DebugLog>(category, take_string(gst_element_get_name(element))));
+}
+
+void post_error(GstElement* element, const std::exception& error, Origin caught) {
   if (element)
-    post(element, GST_MESSAGE_ERROR, ours ? ours->code() : Errc::system, error.what());
+    post(element, GST_MESSAGE_ERROR, Error::from(error, caught));
   else
     GST_ERROR("%s", error.what());
 }
 
-void post_warning(GstElement* element, const std::string& text) {
-  post(element, GST_MESSAGE_WARNING, Errc::system, text.c_str());
+void post_warning(GstElement* element, const std::string& text, Origin origin) {
+  post(element, GST_MESSAGE_WARNING, Error({Errc::system, origin}, text));
 }
 
 }  // namespace cudaipc::gst

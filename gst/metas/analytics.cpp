@@ -218,7 +218,7 @@ bool decode(GstBuffer* buffer, wire::Reader& read) {
                                                *ids[relation.from], *ids[relation.to]);
     }
   }
-  return std::ranges::count(ids, std::optional<guint>()) == 0;
+  return std::ranges::all_of(ids, [](const auto& id) { return id.has_value(); });
 }
 
 #else

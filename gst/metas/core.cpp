@@ -71,7 +71,7 @@ bool encode_custom(GstMeta* meta, MetaOutput& out) {
 // A consumer that only passes a meta on has never heard of it, so we register it. A GType is for
 // ever, hence the limit.
 bool ensure_custom_meta(const std::string& name, const std::vector<std::string>& tags) {
-  static std::mutex mutex;
+  static std::mutex mutex;  // Guards `room`. No lock of ours is taken under it.
   static int room = 256;
   const std::lock_guard lock(mutex);
   if (const GstMetaInfo* info = gst_meta_get_info(name.c_str()))

@@ -33,7 +33,7 @@ GQuark quark_of(const std::string& label) {
   return g_quark_from_static_string("unknown");
 }
 
-size_t labels_refused() {
+[[gnu::hot]] size_t labels_refused() {
   return refused;
 }
 

@@ -38,7 +38,7 @@ const MetaCodec* find_codec(const Test& test) {
 
 }  // namespace
 
-void encode_metas(GstBuffer* buffer, wire::Frame& frame, Omissions& omissions) {
+[[gnu::hot]] void encode_metas(GstBuffer* buffer, wire::Frame& frame, Omissions& omissions) {
   frame.metas.clear();
   frame.regions.clear();
   gpointer state = nullptr;
@@ -68,7 +68,9 @@ void encode_metas(GstBuffer* buffer, wire::Frame& frame, Omissions& omissions) {
   }
 }
 
-void decode_metas(const wire::Frame& frame, GstBuffer* buffer, Omissions& omissions) {
+[[gnu::hot]] void decode_metas(const FrameMetas& frame, GstBuffer* buffer, Omissions& omissions) {
+  if (frame.metas.empty() && frame.regions.empty())
+    return;
   const size_t refused = labels_refused();
   // A producer without GStreamer sends regions alone. Otherwise they repeat the metas.
   if (frame.metas.empty())

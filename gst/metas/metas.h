@@ -9,11 +9,17 @@
 
 namespace cudaipc::gst {
 
+// The parts of a wire::Frame that become metas.
+struct FrameMetas {
+  std::vector<wire::Region> regions;
+  wire::Bytes metas;
+};
+
 // Fills the frame's metas and regions. Its layout, if it has one, stands for the GstVideoMeta.
 void encode_metas(GstBuffer* buffer, wire::Frame& frame, Omissions& omissions);
 
 // The buffer already has its memory, against which layouts are checked.
-void decode_metas(const wire::Frame& frame, GstBuffer* buffer, Omissions& omissions);
+void decode_metas(const FrameMetas& frame, GstBuffer* buffer, Omissions& omissions);
 
 // Where the crop meta among these starts, or (0, 0).
 std::array<uint32_t, 2> crop_origin(wire::ByteView metas);

@@ -214,7 +214,7 @@ std::span<const MetaCodec> video_codecs() {
   return codecs;
 }
 
-void add_regions(std::span<const wire::Region> regions, GstBuffer* buffer) {
+[[gnu::hot]] void add_regions(std::span<const wire::Region> regions, GstBuffer* buffer) {
   // The meta has no negative numbers, so what lies left of or above the picture is cut off.
   const auto clip = [](int64_t number) { return static_cast<guint>(std::max<int64_t>(number, 0)); };
   for (const wire::Region& r : regions) {

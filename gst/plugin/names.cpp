@@ -14,8 +14,10 @@ namespace {
 GType alias_of(GType parent, const char* name) {
   GTypeQuery sizes;
   g_type_query(parent, &sizes);
-  return g_type_register_static_simple(parent, name, sizes.class_size, nullptr, sizes.instance_size,
-                                       nullptr, {});
+  const GType alias = g_type_register_static_simple(parent, name, sizes.class_size, nullptr,
+                                                    sizes.instance_size, nullptr, {});
+  gst_element_type_set_skip_documentation(alias);
+  return alias;
 }
 
 // A plugin that loads later replaces our factory in the registry. We put it back.

@@ -9,7 +9,7 @@
 namespace {
 
 gboolean plugin_init(GstPlugin* plugin) {
-  GST_DEBUG_CATEGORY_INIT(cudaipc_debug, "cudaipc", 0, "cudaipcsink and cudaipcsrc");
+  GST_DEBUG_CATEGORY_INIT(cudaipc_debug, "cudaipc", 0, "What cudaipcsink and cudaipcsrc share");
   // A producer's caps may name these types, and can be parsed only once they are registered.
   g_type_ensure(GST_TYPE_VIDEO_MULTIVIEW_FLAGSET);
   g_type_ensure(GST_TYPE_VIDEO_TIME_CODE);

@@ -1,6 +1,23 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // cudaipcsink as a GObject: its properties, and its callbacks into Sink.
 
+/**
+ * SECTION:element-cudaipcsink
+ * @title: cudaipcsink
+ * @see_also: cudaipcsrc
+ *
+ * Shares its buffers with any number of #cudaipcsrc elements in other processes or containers, over
+ * a Unix socket. Upstream writes into a CUDA memory pool that the consumers import, so frames are
+ * not copied. Streams other than raw video cross too, in host memory.
+ *
+ * It is also called `cudapoolsink`, a name that the nvcodec plugin does not have.
+ *
+ * ## Example launch line
+ * |[
+ * gst-launch-1.0 videotestsrc num-buffers=150 ! cudapoolsink address=/tmp/cam min-clients=1
+ * ]|
+ */
+
 #include <array>
 
 #include "common/properties.h"
@@ -18,7 +35,10 @@ struct GstCUDAIpcSinkClass {
   GstBaseSinkClass parent;
 };
 
-G_DEFINE_TYPE(GstCUDAIpcSink, gst_cudaipc_sink, GST_TYPE_BASE_SINK)
+GST_DEBUG_CATEGORY_STATIC(sink_debug);
+
+G_DEFINE_TYPE_WITH_CODE(GstCUDAIpcSink, gst_cudaipc_sink, GST_TYPE_BASE_SINK,
+                        GST_DEBUG_CATEGORY_INIT(sink_debug, "cudaipcsink", 0, "cudaipcsink"))
 
 namespace cudaipc::gst {
 namespace {
@@ -137,9 +157,8 @@ void install_properties(GObjectClass* klass) {
 
   install(address, address_spec());
   install(device_id, device_id_spec("The GPU; -1 follows the pipeline's context"));
-  install(backend, g_param_spec_enum("backend", "Backend", "Where the frames live",
-                                     g_enum_register_static("GstCUDAIpcBackend", backends.data()),
-                                     0, until_ready));
+  install(backend, enum_spec("backend", "Backend", "Where the frames live", "GstCUDAIpcBackend",
+                             backends.data(), 0));
   install(min_clients, g_param_spec_uint("min-clients", "Minimum clients",
                                          "Start only when this many consumers have connected", 0,
                                          G_MAXINT, defaults.min_clients, until_ready));
@@ -157,15 +176,13 @@ void install_properties(GObjectClass* klass) {
                              "skipped; 0 waits for ever",
                              0, G_MAXINT, defaults.stall_timeout, until_ready));
   install(perms, g_param_spec_uint("perms", "Permissions", "The socket file's mode, such as 0660",
-                                   0, 0777, defaults.perms, until_ready));
+                                   0, G_MAXUINT, defaults.perms, until_ready));
   install(allowed_uids, g_param_spec_string(
                             "allowed-uids", "Allowed uids",
                             "If set, admit only these uids (such as 1000,1001) and the sink's own",
                             "", until_ready));
-  install(ipc_mode,
-          g_param_spec_enum("ipc-mode", "IPC mode", "Accepted for nvcodec's pipelines; no effect",
-                            g_enum_register_static("GstCUDAIpcMode", ipc_modes.data()), 0,
-                            until_ready));
+  install(ipc_mode, enum_spec("ipc-mode", "IPC mode", "Accepted for nvcodec's pipelines; no effect",
+                              "GstCUDAIpcMode", ipc_modes.data(), 0));
   g_object_class_override_property(klass, stats, "stats");
 }
 
@@ -222,12 +239,12 @@ gboolean query(GstBaseSink* base, GstQuery* query) {
 }
 
 gboolean event(GstBaseSink* base, GstEvent* event) {
-  const GstFlowReturn flow = sink_of(base).streaming([event](Sink& sink) {
-    if (GST_EVENT_IS_SERIALIZED(event))
-      return sink.handle_event(event);
-    sink.send_out_of_band(event);
-    return GST_FLOW_OK;
-  });
+  Sink& sink = sink_of(base);
+  const GstFlowReturn flow =
+      GST_EVENT_IS_SERIALIZED(event)
+          ? sink.streaming([event](SinkStream& stream) { return stream.handle_event(event); })
+          : guarded(GST_ELEMENT_CAST(base), GST_FLOW_ERROR,
+                    [&] { return sink.send_out_of_band(event), GST_FLOW_OK; });
   if (flow == GST_FLOW_OK)
     return parent().event(base, event);
   gst_event_unref(event);
@@ -238,7 +255,8 @@ GstFlowReturn wait_event(GstBaseSink* base, GstEvent* event) {
   const GstFlowReturn flow = parent().wait_event(base, event);
   if (flow != GST_FLOW_OK)
     return flow;
-  return sink_of(base).streaming([event](Sink& sink) { return sink.handle_synced_event(event); });
+  return sink_of(base).streaming(
+      [event](SinkStream& stream) { return stream.handle_synced_event(event); });
 }
 
 void install_streaming(GstBaseSinkClass* klass) {
@@ -247,16 +265,17 @@ void install_streaming(GstBaseSinkClass* klass) {
   klass->event = event;
   klass->wait_event = wait_event;
   klass->set_caps = [](GstBaseSink* base, GstCaps* caps) -> gboolean {
-    return sink_of(base).streaming(
-               [caps](Sink& sink) { return sink.set_caps(caps), GST_FLOW_OK; }) == GST_FLOW_OK;
+    return sink_of(base).streaming([caps](SinkStream& stream) {
+      return stream.set_caps(caps), GST_FLOW_OK;
+    }) == GST_FLOW_OK;
   };
   klass->propose_allocation = [](GstBaseSink* base, GstQuery* allocation) -> gboolean {
-    return sink_of(base).streaming([allocation](Sink& sink) {
-      return sink.propose_allocation(allocation), GST_FLOW_OK;
+    return sink_of(base).streaming([allocation](SinkStream& stream) {
+      return stream.propose_allocation(allocation), GST_FLOW_OK;
     }) == GST_FLOW_OK;
   };
   klass->render = [](GstBaseSink* base, GstBuffer* buffer) {
-    return sink_of(base).streaming([buffer](Sink& sink) { return sink.render(buffer); });
+    return sink_of(base).streaming([buffer](SinkStream& stream) { return stream.render(buffer); });
   };
   klass->unlock = [](GstBaseSink* base) -> gboolean {
     sink_of(base).set_unlocked(true);
@@ -312,5 +331,5 @@ static void gst_cudaipc_sink_init(GstCUDAIpcSink* self) {
   gst_base_sink_set_last_sample_enabled(&self->parent, FALSE);
   // A decoder needs the packets before a cut or a seek, and its own sink leaves their pictures out.
   gst_base_sink_set_drop_out_of_segment(&self->parent, FALSE);
-  self->sink = new cudaipc::gst::Sink(&self->parent);
+  self->sink = new cudaipc::gst::Sink(&self->parent, sink_debug);
 }

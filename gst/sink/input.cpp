@@ -5,7 +5,7 @@
 
 namespace cudaipc::gst {
 
-Device& ForeignDevices::in(GstObject* context, const Place& ours) {
+Device& ForeignDevices::in(GstObject* context, const ElementDevice& ours) {
   if (context == ours.context)
     return *ours.device;
   if (context != last_.context)

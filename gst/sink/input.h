@@ -14,16 +14,16 @@ namespace cudaipc::gst {
 // Devices for the CUDA contexts that input comes from, kept because each has a stream.
 class ForeignDevices {
  public:
-  Device& in(GstObject* context, const Place& ours);
+  Device& in(GstObject* context, const ElementDevice& ours);
 
  private:
-  Place last_;
+  ElementDevice last_;
 };
 
 // Keeps what it maps mapped until it is destroyed.
 class Input {
  public:
-  Input(GstBuffer* buffer, const Place& target, ForeignDevices& devices)
+  Input(GstBuffer* buffer, const ElementDevice& target, ForeignDevices& devices)
       : buffer_(buffer), target_(target), devices_(devices) {}
   Input(const Input&) = delete;
   ~Input();
@@ -36,7 +36,7 @@ class Input {
   Rows map(gsize offset, gsize size);
 
   GstBuffer* buffer_;
-  const Place& target_;
+  const ElementDevice& target_;
   ForeignDevices& devices_;
   std::deque<GstMapInfo> maps_;
 };

@@ -49,7 +49,7 @@ std::optional<std::thread::id> thread_if_starting(GstObject* origin) {
   return is_starting ? std::optional(std::this_thread::get_id()) : std::nullopt;
 }
 
-// Its origin has just started, on this thread.
+// Call it on the thread that announces that the entry's element has started.
 bool is_from_an_earlier_run(Entry& entry) {
   const auto thread = std::exchange(entry.thread_while_starting, std::nullopt);
   return !thread || thread == std::this_thread::get_id() ||
@@ -63,7 +63,7 @@ std::string text_of(GstMessage* message) {
   (is_error ? gst_message_parse_error : gst_message_parse_warning)(message, &error, &debug);
   std::string text = cat(take_string(gst_object_get_name(message->src)), ": ", error->message);
   g_error_free(error);
-  // Its first line is the place in the source code.
+  // The first line of the details is the place in the source code.
   const std::string details = take_string(debug);
   if (const size_t line = details.find('\n'); line != std::string::npos)
     text += cat(" (", details.substr(line + 1, 1000), ')');
@@ -156,7 +156,7 @@ PipelineErrors::~PipelineErrors() {
   }
 }
 
-void PipelineErrors::note_buffer() {
+[[gnu::hot]] void PipelineErrors::note_buffer() {
   if (log_->has_entries.load(std::memory_order_relaxed))
     log_->last_buffer = Clock::now();
 }

@@ -12,8 +12,8 @@ namespace {
 
 class SlotPool {
  public:
-  SlotPool(GstBufferPool* pool, GstElement* sink, std::shared_ptr<Arena> arena, Place place)
-      : pool_(pool), arena_(std::move(arena)), place_(std::move(place)) {
+  SlotPool(GstBufferPool* pool, GstElement* sink, std::shared_ptr<Arena> arena, ElementDevice where)
+      : pool_(pool), arena_(std::move(arena)), where_(std::move(where)) {
     g_weak_ref_init(&sink_, sink);
   }
   SlotPool(const SlotPool&) = delete;
@@ -38,9 +38,9 @@ class SlotPool {
     picture_ = Picture::from(caps);
     if (!picture_)
       return false;
-    slot_ = picture_->slot_on(*place_.device);
-    if (place_.context)
-      stream_ = gstcuda::ensure_stream(config, place_.context);
+    slot_ = picture_->slot_on(*where_.device);
+    if (where_.context)
+      stream_ = gstcuda::ensure_stream(config, where_.context);
     gst_buffer_pool_config_set_params(config, caps, static_cast<guint>(slot_.size), min, max);
     return true;
   }
@@ -82,23 +82,26 @@ class SlotPool {
     return GST_BUFFER_POOL_IS_FLUSHING(pool_) || (pad && GST_PAD_IS_FLUSHING(pad));
   }
 
-  Ref<GstMemory> wrap(Loan loan) {
+  Ref<GstMemory> wrap(Loan&& loan) {
     Pointer data = loan.data();
-    if (place_.context)
-      return gstcuda::wrap_slot(std::move(loan), data, *picture_, slot_, place_.context,
+    if (where_.context) {
+      // An element may drop the buffer while upstream's kernel is still writing it.
+      loan.fence_if_dropped();
+      return gstcuda::wrap_slot(std::move(loan), data, *picture_, slot_, where_.context,
                                 stream_.get());
+    }
     Ref<GstMemory> memory(
         gst_memory_new_wrapped({}, data, slot_.size, 0, slot_.size, nullptr, nullptr));
-    attach_claim(memory.get(), std::move(loan));
+    attach_handle(memory.get(), std::move(loan));
     return memory;
   }
 
   GstBufferPool* pool_;  // Owns this.
   GWeakRef sink_{};
   std::shared_ptr<Arena> arena_;
-  Place place_;
+  ElementDevice where_;
   std::optional<Picture> picture_;
-  Picture::Slot slot_{};
+  SizedLayout slot_{};
   gstcuda::Stream stream_;
 };
 
@@ -130,8 +133,8 @@ GType register_type(GType parent, const char* name) {
                                        sizes.instance_size, nullptr, {});
 }
 
-GType pool_type(const Place& place) {
-  if (place.context) {
+GType pool_type(const ElementDevice& where) {
+  if (where.context) {
     static const GType type = register_type(gstcuda::pool_type(), "GstCUDAIpcCudaBufferPool");
     return type;
   }
@@ -142,13 +145,13 @@ GType pool_type(const Place& place) {
 }  // namespace
 
 Ref<GstBufferPool> make_slot_pool(GstElement* sink, std::shared_ptr<Arena> arena,
-                                  const Place& place) {
+                                  const ElementDevice& where) {
   Ref<GstBufferPool> pool(
-      GST_BUFFER_POOL_CAST(gst_object_ref_sink(g_object_new(pool_type(place), nullptr))));
-  if (place.context)
-    gstcuda::set_pool_context(pool.get(), place.context);
+      GST_BUFFER_POOL_CAST(gst_object_ref_sink(g_object_new(pool_type(where), nullptr))));
+  if (where.context)
+    gstcuda::set_pool_context(pool.get(), where.context);
   g_object_set_qdata_full(G_OBJECT(pool.get()), SlotPool::quark(),
-                          new SlotPool(pool.get(), sink, std::move(arena), place),
+                          new SlotPool(pool.get(), sink, std::move(arena), where),
                           [](gpointer owned) { delete static_cast<SlotPool*>(owned); });
   return pool;
 }

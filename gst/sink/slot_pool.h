@@ -6,13 +6,13 @@
 
 #include "buffers/contexts.h"
 #include "common/ref.h"
-#include "link/producer.h"
+#include "producer/producer.h"
 
 namespace cudaipc::gst {
 
 // It recycles no buffer: each one is a new loan, and only the ledger knows when a slot is free. It
 // keeps working after `sink`, on which it posts its errors, has stopped.
 Ref<GstBufferPool> make_slot_pool(GstElement* sink, std::shared_ptr<Arena> arena,
-                                  const Place& place);
+                                  const ElementDevice& where);
 
 }  // namespace cudaipc::gst

@@ -55,20 +55,20 @@ void BaseSrcWorkarounds::push_segment(const GstSegment& segment) {
   segment_ = segment;
   GST_OBJECT_LOCK(base_);
   base_->segment = segment;
-  // It would send EOS once its position had passed the stop, and in reverse flag every buffer as a
-  // discontinuity, which a decoder takes for the start of a group.
+  // The base class would send EOS once its position had passed the stop, and in reverse flag every
+  // buffer as a discontinuity, which a decoder takes for the start of a group.
   base_->segment.stop = GST_CLOCK_TIME_NONE;
   base_->segment.rate = std::abs(segment.rate);
   GST_OBJECT_UNLOCK(base_);
   push(adopt(gst_event_new_segment(&segment)), segment_seqnum_);
 }
 
-void BaseSrcWorkarounds::keep_times_of(const GstBuffer* buffer) {
+[[gnu::hot]] void BaseSrcWorkarounds::keep_times_of(const GstBuffer* buffer) {
   pts_ = GST_BUFFER_PTS(buffer);
   dts_ = GST_BUFFER_DTS(buffer);
 }
 
-GstPadProbeReturn BaseSrcWorkarounds::on_push(GstPadProbeInfo* info) {
+[[gnu::hot]] GstPadProbeReturn BaseSrcWorkarounds::on_push(GstPadProbeInfo* info) {
   if (GST_PAD_PROBE_INFO_TYPE(info) & GST_PAD_PROBE_TYPE_BUFFER) {
     GstBuffer* buffer = GST_PAD_PROBE_INFO_BUFFER(info);
     if (!GST_CLOCK_TIME_IS_VALID(pts_) && !gst_base_src_get_do_timestamp(base_)) {

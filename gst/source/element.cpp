@@ -1,6 +1,23 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // cudaipcsrc as a GObject: its properties, and its callbacks into Source.
 
+/**
+ * SECTION:element-cudaipcsrc
+ * @title: cudaipcsrc
+ * @see_also: cudaipcsink
+ *
+ * Receives the buffers of a #cudaipcsink in another process or container, with no copy. It needs no
+ * capsfilter, waits for its producer, and connects again if that is lost.
+ *
+ * It is also called `cudapoolsrc`, a name that the nvcodec plugin does not have, and it handles
+ * `cudaipc://` URIs.
+ *
+ * ## Example launch line
+ * |[
+ * gst-launch-1.0 cudapoolsrc address=/tmp/cam connection-timeout=60 ! videoconvert ! autovideosink
+ * ]|
+ */
+
 #include <array>
 
 #include "common/properties.h"
@@ -19,10 +36,13 @@ struct GstCUDAIpcSrcClass {
   GstBaseSrcClass parent;
 };
 
+GST_DEBUG_CATEGORY_STATIC(source_debug);
+
 static void init_uri_handler(gpointer interface, gpointer data);
 
 G_DEFINE_TYPE_WITH_CODE(GstCUDAIpcSrc, gst_cudaipc_src, GST_TYPE_BASE_SRC,
-                        G_IMPLEMENT_INTERFACE(GST_TYPE_URI_HANDLER, init_uri_handler))
+                        G_IMPLEMENT_INTERFACE(GST_TYPE_URI_HANDLER, init_uri_handler)
+                            GST_DEBUG_CATEGORY_INIT(source_debug, "cudaipcsrc", 0, "cudaipcsrc"))
 
 namespace cudaipc::gst {
 namespace {
@@ -155,9 +175,9 @@ void install_properties(GObjectClass* klass) {
 
   install(address, address_spec());
   install(device_id, device_id_spec("The GPU, which must be the producer's; -1 finds it"));
-  install(io_mode, g_param_spec_enum("io-mode", "I/O mode", "Whether frames are used in place",
-                                     g_enum_register_static("GstCUDAIpcIoMode", io_modes.data()),
-                                     static_cast<gint>(defaults.io_mode), until_ready));
+  install(io_mode,
+          enum_spec("io-mode", "I/O mode", "Whether frames are used in place", "GstCUDAIpcIoMode",
+                    io_modes.data(), static_cast<gint>(defaults.io_mode)));
   install(lossless, g_param_spec_boolean("lossless", "Lossless",
                                          "Make the producer wait, instead of dropping old frames",
                                          defaults.lossless, until_ready));
@@ -179,11 +199,10 @@ void install_properties(GObjectClass* klass) {
           g_param_spec_boolean("forward-eos", "Forward EOS",
                                "End with the producer, instead of waiting for the next",
                                defaults.forward_eos, until_ready));
-  install(
-      timestamp_mode,
-      g_param_spec_enum("timestamp-mode", "Timestamp mode", "Which times the buffers get",
-                        g_enum_register_static("GstCUDAIpcTimestampMode", timestamp_modes.data()),
-                        static_cast<gint>(defaults.timestamp_mode), until_ready));
+  install(timestamp_mode,
+          enum_spec("timestamp-mode", "Timestamp mode", "Which times the buffers get",
+                    "GstCUDAIpcTimestampMode", timestamp_modes.data(),
+                    static_cast<gint>(defaults.timestamp_mode)));
   install(processing_deadline,
           g_param_spec_uint64("processing-deadline", "Processing deadline",
                               "Nanoseconds of latency to report on top of the producer's", 0,
@@ -244,14 +263,15 @@ void install_streaming(GstBaseSrcClass* klass) {
                   : offer.release();
   };
   klass->negotiate = [](GstBaseSrc* base) -> gboolean {
-    return guarded(GST_ELEMENT_CAST(base), false, [&] { return source_of(base).negotiate(); });
+    return guarded(GST_ELEMENT_CAST(base), false,
+                   [&] { return source_of(base).stream().negotiate(); });
   };
   klass->decide_allocation = [](GstBaseSrc* base, GstQuery* allocation) -> gboolean {
-    source_of(base).decide_allocation(allocation);
+    source_of(base).stream().decide_allocation(allocation);
     return TRUE;
   };
   klass->create = [](GstBaseSrc* base, guint64, guint, GstBuffer** buffer) {
-    return source_of(base).create(buffer);
+    return source_of(base).stream().create(buffer);
   };
   klass->unlock = [](GstBaseSrc* base) -> gboolean {
     if (!source_of(base).workarounds().ignores_unlock())
@@ -337,7 +357,7 @@ static void gst_cudaipc_src_class_init(GstCUDAIpcSrcClass* klass) {
 
 static void gst_cudaipc_src_init(GstCUDAIpcSrc* self) {
   GstBaseSrc* base = &self->parent;
-  self->source = new cudaipc::gst::Source(base);
+  self->source = new cudaipc::gst::Source(base, source_debug);
   gst_base_src_set_live(base, TRUE);
   gst_base_src_set_format(base, GST_FORMAT_TIME);
   gst_base_src_set_automatic_eos(base, FALSE);

@@ -51,7 +51,7 @@ void EventOrder::start_stream(StreamStartEvent start) {
   segment_.reset();
 }
 
-void EventOrder::ensure_started() {
+[[gnu::hot]] void EventOrder::ensure_started() {
   if (!std::exchange(has_started_, true))
     base_.push_stream_start(nullptr);
 }
@@ -71,7 +71,7 @@ void EventOrder::push(Ref<GstEvent> event) {
     catch_up();
 }
 
-void EventOrder::catch_up() {
+[[gnu::hot]] void EventOrder::catch_up() {
   ensure_started();
   // Each stream has its caps, and the base class does not send the same ones twice.
   if (const Ref<GstCaps> caps = std::move(caps_to_repeat_)) {

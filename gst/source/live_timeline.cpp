@@ -37,7 +37,7 @@ void LiveTimeline::set_latency(const LatencyEvent& event) {
   }
 }
 
-GstClockTime LiveTimeline::latency() const {
+[[gnu::hot]] GstClockTime LiveTimeline::latency() const {
   return static_cast<GstClockTime>(
       std::max<int64_t>(their_latency_ - shift_.head_start() - early_by_, 0));
 }
@@ -63,7 +63,7 @@ void LiveTimeline::derive_segment() {
     ours_.stop = std::max(*end + lead_, start) + pre_roll_room_;
 }
 
-Timeline::Times LiveTimeline::place(const Arrival& arrival) {
+[[gnu::hot]] Timeline::Times LiveTimeline::place(const Arrival& arrival) {
   if (theirs_.format != GST_FORMAT_TIME)
     return arrival.times;
   const Span span = span_of(arrival).value_or(Span{});
@@ -94,7 +94,8 @@ Timeline::Times LiveTimeline::place(const Arrival& arrival) {
   return placed;
 }
 
-// Frames that have only waited for this pipeline to play get none. They would keep it behind.
+// A frame that is old only because it waited for this pipeline to play gets no head start, since
+// that would delay every later frame for good.
 void LiveTimeline::make_head_start(const Arrival& arrival, int64_t origin) {
   const int64_t age = arrival.arrived - arrival.clock_time;
   const int64_t needed = age - std::max<int64_t>(arrival.arrived - origin, 0);
@@ -102,8 +103,8 @@ void LiveTimeline::make_head_start(const Arrival& arrival, int64_t origin) {
     shift_.raise_head_start(needed);
 }
 
-LiveTimeline::Break LiveTimeline::break_before(const Arrival& arrival, const Span& span,
-                                               int64_t time) {
+[[gnu::hot]] LiveTimeline::Break LiveTimeline::break_before(const Arrival& arrival,
+                                                            const Span& span, int64_t time) {
   const GstClockTime base_time = gst_element_get_base_time(element_);
   const bool has_paused = std::exchange(base_time_, base_time) != base_time;
   const std::optional<int64_t> decoded = running_time_of(theirs_, arrival.times.dts);
@@ -164,7 +165,7 @@ void LiveTimeline::anchor(Break kind, const Arrival& arrival, const Span& span, 
       paced_ && shift_.get() != 0 ? std::clamp<int64_t>(time + shift_.get() - on_time, 0, lag) : 0;
 }
 
-Timeline::Times LiveTimeline::stamp(const Arrival& arrival, const Span& span) {
+[[gnu::hot]] Timeline::Times LiveTimeline::stamp(const Arrival& arrival, const Span& span) {
   const Times& times = arrival.times;
   int64_t time = span.running + lead_;
   if (!span.is_clipped && !is_reversed_code() && time < floor_) {

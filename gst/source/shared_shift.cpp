@@ -14,7 +14,8 @@ namespace {
 
 // Two sinks of a pipeline measure its origin each for itself.
 constexpr int64_t origin_tolerance = GST_MSECOND;
-// It costs nothing while the pipeline prerolls, which waits for every source anyway.
+// For the other sources. The wait costs nothing while the pipeline prerolls, which waits for every
+// source anyway.
 constexpr std::chrono::milliseconds longest_wait{500};
 
 // From the bin, since the others may not have started yet.
@@ -45,7 +46,7 @@ void raise(std::atomic<int64_t>& value, int64_t least) {
 // Lives for as long as one of the pipeline's sources runs.
 struct SharedShift::Pipeline {
   static std::shared_ptr<Pipeline> of(GstElement* source) {
-    static std::mutex mutex;
+    static std::mutex mutex;  // Guards `all`. No other lock is taken under it.
     static auto& all = *new std::map<const GstObject*, std::weak_ptr<Pipeline>>;
     const GstObject* top = top_level_of(source).get();
     const std::lock_guard lock(mutex);
@@ -118,7 +119,7 @@ void SharedShift::await_others() {
   });
 }
 
-int64_t SharedShift::head_start() const {
+[[gnu::hot]] int64_t SharedShift::head_start() const {
   return pipeline_->head_start.load(std::memory_order_relaxed);
 }
 

@@ -10,7 +10,7 @@
 
 namespace cudaipc::gst {
 
-int64_t bounded(double nanoseconds) {
+[[gnu::hot]] int64_t bounded(double nanoseconds) {
   constexpr double most = 1e17;
   return std::llround(std::clamp(nanoseconds, -most, most));
 }
@@ -49,7 +49,7 @@ std::optional<int64_t> Timeline::segment_end() const {
   return running_time_of(theirs_, theirs_.rate > 0 ? theirs_.stop : theirs_.start);
 }
 
-std::optional<Timeline::Span> Timeline::span_of(const Arrival& arrival) const {
+[[gnu::hot]] std::optional<Timeline::Span> Timeline::span_of(const Arrival& arrival) const {
   const Times& times = arrival.times;
   const bool has_pts = GST_CLOCK_TIME_IS_VALID(times.pts);
   const std::optional<int64_t> running = running_time_of(theirs_, has_pts ? times.pts : times.dts);

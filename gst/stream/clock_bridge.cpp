@@ -17,7 +17,7 @@ constexpr uint64_t longest_time = INT64_MAX / 8;
 
 }  // namespace
 
-int64_t ClockBridge::origin(GstElement* element) {
+[[gnu::hot]] int64_t ClockBridge::origin(GstElement* element) {
   static const GType system_clock_type = GST_TYPE_SYSTEM_CLOCK;
   GST_OBJECT_LOCK(element);
   const GstClock* clock = element->clock;
@@ -56,7 +56,8 @@ int64_t ClockBridge::measure(GstElement* element) {
   }
 }
 
-std::optional<int64_t> running_time_of(const GstSegment& segment, GstClockTime timestamp) {
+[[gnu::hot]] std::optional<int64_t> running_time_of(const GstSegment& segment,
+                                                    GstClockTime timestamp) {
   if (segment.format != GST_FORMAT_TIME || !GST_CLOCK_TIME_IS_VALID(timestamp))
     return std::nullopt;
   guint64 magnitude = 0;

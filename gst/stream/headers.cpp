@@ -88,7 +88,7 @@ bool HeaderCollector::set_caps(const GstCaps* caps) {
   return had_headers;
 }
 
-bool HeaderCollector::before_publishing(GstBuffer* buffer) {
+[[gnu::hot]] bool HeaderCollector::before_publishing(GstBuffer* buffer) {
   is_entry_point_ = !GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_DELTA_UNIT);
   // flvmux does not flag the metadata that it sends between two frames as a delta.
   constexpr uint8_t flv_script_tag = 18;
@@ -107,7 +107,7 @@ bool HeaderCollector::before_publishing(GstBuffer* buffer) {
   return true;
 }
 
-bool HeaderCollector::after_publishing(GstBuffer* buffer) {
+[[gnu::hot]] bool HeaderCollector::after_publishing(GstBuffer* buffer) {
   if (style_ == HeaderStyle::none)
     return false;
   if (style_ == HeaderStyle::mp4) {
@@ -161,7 +161,7 @@ std::vector<Ref<GstBuffer>> with_headers(Ref<GstBuffer> key_frame, const GstCaps
     buffers = headers_in(caps);
   } else if (!are_buffers && style != HeaderStyle::none && known &&
              scan(key_frame.get(), style).parameter_sets.size() < known->headers.size()) {
-    // They belong to the key frame's access unit.
+    // Parameter sets belong to the key frame's access unit.
     wire::Bytes sets;
     for (const wire::Bytes& header : known->headers)
       sets.insert(sets.end(), header.begin(), header.end());

@@ -5,7 +5,7 @@
 
 namespace cudaipc::gst {
 
-void Omissions::note(const char* kind, std::string_view name, const char* why) {
+void Omissions::note(const char* kind, std::string_view name, const char* why, Origin origin) {
   constexpr size_t most_names = 256;
   const std::string subject = std::string(kind) + ' ' + std::string(name.substr(0, most_names));
   std::unique_lock lock(mutex_);
@@ -16,7 +16,7 @@ void Omissions::note(const char* kind, std::string_view name, const char* why) {
   const std::string text = cat("the ", kind, ' ', quote(name), " cannot cross the link, since ",
                                why, is_last ? "; that makes 256, and no more will be named" : "");
   GST_WARNING("%s", text.c_str());
-  warn_(text);
+  warn_(text, origin);
 }
 
 void Omissions::forget() {

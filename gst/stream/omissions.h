@@ -7,22 +7,25 @@
 #include <set>
 #include <string>
 
+#include "os/origin.h"
+
 namespace cudaipc::gst {
 
 // Thread-safe.
 class Omissions {
  public:
-  using Warn = std::function<void(const std::string&)>;
+  using Warn = std::function<void(const std::string&, Origin)>;
 
   explicit Omissions(Warn warn) : warn_(std::move(warn)) {}
 
   // `kind` is such as "meta" or "tag", and `why` completes "since ...".
-  void note(const char* kind, std::string_view name, const char* why);
+  void note(const char* kind, std::string_view name, const char* why,
+            Origin origin = Origin::here());
   void forget();
 
  private:
   const Warn warn_;
-  std::mutex mutex_;  // Guards noted_.
+  std::mutex mutex_;  // Guards noted_. No other lock is taken under it.
   std::set<std::string> noted_;
 };
 

@@ -74,8 +74,8 @@ wire::Layout Picture::layout_with(const gsize* offsets, const gint* strides) con
   return layout;
 }
 
-Picture::Slot Picture::slot_on(const Device& device) const {
-  Slot slot{default_layout(), info_.size};
+SizedLayout Picture::slot_on(const Device& device) const {
+  SizedLayout slot{default_layout(), info_.size};
   if (device.location().backend == Backend::cuda)
     slot.size = slot.layout.pitch(device.row_alignment());
   return slot;
@@ -127,7 +127,7 @@ GstVideoInfo Picture::info_for(const wire::Layout& layout, uint64_t size) const 
   return info;
 }
 
-void Picture::add_meta(GstBuffer* buffer, const wire::Layout& layout) const {
+[[gnu::hot]] void Picture::add_meta(GstBuffer* buffer, const wire::Layout& layout) const {
   GstVideoInfo info = info_for(layout, 0);
   gst_buffer_add_video_meta_full(buffer, GST_VIDEO_FRAME_FLAG_NONE, GST_VIDEO_INFO_FORMAT(&info),
                                  layout.width, layout.height, layout.plane_count, info.offset,

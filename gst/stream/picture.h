@@ -12,6 +12,11 @@
 
 namespace cudaipc::gst {
 
+struct SizedLayout {
+  wire::Layout layout;
+  uint64_t size;
+};
+
 // A format and a size whose frames are plain planes, one picture to a buffer. Everything else, such
 // as tiles or a palette, crosses as opaque bytes.
 class Picture {
@@ -26,12 +31,8 @@ class Picture {
   wire::Layout default_layout() const { return layout_with(info_.offset, info_.stride); }
   wire::Layout layout_with(const gsize* offsets, const gint* strides) const;
 
-  struct Slot {
-    wire::Layout layout;
-    uint64_t size;
-  };
   // The default layout in host memory, and gstreamer-cuda's on a GPU.
-  Slot slot_on(const Device& device) const;
+  SizedLayout slot_on(const Device& device) const;
 
   // Whether `layout` has all the pixels of a picture of its own size, which is at least ours.
   bool is_covered_by(const wire::Layout& layout) const;

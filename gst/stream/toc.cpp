@@ -8,7 +8,7 @@ namespace {
 
 // GStreamer copies and frees entries by recursion.
 constexpr uint32_t deepest = 256;
-// It walks a whole list to add one.
+// GStreamer walks a whole list to add one entry, so many more would take minutes.
 constexpr size_t most_entries = 16384;
 
 struct Entry {

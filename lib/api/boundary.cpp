@@ -47,12 +47,16 @@ cudaipc_result report(cudaipc_result result, const char* message) noexcept {
   return result;
 }
 
-cudaipc_result report_current_exception() noexcept try { throw; } catch (const Error& error) {
-  return report(result_for(error.code()), error.what());
-} catch (const std::bad_alloc&) {
-  return report(CUDAIPC_ERROR_NO_MEMORY, "out of host memory");
-} catch (const std::exception& error) {
-  return report(CUDAIPC_ERROR_SYSTEM, error.what());
+cudaipc_result report_current_exception() noexcept {
+  try {
+    throw;
+  } catch (const Error& error) {
+    return report(result_for(error.code()), error.what());
+  } catch (const std::bad_alloc&) {
+    return report(CUDAIPC_ERROR_NO_MEMORY, "out of host memory");
+  } catch (const std::exception& error) {
+    return report(CUDAIPC_ERROR_SYSTEM, error.what());
+  }
 }
 
 Duration timeout_option(int32_t milliseconds, const char* name) {
@@ -61,15 +65,15 @@ Duration timeout_option(int32_t milliseconds, const char* name) {
   return std::chrono::milliseconds(milliseconds < 0 ? 0 : milliseconds);
 }
 
-Birthplace::Birthplace() : forks_(forks) {
+ForkGuard::ForkGuard() : forks_(forks) {
   [[maybe_unused]] static const int watching = pthread_atfork(nullptr, nullptr, [] { ++forks; });
 }
 
-bool Birthplace::is_this_process() const {
+bool ForkGuard::is_this_process() const {
   return forks_ == forks;
 }
 
-void Birthplace::check() const {
+void ForkGuard::check() const {
   if (!is_this_process())
     throw Error(Errc::invalid, "a handle does not survive fork(); open another in the child");
 }

@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "cudaipc.h"
+#include "api/structs.h"
 #include "os/clock.h"
 #include "os/error.h"
 
@@ -41,29 +41,8 @@ T& required(T* argument, const char* name) {
   return *argument;
 }
 
-// No struct has grown yet. One that does must go on accepting its earlier sizes here.
-template <class Struct>
-void check_size(const Struct& given, const char* name) {
-  if (given.struct_size < sizeof(Struct))
-    throw Error(Errc::invalid, "'", name, "' has a wrong struct_size; start from its _INIT macro");
-}
-
-// A caller that was built for a later release must not have its settings ignored in silence.
-template <class Struct>
-Struct read_struct(const Struct* given, const Struct& defaults, const char* name) {
-  if (!given)
-    return defaults;
-  check_size(*given, name);
-  if (given->struct_size > sizeof(Struct)) {
-    throw Error(Errc::invalid, "'", name, "' comes from a later cudaipc.h than this library's, ",
-                CUDAIPC_VERSION, "; update the library");
-  }
-  return *given;
-}
-
 inline void write_stats(cudaipc_stats* to, const cudaipc_stats& from) {
-  check_size(required(to, "stats"), "stats");
-  *to = from;
+  write_struct(required(to, "stats"), from, "stats");
 }
 
 inline Time deadline_in(int32_t milliseconds) {
@@ -75,9 +54,9 @@ Duration timeout_option(int32_t milliseconds, const char* name);
 
 // A forked child has the handles, but neither their descriptors nor their threads, and their locks
 // may be held. Closing a producer there would remove its parent's socket file.
-class Birthplace {
+class ForkGuard {
  public:
-  Birthplace();
+  ForkGuard();
   bool is_this_process() const;
   void check() const;
 

@@ -5,8 +5,9 @@
 #include <cerrno>
 
 #include "api/frame.h"
+#include "api/log.h"
 #include "api/warnings.h"
-#include "memory/cuda.h"
+#include "memory/cuda/cuda.h"
 
 using namespace cudaipc;
 using namespace cudaipc::api;
@@ -28,10 +29,12 @@ Consumer::Options link_options(const char* address, const cudaipc_consumer_optio
           .buffer_size = options.buffer_size,
           .connection_timeout = timeout_option(options.connection_timeout, "connection_timeout"),
           .busy_poll = Duration(options.busy_poll_ns),
-          .observer = [&warnings](Consumer::Notice notice) {
-            if (notice.kind == Consumer::Notice::Kind::warning)
-              warnings.add(std::move(notice.text));
-          }};
+          .observer =
+              [&warnings](Consumer::Notice notice) {
+                if (notice.kind == Consumer::Notice::Kind::warning)
+                  warnings.add(std::move(notice.text));
+              },
+          .log = log_for("consumer", address)};
 }
 
 }  // namespace
@@ -40,19 +43,19 @@ struct cudaipc_consumer {
   cudaipc_consumer(const char* address, const cudaipc_consumer_options& options)
       : link(link_options(address, options, warnings)) {}
 
-  const Place& place_for(const Location& location) {
-    const bool is_same = place.device && place.device->location() == location;
+  const AppDevice& device_for(const Location& location) {
+    const bool is_same = where.device && where.device->location() == location;
     if (!is_same || (location.backend == Backend::cuda && cuda::current_context() != context)) {
-      place = place_at(location);
+      where = app_device_at(location);
       context = location.backend == Backend::cuda ? cuda::current_context() : nullptr;
     }
-    return place;
+    return where;
   }
 
   cudaipc_frame* wrap(Consumer::Delivery& delivery) {
     auto frame =
-        std::make_unique<cudaipc_frame>(place_for(delivery.stream->location), delivery.stream);
-    Pointer data = delivery.frame.import(*frame->place.device);
+        std::make_unique<cudaipc_frame>(device_for(delivery.stream->location), delivery.stream);
+    Pointer data = delivery.frame.import(*frame->where.device);
     frame->description = std::move(delivery.frame.description);
     frame->describe(data, delivery.connection, delivery.frame.follows_gap);
     frame->received = std::move(delivery.frame);
@@ -60,11 +63,11 @@ struct cudaipc_consumer {
     return frame.release();
   }
 
-  const Birthplace birthplace;
+  const ForkGuard fork_guard;
   const std::shared_ptr<std::atomic<uint64_t>> copies_made =
       std::make_shared<std::atomic<uint64_t>>(0);
-  Place place;
-  void* context = nullptr;  // That was current when `place` was chosen.
+  AppDevice where;
+  void* context = nullptr;  // The one that was current when `where` was chosen.
   Warnings warnings;
   Consumer link;  // After what its observer uses.
 };
@@ -83,7 +86,7 @@ cudaipc_result cudaipc_consumer_open(const char* address, const cudaipc_consumer
 
 void cudaipc_consumer_close(cudaipc_consumer* consumer) {
   guarded([&] {
-    if (consumer && consumer->birthplace.is_this_process())
+    if (consumer && consumer->fork_guard.is_this_process())
       delete consumer;
     return CUDAIPC_OK;
   });
@@ -93,7 +96,7 @@ cudaipc_result cudaipc_consumer_receive(cudaipc_consumer* consumer, int32_t time
                                         cudaipc_frame** frame) {
   return guarded([&] {
     required(frame, "frame") = nullptr;
-    required(consumer, "consumer").birthplace.check();
+    required(consumer, "consumer").fork_guard.check();
     for (const Time deadline = deadline_in(timeout);;) {
       Consumer::Delivery delivery =
           consumer->link.receive(std::min(deadline, Clock::now() + window_patience));
@@ -120,7 +123,7 @@ cudaipc_result cudaipc_consumer_receive(cudaipc_consumer* consumer, int32_t time
 int cudaipc_consumer_fd(cudaipc_consumer* consumer) {
   int fd = -1;
   const cudaipc_result result = guarded([&] {
-    required(consumer, "consumer").birthplace.check();
+    required(consumer, "consumer").fork_guard.check();
     fd = consumer->link.ready_fd();
     return CUDAIPC_OK;
   });
@@ -128,12 +131,12 @@ int cudaipc_consumer_fd(cudaipc_consumer* consumer) {
 }
 
 const char* cudaipc_consumer_take_warning(cudaipc_consumer* consumer) {
-  return consumer && consumer->birthplace.is_this_process() ? consumer->warnings.take() : nullptr;
+  return consumer && consumer->fork_guard.is_this_process() ? consumer->warnings.take() : nullptr;
 }
 
 cudaipc_result cudaipc_consumer_get_stats(cudaipc_consumer* consumer, cudaipc_stats* stats) {
   return guarded([&] {
-    required(consumer, "consumer").birthplace.check();
+    required(consumer, "consumer").fork_guard.check();
     const Consumer::Stats now = consumer->link.stats();
     write_stats(stats, {sizeof *stats, now.frames, now.skipped, *consumer->copies_made,
                         now.pool_bytes, now.held, now.connected ? 1U : 0U});

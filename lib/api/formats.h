@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// The raw video formats whose planes the library can lay out and describe without GStreamer.
+// Lays out and describes the planes of raw video without GStreamer.
 #pragma once
 
 #include <string_view>

@@ -61,7 +61,7 @@ void destroy(std::unique_ptr<cudaipc_frame> frame) {
   auto* memory = new std::shared_ptr<void>(std::move(frame->private_bytes));
   if (frame->loan)
     *memory = std::move(frame->loan);
-  after(*frame->place.device, frame->work(), [memory] { delete memory; });
+  after(*frame->where.device, frame->work(), [memory] { delete memory; });
 }
 
 }  // namespace
@@ -73,8 +73,8 @@ void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_g
     regions_.push_back({r.x, r.y, r.width, r.height, r.confidence, r.track, r.label.c_str()});
 
   info = {.struct_size = sizeof info,
-          .backend = place.backend() == Backend::cuda ? CUDAIPC_BACKEND_CUDA : CUDAIPC_BACKEND_HOST,
-          .device = place.ordinal,
+          .backend = where.backend() == Backend::cuda ? CUDAIPC_BACKEND_CUDA : CUDAIPC_BACKEND_HOST,
+          .device = where.ordinal,
           .format = stream->format.c_str(),
           .caps = stream->caps.c_str(),
           .width = layout.plane_count > 0 ? layout.width : stream->width,
@@ -99,7 +99,7 @@ void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_g
 }
 
 void cudaipc_frame::add_work(cudaipc_stream on) {
-  if (place.backend() == Backend::host || value_of(on) == no_stream)
+  if (where.backend() == Backend::host || value_of(on) == no_stream)
     return;
   const std::lock_guard lock(mutex_);
   if (value_of(on) == whole_context)
@@ -129,7 +129,7 @@ void cudaipc_frame_retain(cudaipc_frame* frame) {
 }
 
 void cudaipc_frame_release(cudaipc_frame* frame, cudaipc_stream stream) {
-  if (!frame || !frame->birthplace.is_this_process())
+  if (!frame || !frame->fork_guard.is_this_process())
     return;
   guarded([&] {
     frame->add_work(stream);
@@ -143,15 +143,15 @@ cudaipc_result cudaipc_frame_copy(cudaipc_frame* frame, cudaipc_backend backend,
                                   cudaipc_frame** copy) {
   return guarded([&] {
     required(copy, "copy") = nullptr;
-    required(frame, "frame").birthplace.check();
-    const Place& from = frame->place;
+    required(frame, "frame").fork_guard.check();
+    const AppDevice& from = frame->where;
     const Backend wanted =
         backend == CUDAIPC_BACKEND_AUTO ? from.backend() : backend_from(backend, "backend");
     if (wanted == Backend::cuda && from.backend() == Backend::host)
       throw Error(Errc::invalid, "a frame in host memory can be copied only to host memory");
 
-    auto made = std::make_unique<cudaipc_frame>(wanted == Backend::cuda ? from : host_place(),
-                                                frame->stream);
+    auto made = std::make_unique<cudaipc_frame>(
+        wanted == Backend::cuda ? from : app_device_on_host(), frame->stream);
     const uint64_t size = frame->description.size;
     made->private_bytes = wanted == Backend::cuda ? from.copies->take(size) : host_bytes(size);
     made->description = frame->description;
@@ -172,13 +172,13 @@ cudaipc_result cudaipc_frame_copy(cudaipc_frame* frame, cudaipc_backend backend,
 cudaipc_result cudaipc_frame_write(cudaipc_frame* frame, uint32_t plane, const void* data,
                                    size_t stride, cudaipc_backend memory, cudaipc_stream stream) {
   return guarded([&] {
-    required(frame, "frame").birthplace.check();
+    required(frame, "frame").fork_guard.check();
     if (!frame->loan || frame->is_published)
       throw Error(Errc::invalid, "only a borrowed frame can be written, until it is published");
     if (plane >= frame->info.plane_count)
       throw Error(Errc::invalid, "no plane ", plane, " in a frame of ", frame->info.plane_count);
     const cudaipc_plane& to = frame->info.planes[plane];
-    const Copy copy{{static_cast<Pointer>(to.data), to.stride, frame->place.backend()},
+    const Copy copy{{static_cast<Pointer>(to.data), to.stride, frame->where.backend()},
                     {&required(static_cast<Pointer>(const_cast<void*>(data)), "data"), stride,
                      backend_from(memory, "memory")},
                     to.width * to.channels * to.sample_bytes,
@@ -192,10 +192,10 @@ cudaipc_result cudaipc_frame_write(cudaipc_frame* frame, uint32_t plane, const v
     const bool to_gpu = copy.to.memory == Backend::cuda;
     if (from_gpu && to_gpu && !work.streams.empty()) {
       frame->add_work(stream);
-      frame->place.device->copy_on(stream, {&copy, 1});
+      frame->where.device->copy_on(stream, {&copy, 1});
       return CUDAIPC_OK;
     }
-    const auto device = from_gpu && !to_gpu ? place_on_gpu(-1).device : frame->place.device;
+    const auto device = from_gpu && !to_gpu ? app_device_on_gpu(-1).device : frame->where.device;
     device->finish(work);
     device->copy({&copy, 1});
     return CUDAIPC_OK;

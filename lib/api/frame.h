@@ -6,14 +6,15 @@
 #include <mutex>
 #include <thread>
 
+#include "api/app_device.h"
 #include "api/boundary.h"
-#include "api/place.h"
-#include "link/consumer.h"
-#include "link/producer.h"
+#include "consumer/consumer.h"
+#include "producer/producer.h"
 
 struct cudaipc_frame {
-  cudaipc_frame(cudaipc::api::Place where, std::shared_ptr<const cudaipc::wire::Stream> of_stream)
-      : place(std::move(where)), stream(std::move(of_stream)) {}
+  cudaipc_frame(cudaipc::api::AppDevice on_device,
+                std::shared_ptr<const cudaipc::wire::Stream> of_stream)
+      : where(std::move(on_device)), stream(std::move(of_stream)) {}
 
   // Fills `info` from the stream and the description.
   void describe(cudaipc::Pointer pixels, uint64_t connection = 0, bool follows_gap = false);
@@ -22,8 +23,8 @@ struct cudaipc_frame {
   // All that was added, as this thread can fence it.
   cudaipc::Work work();
 
-  const cudaipc::api::Birthplace birthplace;
-  const cudaipc::api::Place place;
+  const cudaipc::api::ForkGuard fork_guard;
+  const cudaipc::api::AppDevice where;
   const std::shared_ptr<const cudaipc::wire::Stream> stream;
   cudaipc::wire::Frame description;
   cudaipc::Pointer data = nullptr;
@@ -42,7 +43,7 @@ struct cudaipc_frame {
  private:
   std::vector<cudaipc_region> regions_;
 
-  std::mutex mutex_;  // Guards all that follows.
+  std::mutex mutex_;  // Guards all that follows. No other lock is taken under it.
   cudaipc::Work work_;
   std::vector<std::thread::id> per_thread_streams_;
 };

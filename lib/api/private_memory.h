@@ -4,24 +4,25 @@
 
 #include <mutex>
 
-#include "link/store.h"
+#include "slots/allocator.h"
 
 namespace cudaipc::api {
 
 class PrivateMemory : public std::enable_shared_from_this<PrivateMemory> {
  public:
-  explicit PrivateMemory(std::shared_ptr<Device> device) : supply_{.device = std::move(device)} {}
+  explicit PrivateMemory(std::shared_ptr<Device> device)
+      : supply_(slots_.add_supply(std::move(device))) {}
 
   // The bytes go back when the pointer is dropped, which must follow all work on them.
   std::shared_ptr<uint8_t> take(uint64_t size);
 
  private:
-  void give_back(SlotId slot);
+  void give_back(const ExportedSlot& slot);
 
-  std::mutex mutex_;  // Guards all that follows.
-  Ledger ledger_;
-  Store store_{ledger_};
-  Store::Supply supply_;
+  std::mutex growth_mutex_;  // Lets one thread at a time take memory. It comes before mutex_.
+  std::mutex mutex_;         // Guards slots_. No driver call is made under it.
+  Allocator slots_;
+  const SupplyId supply_;
 };
 
 }  // namespace cudaipc::api

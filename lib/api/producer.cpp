@@ -3,6 +3,7 @@
 
 #include "api/formats.h"
 #include "api/frame.h"
+#include "api/log.h"
 #include "api/warnings.h"
 #include "wire/codec.h"
 
@@ -11,26 +12,27 @@ using namespace cudaipc::api;
 
 namespace {
 
-Place choose_place(const cudaipc_producer_options& options, Warnings& warnings) {
+AppDevice choose_device(const cudaipc_producer_options& options, Warnings& warnings) {
   if (options.backend == CUDAIPC_BACKEND_HOST)
-    return host_place();
+    return app_device_on_host();
   if (options.backend != CUDAIPC_BACKEND_AUTO && options.backend != CUDAIPC_BACKEND_CUDA)
     throw Error(Errc::invalid, "'backend' is not a cudaipc_backend");
   try {
-    return place_on_gpu(options.device);
+    return app_device_on_gpu(options.device);
   } catch (const Error& error) {
     if (error.code() != Errc::no_gpu || options.backend == CUDAIPC_BACKEND_CUDA ||
         options.device != -1)
       throw;
     warnings.add(cat("sharing frames in host memory: ", error.what()));
-    return host_place();
+    return app_device_on_host();
   }
 }
 
 Producer::Options link_options(const char* address, const cudaipc_producer_options& options,
                                Warnings& warnings) {
   if (options.perms > 0777)
-    throw Error(Errc::invalid, "perms is beyond 0777; write it in octal");
+    throw Error(Errc::invalid, "perms is ", options.perms,
+                ", which is beyond 0777; write it in octal");
   if (options.max_clients == 0)
     throw Error(Errc::invalid, "max_clients is 0, so no consumer could connect");
   return {
@@ -40,18 +42,20 @@ Producer::Options link_options(const char* address, const cudaipc_producer_optio
                     .max_clients = options.max_clients,
                     .allow_lossless = options.allow_lossless},
       .stall_timeout = timeout_option(options.stall_timeout, "stall_timeout"),
-      .observer = [&warnings](Producer::Notice notice) {
-        if (notice.kind == Producer::Notice::Kind::warning)
-          warnings.add(std::move(notice.text));
-      }};
+      .observer =
+          [&warnings](Producer::Notice notice) {
+            if (notice.kind == Producer::Notice::Kind::warning)
+              warnings.add(std::move(notice.text));
+          },
+      .log = log_for("producer", address)};
 }
 
-std::unique_ptr<cudaipc_frame> plan_frame(const cudaipc_format& format, const Place& place) {
+std::unique_ptr<cudaipc_frame> plan_frame(const cudaipc_format& format, const AppDevice& where) {
   const bool is_video = format.name != nullptr;
   if (is_video ? format.caps || format.size > 0 : !format.caps || !*format.caps)
     throw Error(Errc::invalid,
                 "a format needs either a name and a picture size, or caps and a size");
-  wire::Stream stream{.location = place.device->location(),
+  wire::Stream stream{.location = where.device->location(),
                       .format = is_video ? format.name : "",
                       .width = format.width,
                       .height = format.height,
@@ -61,12 +65,12 @@ std::unique_ptr<cudaipc_frame> plan_frame(const cudaipc_format& format, const Pl
   wire::check(stream);
 
   auto frame =
-      std::make_unique<cudaipc_frame>(place, std::make_shared<wire::Stream>(std::move(stream)));
+      std::make_unique<cudaipc_frame>(where, std::make_shared<wire::Stream>(std::move(stream)));
   wire::Frame& description = frame->description;
   description.size = format.size;
   if (is_video) {
     description.layout = {.width = format.width, .height = format.height};
-    description.size = lay_out(format.name, description.layout, *place.device);
+    description.size = lay_out(format.name, description.layout, *where.device);
   }
   return frame;
 }
@@ -96,18 +100,18 @@ std::vector<wire::Region> regions_of(const cudaipc_metadata& metadata) {
 
 struct cudaipc_producer {
   cudaipc_producer(const char* address, const cudaipc_producer_options& options)
-      : place(choose_place(options, warnings)), link(link_options(address, options, warnings)) {}
+      : where(choose_device(options, warnings)), link(link_options(address, options, warnings)) {}
 
   // Pictures of a new size get a new pool, so that the old one's memory returns.
   Arena& arena_for(uint64_t size_of_picture) {
     if (std::exchange(picture_size, size_of_picture) != size_of_picture || !arena)
-      arena = link.make_arena(place.device);
+      arena = link.make_arena(where.device);
     return *arena;
   }
 
-  const Birthplace birthplace;
+  const ForkGuard fork_guard;
   Warnings warnings;
-  const Place place;
+  const AppDevice where;
   Producer link;  // After what its observer uses.
   std::shared_ptr<Arena> arena;
   uint64_t picture_size = 0;
@@ -127,7 +131,7 @@ cudaipc_result cudaipc_producer_open(const char* address, const cudaipc_producer
 }
 
 cudaipc_result cudaipc_producer_close(cudaipc_producer* producer, const char* failure) {
-  if (!producer || !producer->birthplace.is_this_process())
+  if (!producer || !producer->fork_guard.is_this_process())
     return CUDAIPC_OK;
   return guarded([&] {
     const std::unique_ptr<cudaipc_producer> owned(producer);
@@ -143,7 +147,7 @@ cudaipc_result cudaipc_producer_close(cudaipc_producer* producer, const char* fa
 cudaipc_result cudaipc_producer_wait_for_consumers(cudaipc_producer* producer, uint32_t count,
                                                    int32_t timeout) {
   return guarded([&] {
-    required(producer, "producer").birthplace.check();
+    required(producer, "producer").fork_guard.check();
     const auto outcome = producer->link.wait_for_consumers(count, deadline_in(timeout));
     return outcome == Producer::Outcome::done ? CUDAIPC_OK : CUDAIPC_TIMEOUT;
   });
@@ -153,9 +157,9 @@ cudaipc_result cudaipc_producer_borrow(cudaipc_producer* producer, const cudaipc
                                        int32_t timeout, cudaipc_frame** frame) {
   return guarded([&] {
     required(frame, "frame") = nullptr;
-    required(producer, "producer").birthplace.check();
+    required(producer, "producer").fork_guard.check();
     auto lent = plan_frame(read_struct(&required(format, "format"), CUDAIPC_FORMAT_INIT, "format"),
-                           producer->place);
+                           producer->where);
     const uint64_t size = lent->description.size;
     const bool is_video = lent->stream->is_raw_video();
 
@@ -168,7 +172,7 @@ cudaipc_result cudaipc_producer_borrow(cudaipc_producer* producer, const cudaipc
     if (timed_out)
       return CUDAIPC_TIMEOUT;
     if (!loan) {
-      producer->link.skip(true);
+      producer->link.drop("consumers hold every slot that there is memory for");
       throw Error(Errc::no_memory, "out of memory, and consumers hold every slot, so this frame ",
                   "is dropped; free some memory, or give the consumers smaller windows");
     }
@@ -183,7 +187,7 @@ cudaipc_result cudaipc_producer_publish(cudaipc_producer* producer, cudaipc_fram
                                         const cudaipc_metadata* metadata, cudaipc_stream stream,
                                         int32_t timeout) {
   return guarded([&] {
-    required(producer, "producer").birthplace.check();
+    required(producer, "producer").fork_guard.check();
     cudaipc_frame* lent = &required(required(frame, "frame"), "*frame");
     const auto& loan = lent->loan;
     if (!loan || !producer->link.has_lent(*loan) || lent->is_published)
@@ -210,7 +214,7 @@ cudaipc_result cudaipc_producer_publish(cudaipc_producer* producer, cudaipc_fram
     *frame = nullptr;
     lent->is_published = true;
     if (lent->was_copied_in)
-      producer->link.count_copy();
+      producer->link.count_copy("the program wrote it from memory of its own");
     if (is_only_reference)
       delete lent;
     else
@@ -220,12 +224,12 @@ cudaipc_result cudaipc_producer_publish(cudaipc_producer* producer, cudaipc_fram
 }
 
 const char* cudaipc_producer_take_warning(cudaipc_producer* producer) {
-  return producer && producer->birthplace.is_this_process() ? producer->warnings.take() : nullptr;
+  return producer && producer->fork_guard.is_this_process() ? producer->warnings.take() : nullptr;
 }
 
 cudaipc_result cudaipc_producer_get_stats(cudaipc_producer* producer, cudaipc_stats* stats) {
   return guarded([&] {
-    required(producer, "producer").birthplace.check();
+    required(producer, "producer").fork_guard.check();
     const wire::Status now = producer->link.status();
     write_stats(stats, {sizeof *stats, now.frames, now.skipped, now.copied, now.pool_bytes,
                         now.held, static_cast<uint32_t>(now.consumers.size())});

@@ -30,7 +30,7 @@ class Warnings {
  private:
   static constexpr size_t most = 64;  // The application may never ask.
 
-  std::mutex mutex_;  // Guards all that follows.
+  std::mutex mutex_;  // Guards all that follows. It is taken after the link's mutex, and last.
   std::deque<std::string> waiting_;
   std::string taken_;
 };

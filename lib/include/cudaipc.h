@@ -38,7 +38,7 @@ typedef enum cudaipc_result {
   CUDAIPC_ERROR_GPU = -8,
   CUDAIPC_ERROR_NO_MEMORY = -9,
   CUDAIPC_ERROR_SYSTEM = -10,
-  CUDAIPC_ERROR_STALLED = -11,     /* A consumer has not read the last frames. */
+  CUDAIPC_ERROR_STALLED = -11,     /* The last frames have not left. */
   CUDAIPC_RESULT_RANGE = INT32_MAX /* Never returned. It makes room for later values. */
 } cudaipc_result;
 
@@ -46,6 +46,14 @@ typedef enum cudaipc_result {
 const char* cudaipc_last_error(void);
 /* The library's version, such as "1.0.0". */
 const char* cudaipc_version(void);
+
+/* Runs on any thread, one call at a time. It must not call this library. */
+typedef void (*cudaipc_log_handler)(int level, const char* line, void* data);
+/* Logs what this process's producers and consumers do, to `handler`, or to stderr if that is NULL.
+ * Level 0 is off, 2 has warnings, 4 adds connections and pools, 5 adds why a frame was copied,
+ * dropped or kept waiting, and 6 follows every frame. Until this is called, the level is that of
+ * the environment's CUDAIPC_DEBUG. Since 1.1. */
+cudaipc_result cudaipc_set_log(int level, cudaipc_log_handler handler, void* data);
 
 typedef enum cudaipc_backend {
   CUDAIPC_BACKEND_AUTO = 0,

@@ -35,7 +35,8 @@ class Fence {
   virtual void wait() = 0;
 };
 
-// Memory that this process exports. Its slots are freed together, when it is destroyed.
+// Memory that this process exports. Its slots are freed together, when it is destroyed. One thread
+// at a time may allocate.
 class ExportedPool {
  public:
   struct Allocation {
@@ -44,7 +45,8 @@ class ExportedPool {
   };
 
   virtual ~ExportedPool() = default;
-  virtual int fd() const = 0;
+  virtual const SharedFd& fd() const = 0;
+  virtual bool has_room(uint64_t size) const = 0;
   // Throws Errc::no_memory if the machine has none left.
   virtual Allocation allocate(uint64_t size) = 0;
 };
@@ -76,6 +78,13 @@ struct Copy {
   }
 };
 
+// What a new pool is for. Each backend sizes it by what unused room costs there.
+struct PoolPlan {
+  uint64_t slot_size = 0;
+  uint64_t bytes_in_use = 0;  // In the stream's other pools.
+  uint64_t most_bytes = 0;    // That the stream will put in all its pools.
+};
+
 // Host memory, or one CUDA context. Any thread may use it.
 class Device : public std::enable_shared_from_this<Device> {
  public:
@@ -85,8 +94,8 @@ class Device : public std::enable_shared_from_this<Device> {
   // What a row's stride should be a multiple of.
   virtual uint32_t row_alignment() const = 0;
 
-  // `capacity` is address space; memory is taken slot by slot.
-  virtual std::unique_ptr<ExportedPool> create_pool(uint64_t capacity) = 0;
+  // Memory is taken slot by slot.
+  virtual std::unique_ptr<ExportedPool> create_pool(const PoolPlan& plan) = 0;
   virtual std::unique_ptr<ImportedPool> import_pool(uint64_t pool_id, const Fd& fd) = 0;
 
   // Memory of this process alone. It is freed once the work on it is complete.

@@ -2,39 +2,36 @@
 // Waits for fences on a thread of its own, so that no streaming thread has to.
 #pragma once
 
-#include <condition_variable>
-#include <deque>
 #include <functional>
-#include <mutex>
 #include <thread>
 
 #include "memory/device.h"
+#include "os/clock.h"
 
 namespace cudaipc {
 
+// Thread-safe. Its lock is the last in any order: no callback runs under it.
 class FenceQueue {
  public:
-  // Gets null, or why the fence failed. Runs on the queue's thread, and must not destroy the queue.
+  // Gets null, or why the fence failed. It runs on the queue's thread, and may own the queue.
   using Done = std::function<void(const Error*)>;
 
-  FenceQueue() = default;
+  FenceQueue();
   FenceQueue(const FenceQueue&) = delete;
-  ~FenceQueue() { finish(); }
+  // Waits for every fence, unless it runs on the queue's own thread.
+  ~FenceQueue();
 
   // Callbacks run in the order of these calls. The thread starts with the first.
   void push(std::unique_ptr<Fence> fence, Done done);
 
-  // Waits for every fence and ends the thread. Nothing may be pushed after this.
-  void finish();
+  // From now on the thread ends whenever it has nothing to wait for. Returns whether it has ended
+  // by the deadline.
+  bool finish(Time deadline);
 
  private:
-  void run();
+  struct State;
 
-  std::mutex mutex_;  // Guards pending_, finishing_ and the start of thread_.
-  std::condition_variable changed_;
-  std::deque<std::pair<std::unique_ptr<Fence>, Done>> pending_;
-  bool finishing_ = false;
-  std::thread thread_;
+  const std::shared_ptr<State> state_;
 };
 
 }  // namespace cudaipc

@@ -5,6 +5,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "os/origin.h"
 #include "os/text.h"
 
 namespace cudaipc {
@@ -24,16 +25,31 @@ enum class Errc {
   system,  // A system call failed.
 };
 
+const char* name_of(Errc code);
+
 class Error : public std::runtime_error {
  public:
-  template <class... Parts>
-  explicit Error(Errc code, const Parts&... parts)
-      : std::runtime_error(cat(parts...)), code_(code) {}
+  // An Errc converts to this where the error is made, and so records that place.
+  struct Kind {
+    // NOLINTNEXTLINE(google-explicit-constructor)
+    Kind(Errc which, Origin where = Origin::here()) : code(which), origin(where) {}
 
-  Errc code() const { return code_; }
+    Errc code;
+    Origin origin;
+  };
+
+  template <class... Parts>
+  [[gnu::cold, gnu::noinline]] explicit Error(Kind kind, const Parts&... parts)
+      : std::runtime_error(cat(parts...)), kind_(kind) {}
+
+  // Any exception as one of ours.
+  static Error from(const std::exception& exception, Origin origin = Origin::here());
+
+  Errc code() const { return kind_.code; }
+  const Origin& origin() const { return kind_.origin; }
 
  private:
-  Errc code_;
+  Kind kind_;
 };
 
 // A protocol error says only what was sent. This adds who sent it, once.
@@ -43,6 +59,6 @@ Error blamed_on(const char* peer, const Error& error);
 std::string describe_errno(int number);
 
 // Throws for the current errno. `action` completes "cannot ...".
-[[noreturn]] void throw_errno(const char* action);
+[[noreturn]] void throw_errno(const char* action, Origin origin = Origin::here());
 
 }  // namespace cudaipc

@@ -46,7 +46,7 @@ class Registry {
     fds_.clear();
   }
 
-  std::mutex mutex_;  // Guards fds_.
+  std::mutex mutex_;  // Guards fds_. No other lock is taken under it.
   std::set<int> fds_;
 };
 

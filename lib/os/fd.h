@@ -7,6 +7,7 @@
 
 #include <unistd.h>
 
+#include <memory>
 #include <utility>
 
 #include "os/error.h"
@@ -28,9 +29,9 @@ class Fd {
   }
 
   // Takes the result of a system call that makes a descriptor, or throws for its errno.
-  static Fd checked(int result, const char* action) {
+  static Fd checked(int result, const char* action, Origin origin = Origin::here()) {
     if (result < 0)
-      throw_errno(action);
+      throw_errno(action, origin);
     return Fd(result);
   }
 
@@ -42,5 +43,8 @@ class Fd {
 
   int fd_ = -1;
 };
+
+// For a descriptor that is still to be sent, and must stay open whatever becomes of its owner.
+using SharedFd = std::shared_ptr<const Fd>;
 
 }  // namespace cudaipc

@@ -32,7 +32,7 @@ void Wakeup::set() {
     eventfd_write(fd(), 1);
 }
 
-void Wakeup::clear() {
+[[gnu::hot]] void Wakeup::clear() {
   eventfd_t count = 0;
   if (std::exchange(is_set_, false))
     eventfd_read(fd(), &count);
@@ -58,7 +58,7 @@ void Poller::forget(int fd) {
   epoll_ctl(fd_.get(), EPOLL_CTL_DEL, fd, nullptr);
 }
 
-bool Poller::wait(Time deadline) {
+[[gnu::hot]] bool Poller::wait(Time deadline) {
   epoll_event event{};
   return epoll_wait(fd_.get(), &event, 1, timeout_ms(deadline)) > 0;
 }

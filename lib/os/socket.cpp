@@ -51,7 +51,7 @@ Inbox::Inbox() : buffers_(std::make_unique_for_overwrite<Buffers>()) {
   }
 }
 
-void Inbox::discard() {
+[[gnu::hot]] void Inbox::discard() {
   for (size_t i = 0; i < used_; ++i) {
     packets_[i] = {};
     headers_[i].msg_hdr.msg_controllen = sizeof(Control);
@@ -59,7 +59,7 @@ void Inbox::discard() {
   used_ = 0;
 }
 
-std::span<Packet> Inbox::read(int socket) {
+[[gnu::hot]] std::span<Packet> Inbox::read(int socket) {
   discard();
   int count = 0;
   // A peer that closed with unread input fails one call with ECONNRESET. What it had sent, its
@@ -79,7 +79,8 @@ std::span<Packet> Inbox::read(int socket) {
   return {packets_.data(), used_};
 }
 
-Sent send_packet(int socket, std::span<const uint8_t> head, std::span<const uint8_t> body, int fd) {
+[[gnu::hot]] Sent send_packet(int socket, std::span<const uint8_t> head,
+                              std::span<const uint8_t> body, int fd) {
   std::array<iovec, 2> parts{{{const_cast<uint8_t*>(head.data()), head.size()},
                               {const_cast<uint8_t*>(body.data()), body.size()}}};
   msghdr header{};

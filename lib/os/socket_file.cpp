@@ -47,60 +47,85 @@ void remove_stale_socket(const Address& address) {
     fail(address, errno);
 }
 
+std::string absolute(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::absolute(path, ignored);
+}
+
+bool is_named(const Fd& file, const std::string& path) {
+  struct stat held {};
+  struct stat named {};
+  return file && fstat(file.get(), &held) == 0 && lstat(path.c_str(), &named) == 0 &&
+         named.st_dev == held.st_dev && named.st_ino == held.st_ino;
+}
+
 }  // namespace
 
 void SocketFile::OwnedPath::adopt(const std::string& path) {
   struct stat status {};
-  std::error_code ignored;
   // A lock file with content is somebody's data that happens to have the name.
   if (lstat(path.c_str(), &status) < 0 || (S_ISREG(status.st_mode) && status.st_size > 0))
     return;
-  path_ = std::filesystem::absolute(path, ignored);
+  path_ = absolute(path);
   device_ = status.st_dev;
   inode_ = status.st_ino;
 }
 
-SocketFile::OwnedPath::~OwnedPath() {
+bool SocketFile::OwnedPath::is_ours() const {
   struct stat status {};
-  if (lstat(path_.c_str(), &status) == 0 && status.st_dev == device_ && status.st_ino == inode_)
+  return lstat(path_.c_str(), &status) == 0 && status.st_dev == device_ && status.st_ino == inode_;
+}
+
+SocketFile::OwnedPath::~OwnedPath() {
+  if (is_ours())
     unlink(path_.c_str());
 }
 
-SocketFile::SocketFile(const Address& address, mode_t mode) : socket_(make_socket()) {
-  if (!address.is_abstract()) {
-    lock(address, mode);
-    remove_stale_socket(address);
-    // bind() gives the file this mode less the umask, so it is never wider than asked.
-    fchmod(fd(), mode);
-  }
-  if (bind(fd(), address.raw(), address.raw_size()) < 0)
-    fail(address, errno);
-  if (!address.is_abstract()) {
-    socket_path_.adopt(address.text());
-    if (chmod(address.text().c_str(), mode) < 0)
-      fail(address, errno);
-  }
-  if (listen(fd(), SOMAXCONN) < 0)
-    fail(address, errno);
+SocketFile::SocketFile(Address address, mode_t mode)
+    : address_(std::move(address)), absolute_path_(absolute(address_.text())), mode_(mode) {
+  listen_at(address_);
 }
 
-void SocketFile::lock(const Address& address, mode_t mode) {
+void SocketFile::restore() {
+  listen_at(absolute(address_.text()) == absolute_path_ ? address_ : Address(absolute_path_));
+}
+
+void SocketFile::listen_at(const Address& address) {
+  Fd socket = make_socket();
+  if (!address.is_abstract()) {
+    lock(address);
+    remove_stale_socket(address);
+    // bind() gives the file this mode less the umask, so it is never wider than asked.
+    fchmod(socket.get(), mode_);
+  }
+  if (bind(socket.get(), address.raw(), address.raw_size()) < 0 ||
+      listen(socket.get(), SOMAXCONN) < 0)
+    fail(address, errno);
+  socket_ = std::move(socket);
+  if (!address.is_abstract()) {
+    socket_path_.adopt(address.text());
+    if (chmod(address.text().c_str(), mode_) < 0)
+      fail(address, errno);
+  }
+}
+
+void SocketFile::lock(const Address& address) {
   const std::string path = address.text() + ".lock";
   // The previous owner may unlink the file between our open and our lock. Then we hold a lock
   // that nobody else can see, and start again.
-  for (;;) {
-    lock_ = Fd(open(path.c_str(), O_RDONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
-                    (mode & 0066U) | 0600U));
-    if (!lock_)
+  while (!is_named(lock_, path)) {
+    // NFS gives an exclusive lock only to a descriptor that may write.
+    constexpr int flags = O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+    const mode_t mode = (mode_ & 0066U) | 0600U;
+    Fd file(open(path.c_str(), O_RDWR | flags, mode));
+    // Another user's umask may have left us only the right to read it.
+    if (!file && errno == EACCES)
+      file = Fd(open(path.c_str(), O_RDONLY | flags, mode));
+    if (!file)
       fail(address, errno);
-    if (flock(lock_.get(), LOCK_EX | LOCK_NB) < 0)
+    if (flock(file.get(), LOCK_EX | LOCK_NB) < 0)
       fail(address, errno == EWOULDBLOCK ? EADDRINUSE : errno);
-    struct stat held {};
-    struct stat named {};
-    if (fstat(lock_.get(), &held) < 0)
-      fail(address, errno);
-    if (lstat(path.c_str(), &named) == 0 && named.st_ino == held.st_ino)
-      break;
+    lock_ = std::move(file);
   }
   lock_path_.adopt(path);
 }

@@ -15,9 +15,14 @@ namespace cudaipc {
 // dies, so a stale socket file is reclaimed, and of two racing producers one wins.
 class SocketFile {
  public:
-  SocketFile(const Address& address, mode_t mode);
+  SocketFile(Address address, mode_t mode);
 
   int fd() const { return socket_.get(); }
+
+  // Whether consumers can still find the socket. Somebody may have removed its file.
+  bool is_reachable() const { return address_.is_abstract() || socket_path_.is_ours(); }
+  // Listens at the address again, with another descriptor. Throws as the constructor does.
+  void restore();
 
  private:
   // Removes a file that we made, unless something else has taken its name since.
@@ -27,6 +32,7 @@ class SocketFile {
     OwnedPath(const OwnedPath&) = delete;
     ~OwnedPath();
     void adopt(const std::string& path);
+    bool is_ours() const;
 
    private:
     std::string path_;
@@ -34,7 +40,12 @@ class SocketFile {
     ino_t inode_ = 0;
   };
 
-  void lock(const Address& address, mode_t mode);
+  void listen_at(const Address& address);
+  void lock(const Address& address);
+
+  const Address address_;
+  const std::string absolute_path_;  // The process may change its directory.
+  const mode_t mode_;
 
   // Destroyed from the bottom up: the names go while the lock is still held.
   Fd lock_;

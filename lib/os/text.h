@@ -9,7 +9,7 @@
 namespace cudaipc {
 
 template <class... Parts>
-std::string cat(const Parts&... parts) {
+[[gnu::noinline]] std::string cat(const Parts&... parts) {
   std::ostringstream text;
   text.imbue(std::locale::classic());
   (text << ... << parts);

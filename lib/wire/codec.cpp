@@ -35,8 +35,7 @@ void make_printable(std::string& text) {
 }
 
 template <class T>
-T decode_as(ByteView body, Version version) {
-  T message;
+[[gnu::hot]] void decode_into(T& message, ByteView body, Version version) {
   Reader read(body, version);
   T::fields(message, read);
   if constexpr (requires { wire::check(message); })
@@ -54,20 +53,17 @@ T decode_as(ByteView body, Version version) {
     for (ConsumerStatus& consumer : message.consumers)
       make_printable(consumer.name);
   }
-  return message;
 }
 
 // Alternative 0 is Ignored, which has no type on the wire.
 template <class Message, size_t index = 1>
-Message decode(Header header, ByteView body, Version version) {
+void decode(Message& message, Header header, ByteView body, Version version) {
   if constexpr (index < std::variant_size_v<Message>) {
     using T = std::variant_alternative_t<index, Message>;
     if (header.type == T::type)
-      return decode_as<T>(body, version);
-    return decode<Message, index + 1>(header, body, version);
-  } else {
-    if (header.flags & Header::optional)
-      return Ignored{};
+      return decode_into(message.template emplace<index>(), body, version);
+    decode<Message, index + 1>(message, header, body, version);
+  } else if (!(header.flags & Header::optional)) {
     throw Error(Errc::protocol, "a message of unknown type ", header.type);
   }
 }
@@ -90,7 +86,7 @@ void check(const Stream& stream) {
           "a frame rate out of range");
 }
 
-void check(const Frame& frame) {
+[[gnu::hot]] void check(const Frame& frame) {
   check_frame_size(frame.size);
   check_limit("a frame's metadata", frame.metas.size(), max_metadata_size, "16 MiB");
   check_limit("a frame's region metadata", frame.region_bytes(), max_metadata_size, "16 MiB");
@@ -112,19 +108,21 @@ void check(const Event& event) {
 }
 
 template <class Message>
-Message Decoder<Message>::finish(Header header, ByteView body) {
-  Message message = decode<Message>(header, body, version_);
+[[gnu::hot]] std::optional<Message> Decoder<Message>::finish(Header header, ByteView body) {
+  std::optional<Message> decoded(std::in_place);
+  Message& message = *decoded;
+  decode(message, header, body, version_);
   if constexpr (std::is_same_v<Message, ToProducer>) {
     if (const auto* hello = std::get_if<Hello>(&message))
       version_ = version_for(*hello);
   } else if (const auto* welcome = std::get_if<Welcome>(&message)) {
     version_ = welcome->chosen_version;
   }
-  return message;
+  return decoded;
 }
 
 template <class Message>
-std::optional<Message> Decoder<Message>::feed(ByteView packet) try {
+[[gnu::hot]] std::optional<Message> Decoder<Message>::feed(ByteView packet) try {
   const auto header = unpack<Header>(packet);
   const ByteView body = packet.subspan(sizeof(Header));
   if (!unfinished_type_ && !(header.flags & Header::more))
@@ -140,7 +138,7 @@ std::optional<Message> Decoder<Message>::feed(ByteView packet) try {
   unfinished_type_.reset();
   return finish(header, std::exchange(unfinished_, {}));
 } catch (const Error& error) {
-  throw Error(Errc::protocol, error.what());
+  throw Error({Errc::protocol, error.origin()}, error.what());
 }
 
 template class Decoder<ToProducer>;

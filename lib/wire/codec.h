@@ -38,7 +38,7 @@ class Decoder {
   std::optional<Message> feed(ByteView packet);
 
  private:
-  Message finish(Header header, ByteView body);
+  std::optional<Message> finish(Header header, ByteView body);
 
   Version version_ = 1;
   std::optional<uint16_t> unfinished_type_;

@@ -7,7 +7,7 @@
 
 namespace cudaipc::wire {
 
-bool Layout::fits(uint64_t size) const {
+[[gnu::hot]] bool Layout::fits(uint64_t size) const {
   return plane_count <= plane.size() && std::ranges::all_of(planes(), [size](const Plane& p) {
            return p.rows > 0 && p.row_bytes > 0 && p.row_bytes <= p.stride &&
                   p.stride <= INT32_MAX && p.offset <= size &&

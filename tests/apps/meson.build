@@ -43,6 +43,8 @@ suites = {
   'examples': targets,
   'gpu_streams': ['cuda'],
   'library': targets,
+  'limits': ['host'],
+  'logging': targets,
   'python': targets,
   'python_process': targets,
 }

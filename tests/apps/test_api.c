@@ -153,6 +153,21 @@ static void bad_arguments_are_named(void) {
   CHECK(cudaipc_producer_open(address, NULL, &(cudaipc_producer*){NULL}) == CUDAIPC_ERROR_ADDRESS);
 }
 
+static void count_releases(int level, const char* line, void* count) {
+  *(int*)count += level == 6 && strstr(line, "consumer '") == line && strstr(line, "is released");
+}
+
+static void the_log_goes_to_a_handler_for_as_long_as_it_is_on(void) {
+  int releases = 0;
+  OK(cudaipc_set_log(6, count_releases, &releases));
+  cudaipc_frame_release(pass(borrow()), CUDAIPC_NO_STREAM);
+  OK(cudaipc_set_log(5, count_releases, &releases));
+  cudaipc_frame_release(pass(borrow()), CUDAIPC_NO_STREAM);
+  OK(cudaipc_set_log(0, NULL, NULL));
+  CHECK(releases == 1);
+  INVALID(cudaipc_set_log(-1, NULL, NULL), "log level");
+}
+
 static void run(const char* name, void (*test)(void), cudaipc_backend backend) {
   cudaipc_producer_options producing = CUDAIPC_PRODUCER_OPTIONS_INIT;
   producing.backend = backend;
@@ -182,6 +197,7 @@ int main(int argc, char** argv) {
   RUN(a_published_frame_can_be_neither_written_nor_published_again);
   RUN(the_descriptor_announces_the_end);
   RUN(a_thread_is_cancelled_only_after_its_call);
+  RUN(the_log_goes_to_a_handler_for_as_long_as_it_is_on);
   RUN(bad_arguments_are_named);
   return 0;
 }

@@ -219,6 +219,8 @@ class Waiting(AppTest):
         self.assertLess(time.monotonic() - start, 10)
         self.assertTrue(waiter.is_alive())
         self.consumer()
+        waiter.join(10)
+        self.assertFalse(waiter.is_alive())
 
     def test_closing_ends_another_threads_wait(self):
         _, consumer = self.link()

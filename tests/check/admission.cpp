@@ -115,6 +115,43 @@ TEST(perms_holds_from_the_first_instant_whatever_the_umask) {
   CHECK(std::filesystem::status(address("open")).permissions() == std::filesystem::perms{0660});
 }
 
+TEST(perms_without_its_zero_is_that_mode_or_a_warning_or_an_error) {
+  const auto mode = [] {
+    return static_cast<int>(std::filesystem::status(address()).permissions());
+  };
+  for (const auto& [typed, wanted] : {std::pair("600", 0600), {"666", 0666}, {"0400", 0400}}) {
+    Sender sender(cat("perms=", typed));
+    CHECK_EQ(mode(), wanted);
+    sender.set_state(GST_STATE_NULL);
+    CHECK_EQ(sender.count(GST_MESSAGE_WARNING), 0);
+  }
+  CHECK_SAYS(sink_error("perms=690"), "perms=690 is no mode");
+  CHECK_SAYS(sink_error("perms=02660"), "is no mode");
+  Sender decimal("perms=400");
+  CHECK_SAYS(decimal.await_warning(), "gives the socket mode 0620; if you meant mode 0400");
+}
+
+TEST(a_sink_whose_socket_file_is_removed_listens_there_again_within_5_s) {
+  Link link;
+  std::filesystem::remove(address());
+  CHECK(time_of([&] { CHECK_SAYS(link.sender.await_warning(), "listens there again"); }) < 5s);
+  Receiver late;
+  link.sender.await_clients(2);
+  link.sender.push_stamps(1, 1);
+  link.receiver.expect_stamps(1, 1);
+  late.expect_stamps(1, 1);
+}
+
+TEST(a_bus_error_names_where_it_arose_and_the_address) {
+  Pipeline pipeline("fakesrc ! " + sink("address=" + address("missing/link")));
+  pipeline.set_state(GST_STATE_PLAYING);
+  char* debug = nullptr;
+  gst_message_parse_error(pipeline.await(GST_MESSAGE_ERROR).get(), nullptr, &debug);
+  const std::string text = take_string(debug);
+  CHECK_SAYS(text, "lib/os/socket_file.cpp(");
+  CHECK_SAYS(text, "missing/link', error of kind address");
+}
+
 TEST(an_abstract_address_is_free_as_soon_as_its_sink_has_stopped) {
   const std::string where = cat("address=@", address());
   Pipeline producer(sink(where + " async=false"));

@@ -5,9 +5,9 @@
 #include <future>
 
 #include "check/pipelines.h"
-#include "link/consumer.h"
-#include "memory/cuda.h"
-#include "memory/cuda_driver.h"
+#include "consumer/consumer.h"
+#include "memory/cuda/cuda.h"
+#include "memory/cuda/driver.h"
 
 #ifdef HAVE_GSTCUDA
 #include <gst/cuda/gstcuda.h>

@@ -357,7 +357,7 @@ TEST(upstream_events_that_a_frozen_producer_has_no_room_for_are_refused_with_a_w
   const std::string large = "large,text=" + std::string(1U << 20U, 'x');
   int taken = 0;
   while (gst_pad_push_event(receiver.pad(), custom(GST_EVENT_CUSTOM_UPSTREAM, large.c_str())))
-    CHECK(++taken <= 33);
-  CHECK(taken >= 32);
+    CHECK(++taken <= 32);
+  CHECK(taken >= 31);
   CHECK_SAYS(receiver.await_warning(), "32 MiB of events are waiting");
 }

@@ -95,8 +95,8 @@ TEST(an_error_is_found_through_bins) {
   Pipeline producer(
       cat("( videotestsrc is-live=true name=inner ! queue ) ( queue name=in ! ", sink(), ")"));
   const Ref<GstElement> source_bin(GST_ELEMENT(gst_element_get_parent(producer.element("inner"))));
-  const Ref<GstPad> outlet(gst_bin_find_unlinked_pad(GST_BIN(source_bin.get()), GST_PAD_SRC));
-  CHECK(gst_element_link(GST_PAD_PARENT(outlet.get()), producer.element("in")));
+  const Ref<GstPad> importer(gst_bin_find_unlinked_pad(GST_BIN(source_bin.get()), GST_PAD_SRC));
+  CHECK(gst_element_link(GST_PAD_PARENT(importer.get()), producer.element("in")));
   Pipeline consumer(src() + "! fakesink name=end");
   producer.play();
   await_frames(consumer.play(), 2);

@@ -4,8 +4,8 @@
 
 #include "buffers/device_memory.h"
 #include "check/pipelines.h"
-#include "memory/cuda.h"
-#include "memory/cuda_driver.h"
+#include "memory/cuda/cuda.h"
+#include "memory/cuda/driver.h"
 
 #ifdef HAVE_GSTCUDA
 #include <gst/cuda/gstcuda.h>
@@ -154,7 +154,36 @@ bool slow_reader_tears_a_frame() {
   return seen != std::vector<uint8_t>(size, 0x11);
 }
 
+// Upstream drops a buffer that its kernel has yet to write, and puts the next frame in another.
+bool dropped_buffer_spoils_the_next_frame() {
+  Link link;
+  SlowStream stream(Machine::get().raw_context());
+  SlowStream other(Machine::get().raw_context());
+  {
+    const Ref<GstBuffer> dropped = link.sender.frame();
+    const std::span bytes = device_bytes(dropped.get(), GST_MAP_WRITE);
+    stream.delay();
+    stream.fill(bytes.data(), 0x11, bytes.size());
+  }
+  Ref<GstBuffer> next = link.sender.frame();
+  const std::span bytes = device_bytes(next.get(), GST_MAP_WRITE);
+  other.fill(bytes.data(), 0x22, bytes.size());
+  other.finish();
+  stream.finish();
+  link.sender.push(std::move(next));
+  return read_stamp(link.receiver.pull().get()) != 0x22222222U;
+}
+
 }  // namespace
+
+TEST_ON(cuda_memory, a_dropped_buffer_spoils_no_later_frame) {
+  CHECK(!dropped_buffer_spoils_the_next_frame());
+}
+
+TEST_ON(cuda_memory, a_dropped_buffer_spoils_one_without_the_fence) {
+  take_fences_out();
+  CHECK(dropped_buffer_spoils_the_next_frame());
+}
 
 TEST_ON(cuda_memory, a_slow_writer_tears_no_frame) {
   CHECK(!slow_writer_tears_a_frame(false));

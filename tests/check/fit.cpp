@@ -133,8 +133,8 @@ TEST(playbin3_and_uridecodebin_play_the_source) {
                player.stat("end", "rendered") >= 5);
     producer.set_state(GST_STATE_NULL);
     const Ref<GstMessage> news = player.await(GST_MESSAGE_ELEMENT);
-    const Ref<GstPad> outlet(gst_element_get_static_pad(GST_ELEMENT(news->src), "src"));
-    EVENTUALLY(adopt(gst_pad_get_sticky_event(outlet.get(), GST_EVENT_EOS, 0)) != nullptr);
+    const Ref<GstPad> importer(gst_element_get_static_pad(GST_ELEMENT(news->src), "src"));
+    EVENTUALLY(adopt(gst_pad_get_sticky_event(importer.get(), GST_EVENT_EOS, 0)) != nullptr);
     // The experimental playbin3 of 1.20 does not pass that EOS on.
     if (!is_playbin || GST_CHECK_VERSION(1, 22, 0))
       player.await(GST_MESSAGE_EOS);

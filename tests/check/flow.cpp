@@ -223,18 +223,18 @@ TEST(sinks_come_and_go_while_playing) {
         nullptr))));
     gst_bin_add(GST_BIN(producer.get()), branch.get());
     gst_element_sync_state_with_parent(branch.get());
-    Ref<GstPad> outlet;
+    Ref<GstPad> importer;
     between_frames([&] {
-      outlet.reset(gst_element_request_pad_simple(producer.element("t"), "src_%u"));
-      CHECK_EQ(
-          gst_pad_link(outlet.get(), adopt(gst_element_get_static_pad(branch.get(), "sink")).get()),
-          GST_PAD_LINK_OK);
+      importer.reset(gst_element_request_pad_simple(producer.element("t"), "src_%u"));
+      CHECK_EQ(gst_pad_link(importer.get(),
+                            adopt(gst_element_get_static_pad(branch.get(), "sink")).get()),
+               GST_PAD_LINK_OK);
     });
 
     Pipeline visitor(src("address=" + address("extra")) + "! stampsink name=check");
     visitor.play();
     EVENTUALLY(visitor.stat("check", "frames") >= 3);
-    between_frames([&] { gst_element_release_request_pad(producer.element("t"), outlet.get()); });
+    between_frames([&] { gst_element_release_request_pad(producer.element("t"), importer.get()); });
     gst_element_set_state(branch.get(), GST_STATE_NULL);
     gst_bin_remove(GST_BIN(producer.get()), branch.get());
     visitor.await(GST_MESSAGE_EOS);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // The ledger against a model that recomputes everything from plain lists.
 
-#include "link/ledger.h"
+#include "slots/ledger.h"
 
 #include <random>
 #include <set>
@@ -68,7 +68,7 @@ class Game {
       return s.second.pool == pool && pool == open_ && s.second.size == size && is_free(s.first);
     };
     const auto free = std::ranges::count_if(slots_, suits);
-    CHECK_EQ(ledger_.free_slots(pool, size), free);
+    CHECK_EQ(ledger_.stock(pool, size).free, free);
     const std::optional<SlotId> lent = ledger_.lend(pool, size);
     CHECK_EQ(lent.has_value(), free > 0);
     if (lent) {

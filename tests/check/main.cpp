@@ -7,7 +7,7 @@
 #include <iostream>
 
 #include "check/check.h"
-#include "memory/cuda.h"
+#include "memory/cuda/cuda.h"
 #include "support/stamp.h"
 
 // Last, because it defines a macro named fail.
@@ -52,7 +52,7 @@ bool applies(On on) {
 }
 
 void need_gpu() try {
-  CHECK_EQ(cuda::gpu_at(0).name == "Simulated GPU", target() == "simulated");
+  CHECK_EQ(cuda::choose_gpu({}).name == "Simulated GPU", target() == "simulated");
 } catch (const Error& error) {
   if (target() == "simulated" || !environment("CUDAIPC_REQUIRE_GPU").empty())
     fail_at(__FILE__, __LINE__, error.what());

@@ -8,6 +8,7 @@ endforeach
 suites = {
   'admission': targets,
   'alignment': targets,
+  'consumer_parts': ['host'],
   'events': targets,
   'failures': targets,
   'fit': targets,
@@ -18,7 +19,9 @@ suites = {
   'metas': targets,
   'packets': targets,
   'payloads': targets,
+  'producer_parts': ['host'],
   'protocol': targets,
+  'shared_parts': ['host'],
   'sharing': targets,
   'states': targets,
   'stock_metas': targets,

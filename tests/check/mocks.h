@@ -5,24 +5,24 @@
 #include <optional>
 
 #include "check/check.h"
-#include "link/channel.h"
 #include "os/socket_file.h"
+#include "transport/transport.h"
 
 namespace cudaipc::test {
 
 template <class Incoming>
 class Mock {
  public:
-  explicit Mock(Fd socket) : channel_(std::move(socket)) {}
+  explicit Mock(Fd socket) : transport_(std::move(socket)) {}
 
   template <class Message>
-  void send(const Message& message, int fd = -1) {
-    channel_.send(message, fd);
-    EVENTUALLY(channel_.flush(), channel_.is_flushed());
+  void send(const Message& message, const SharedFd& fd = nullptr) {
+    transport_.send(message, fd);
+    EVENTUALLY(transport_.flush(), transport_.is_flushed());
   }
 
   void send_raw(const wire::Bytes& packet, int fd = -1) {
-    EVENTUALLY(send_packet(channel_.fd(), packet, {}, fd) != Sent::socket_full);
+    EVENTUALLY(send_packet(transport_.fd(), packet, {}, fd) != Sent::socket_full);
   }
 
   // The next message of this type.
@@ -38,17 +38,25 @@ class Mock {
     }
   }
 
+  // The message of this type, if one comes before the peer closes.
+  template <class Message>
+  std::optional<Message> expect_last() {
+    expect_close();
+    const auto* last = arrived_.empty() ? nullptr : std::get_if<Message>(&arrived_.back());
+    return last ? std::optional(*last) : std::nullopt;
+  }
+
   void expect_close() { EVENTUALLY(read(), is_closed_); }
 
  private:
   void read() {
-    is_closed_ = channel_.receive(inbox_, decoder_, [this](auto& message, Fd& fd) {
+    is_closed_ = transport_.receive(inbox_, decoder_, [this](auto& message, Fd& fd) {
       arrived_.emplace_back(std::move(message));
       fd = {};
-    }) == Channel::Input::closed;
+    }) == Transport::Input::closed;
   }
 
-  Channel channel_;
+  Transport transport_;
   Inbox inbox_;
   wire::Decoder<Incoming> decoder_;
   std::deque<Incoming> arrived_;
@@ -62,6 +70,12 @@ class MockConsumer : public Mock<wire::ToConsumer> {
   void join(const wire::Hello& hello = {}) {
     send(hello);
     expect<wire::Welcome>();
+  }
+
+  // For one that is not let in.
+  std::optional<wire::Refusal> try_joining() {
+    send(wire::Hello{});
+    return expect_last<wire::Refusal>();
   }
 
  private:

@@ -7,7 +7,7 @@
 #include "check/mocks.h"
 #include "check/pipelines.h"
 #include "check/recording.h"
-#include "link/producer.h"
+#include "producer/producer.h"
 
 using namespace cudaipc;
 using namespace cudaipc::test;

@@ -27,11 +27,16 @@ struct Scene {
 
   MockProducer peer;
   Location location = Machine::get().device().location();
-  std::unique_ptr<ExportedPool> pool = Machine::get().device().create_pool(64U << 20U);
+  std::unique_ptr<ExportedPool> pool =
+      Machine::get().device().create_pool({.slot_size = 4096, .most_bytes = 48U << 20U});
   wire::Slot slot{77, 1, 4096, pool->allocate(4096).export_data};
   wire::Frame frame{
       .sequence = 1, .slot = 1, .size = 256, .layout = {16, 16, 1, {{{0, 16, 16, 16}}}}};
 };
+
+SharedFd any_fd() {
+  return std::make_shared<Fd>(dup(STDERR_FILENO));
+}
 
 template <class Peer>
 using Case = std::pair<const char*, void (*)(Peer&)>;
@@ -71,7 +76,7 @@ TEST(a_consumer_that_breaks_the_protocol_is_cut_off_and_the_others_go_on) {
          c.send_raw({1, 0, 2, 0}), c.send(wire::Demand{});
        }},
       {"a stray file descriptor",
-       [](MockConsumer& c) { c.join(), c.send(wire::Demand{}, STDIN_FILENO); }},
+       [](MockConsumer& c) { c.join(), c.send(wire::Demand{}, any_fd()); }},
       {"frame 99, which it does not hold",
        [](MockConsumer& c) {
          c.join(), c.send(wire::Release{false, {99}});
@@ -114,7 +119,7 @@ TEST(a_producer_that_breaks_the_protocol_is_a_named_error) {
       {"a frame before its stream", [](Scene& s) { s.peer.send(wire::Welcome{}), s.peer.send(s.frame); }},
       {"a truncated message", [](Scene& s) { s.introduce(), s.peer.send_raw({7, 0, 0, 0, 1}); }},
       {"an oversized packet", [](Scene& s) { s.peer.send_raw(wire::Bytes(max_packet_size + 1, 2)); }},
-      {"a stray file descriptor", [](Scene& s) { s.peer.send(wire::Welcome{}, STDIN_FILENO); }},
+      {"a stray file descriptor", [](Scene& s) { s.peer.send(wire::Welcome{}, any_fd()); }},
       {"a pool without its file descriptor", [](Scene& s) { s.introduce(), s.peer.send(wire::Pool{78}); }},
       {"the same slot twice", [](Scene& s) { s.introduce(), s.peer.send(s.slot); }},
       {"an unknown or retired slot", [](Scene& s) { s.introduce(), s.frame.slot = 2, s.peer.send(s.frame); }},
@@ -133,11 +138,11 @@ TEST(a_producer_that_breaks_the_protocol_is_a_named_error) {
       {"an invalid segment", [](Scene& s) { s.introduce(), s.peer.send(gst::to_wire(gst::SegmentEvent{})); }},
       {"host memory that is not a sealed memfd",
        [](Scene& s) {
-         const Fd unsealed(memfd_create("unsealed", MFD_CLOEXEC));
-         CHECK_EQ(ftruncate(unsealed.get(), 4096), 0);
+         const auto unsealed = std::make_shared<Fd>(memfd_create("unsealed", MFD_CLOEXEC));
+         CHECK_EQ(ftruncate(unsealed->get(), 4096), 0);
          s.peer.send(wire::Welcome{});
          s.peer.send(wire::Stream{});
-         s.peer.send(wire::Pool{77}, unsealed.get());
+         s.peer.send(wire::Pool{77}, unsealed);
          s.peer.send(wire::Slot{77, 1, 4096});
          s.peer.send(s.frame);
        }},
@@ -196,15 +201,15 @@ TEST(a_consumer_that_never_lets_go_pins_few_pools) {
 TEST(a_peer_that_has_no_room_for_a_last_message_still_reads_an_end) {
   std::array<int, 2> ends{};
   CHECK_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
-  Channel ours{Fd(ends[0])};
-  Channel theirs{Fd(ends[1])};
+  Transport ours{Fd(ends[0])};
+  Transport theirs{Fd(ends[1])};
   while (ours.is_flushed())
     ours.send(wire::Retire{1});
   ours.send_last(wire::Goodbye{"a failure"});
 
   Inbox inbox;
   wire::Decoder<wire::ToConsumer> decoder;
-  EVENTUALLY(theirs.receive(inbox, decoder, [](auto&, Fd&) {}) == Channel::Input::closed);
+  EVENTUALLY(theirs.receive(inbox, decoder, [](auto&, Fd&) {}) == Transport::Input::closed);
 }
 
 TEST(a_backlog_that_overflows_is_a_counted_drop_followed_by_the_current_state) {

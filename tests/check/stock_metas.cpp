@@ -61,7 +61,8 @@ class MetaSender {
 
  private:
   MockProducer peer_;
-  std::unique_ptr<ExportedPool> pool_ = Machine::get().device().create_pool(64U << 20U);
+  std::unique_ptr<ExportedPool> pool_ =
+      Machine::get().device().create_pool({.slot_size = 4096, .most_bytes = 48U << 20U});
   wire::Sequence sequence_ = 0;
 };
 

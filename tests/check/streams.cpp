@@ -42,7 +42,7 @@ constexpr auto rows = std::to_array<Row>({
   {"h264_in_flv", video, "h264.flv", "flvdemux ! h264parse", H264, h264},
   {"h265_in_matroska", video, "h265.mkv", "matroskademux ! h265parse", "-c:v libx265 -x265-params keyint=10:open-gop=0:log-level=error", "nvh265dec avdec_h265"},
   {"vp9_in_webm", video, "vp9.webm", "matroskademux ! vp9parse", "-c:v libvpx-vp9 -g 10 -speed 8", "vp9dec nvvp9dec"},
-  {"mpeg4_in_avi", video, "mpeg4.avi", "avidemux ! mpeg4videoparse", "-c:v mpeg4 -g 10", "avdec_mpeg4 nvmpeg4videodec"},
+  {"mpeg4_in_avi", video, "mpeg4.avi", "avidemux ! mpeg4videoparse", "-c:v mpeg4 -g 10", "avdec_mpeg4"},
   {"jpeg_in_quicktime", video, "jpeg.mov", "qtdemux", "-c:v mjpeg", "jpegdec"},
   {"aac_in_mp4", audio, "aac.m4a", "qtdemux ! aacparse", aac, "avdec_aac"},
   {"aac_in_a_cut_mp4", audio, "aac.m4a", "qtdemux ! aacparse", aac, "avdec_aac", "-ss 0.25"},

@@ -22,7 +22,7 @@ namespace {
 
 enum Kind : uint8_t { metas, event, caps, mp4 };
 
-Omissions omissions([](const std::string&) {});
+Omissions omissions([](const std::string&, Origin) {});
 
 wire::Bytes seed(Kind kind, wire::Bytes bytes) {
   bytes.insert(bytes.begin(), kind);

@@ -2,8 +2,8 @@
 // What a producer sends: decoded, and checked by a connection. No frame that gets through may reach
 // beyond its slot.
 
+#include "consumer/connection.h"
 #include "fuzz/corpus.h"
-#include "link/connection.h"
 
 using namespace cudaipc;
 
@@ -45,7 +45,7 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
 }
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
-  Connection connection({}, 1, size % 2 * 4);
+  Connection connection(Transport(Fd()), 1, size % 2 * 4);
   wire::Decoder<wire::ToConsumer> decoder;
   const auto handle = [&](auto& message) {
     using Message = std::decay_t<decltype(message)>;

@@ -2,7 +2,7 @@
 // What a consumer sends: decoded, and applied to a ledger in which it holds frames.
 
 #include "fuzz/corpus.h"
-#include "link/ledger.h"
+#include "slots/ledger.h"
 
 using namespace cudaipc;
 

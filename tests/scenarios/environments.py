@@ -69,6 +69,12 @@ class Users(Scenario):
         error = self.producer(**self.user(4001)).take_error()
         self.assertIn("has owner 0, group 0 and mode 0755, and this process has uid 4001", error)
 
+    def test_another_user_of_the_group_takes_over_from_a_producer_that_was_killed(self):
+        self.producer(**self.user(4001, isolate=False)).kill()
+        os.chmod(self.address + ".lock", 0o640)  # As the usual umask leaves it.
+        self.producer(**self.user(4002, isolate=False))
+        self.consumer(**self.user(4003)).gets_frames()
+
     def test_allowed_uids_admits_only_those_and_the_sinks_own(self):
         self.producer("allowed-uids=4002,4004", **self.user(4001))
         self.consumer(**self.user(4001)).gets_frames()

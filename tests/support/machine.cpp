@@ -8,8 +8,8 @@
 #include <sstream>
 #include <thread>
 
-#include "memory/cuda.h"
-#include "memory/host.h"
+#include "memory/cuda/cuda.h"
+#include "memory/host/host.h"
 
 #ifdef HAVE_GSTCUDA
 #include <gst/cuda/gstcuda.h>
@@ -40,9 +40,9 @@ void warm_up(Device& device) {
   gst_element_set_state(pipeline.get(), GST_STATE_NULL);
   static_cast<void>(gst_system_clock_obtain());
 
-  const auto pool = device.create_pool(64U << 20U);
+  const auto pool = device.create_pool({.slot_size = 4096, .most_bytes = 48U << 20U});
   const auto slot = pool->allocate(4096);
-  device.import_pool(1, Fd(dup(pool->fd())))->import(1, 4096, slot.export_data);
+  device.import_pool(1, Fd(dup(pool->fd()->get())))->import(1, 4096, slot.export_data);
   device.finish(Work::in_context());
 }
 
@@ -83,7 +83,7 @@ bool eventually(const std::function<bool()>& condition, std::chrono::millisecond
 Machine::Machine(bool use_gpu) : device_(host_device()) {
   instance = this;
   if (use_gpu) {
-    const cuda::Gpu gpu = cuda::gpu_at(0);
+    const cuda::Gpu gpu = cuda::choose_gpu({});
 #ifdef HAVE_GSTCUDA
     gst_cuda_load_library();
     gst_cuda_memory_init_once();

@@ -9,7 +9,7 @@
 #include "child.h"
 #include "cudaipc.h"
 #include "doctor.h"
-#include "memory/cuda.h"
+#include "memory/cuda/cuda.h"
 
 namespace cudaipc::command {
 namespace {

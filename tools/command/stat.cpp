@@ -6,7 +6,7 @@
 #include <iostream>
 
 #include "commands.h"
-#include "link/consumer.h"
+#include "consumer/consumer.h"
 #include "stat_output.h"
 
 namespace cudaipc::command {

@@ -20,6 +20,7 @@ from ._errors import (
 )
 from ._frame import Frame, Plane, Region
 from ._link import Stats
+from ._log import set_log_level
 from ._native import lib as _lib
 from ._producer import Producer
 from ._streams import WHOLE_CONTEXT
@@ -41,4 +42,5 @@ __all__ = [
     "Region",
     "Stats",
     "WindowFullError",
+    "set_log_level",
 ]

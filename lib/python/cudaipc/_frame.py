@@ -9,12 +9,10 @@ from typing import Any, Literal, NamedTuple, NoReturn
 from . import _arrays, _native
 from ._arrays import Layout, dense_strides
 from ._errors import check
+from ._formats import is_channels_first
 from ._hold import Hold
 from ._native import from_c_text, lib
 from ._streams import LEGACY_DEFAULT, Stream, current_streams, with_owner
-
-# Formats whose planes are all alike, so that together they are one CHW array.
-CHANNELS_FIRST = frozenset({"RGBP", "BGRP", "GBR", "GBRA", "Y444", "Y444_16LE"})
 
 
 class Region(NamedTuple):
@@ -267,6 +265,6 @@ class Frame(_Pixels):
             first.address, (len(self._planes), *first.shape), (step, *first.strides), first.itemsize
         )
         is_even = step > 0 and all(stack.at(i) == p for i, p in enumerate(self._planes))
-        if self.format not in CHANNELS_FIRST or not is_even:
+        if not is_channels_first(self.format) or not is_even:
             raise BufferError(f"this {self.format!r} frame is not one array; use frame.planes")
         return stack

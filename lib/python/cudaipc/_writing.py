@@ -6,12 +6,10 @@ from typing import Any
 from . import _native
 from ._arrays import Source, dense_strides, gpu_of, open_array
 from ._errors import check
-from ._frame import CHANNELS_FIRST, Frame, Plane
+from ._formats import is_channels_first, pixels_per_group
+from ._frame import Frame, Plane
 from ._native import lib
 from ._streams import LEGACY_DEFAULT, WHOLE_CONTEXT, Stream, current_streams, handle_of
-
-# Two pixels make one group of four samples.
-_PIXEL_PAIRS = frozenset({"YUY2", "UYVY"})
 
 Part = tuple[Source, Stream | None]
 
@@ -42,7 +40,7 @@ def open_planes(pixels: Any, format_name: str, stream: Stream | None) -> list[Pa
         return [_open(plane, stream) for plane in pixels]
     source, stream = _open(pixels, stream)
     whole = source.layout
-    if format_name not in CHANNELS_FIRST:
+    if not is_channels_first(format_name):
         return [(source, stream)]
     if len(whole.shape) != 3 or whole.shape[0] > 4:
         raise ValueError(f"{format_name} needs channels by height by width, not {whole.shape}")
@@ -53,7 +51,7 @@ def picture_size(parts: list[Part], format_name: str) -> tuple[int, int]:
     shape = parts[0][0].layout.shape if parts else ()
     if len(shape) < 2:
         raise ValueError(f"a picture needs a height and a width, and the array's shape is {shape}")
-    return shape[1] * (2 if format_name in _PIXEL_PAIRS else 1), shape[0]
+    return shape[1] * pixels_per_group(format_name), shape[0]
 
 
 def write(frame: Frame, parts: list[Part]) -> None:

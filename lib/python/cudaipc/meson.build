@@ -13,6 +13,7 @@ endif
 python_package = [shared_module(
   'capsules',
   '../capsules.c',
+  '../formats.cpp',
   include_directories: lib_includes,
   kwargs: package,
 )]
@@ -23,9 +24,11 @@ foreach name : [
   '_arrays.py',
   '_consumer.py',
   '_errors.py',
+  '_formats.py',
   '_frame.py',
   '_hold.py',
   '_link.py',
+  '_log.py',
   '_native.py',
   '_producer.py',
   '_streams.py',

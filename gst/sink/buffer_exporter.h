@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// Gets the sink's buffers into slots: by lending the slots to upstream, or else by one copy.
+#pragma once
+
+#include <gst/gst.h>
+
+#include "buffers/contexts.h"
+#include "producer/producer.h"
+#include "sink/input.h"
+#include "stream/omissions.h"
+
+namespace cudaipc::gst {
+
+enum class BackendChoice { automatic, cuda, host };
+
+// Used on the streaming thread only.
+class BufferExporter {
+ public:
+  // With `cuda`, throws at once if there is no GPU.
+  BufferExporter(GstPad* pad, Contexts& contexts, Omissions& omissions, BackendChoice backend,
+                 int device_id);
+
+  // `caps` is null for a stream that has none.
+  wire::Stream set_caps(Producer& producer, const GstCaps* caps);
+  bool has_stream() const { return arena_ != nullptr; }
+  void propose(Producer& producer, GstQuery* allocation);
+
+  // Fills in the frame's size and layout as they are in the buffer.
+  void describe(GstBuffer* buffer, wire::Frame& frame);
+  // Null if the buffer is a slot that can be published as it is.
+  const char* reason_to_copy(const Producer& producer, GstBuffer* buffer) const;
+  // The loan of such a buffer, which is read-only from now on.
+  const Loan& seal(GstBuffer* buffer) const;
+  // Copies the buffer to a slot, and corrects the frame. See Arena::acquire() for when there is
+  // none.
+  Loan copy(GstBuffer* buffer, wire::Frame& frame, const std::function<bool()>& give_up);
+
+ private:
+  ElementDevice device_for(const GstCaps* caps);
+  const ElementDevice& gpu_device();
+  std::shared_ptr<Arena> arena_for(Producer& producer, const ElementDevice& where,
+                                   const std::optional<Picture>& picture);
+
+  GstPad* pad_;
+  Contexts& contexts_;
+  Omissions& omissions_;
+  BackendChoice backend_;
+  int device_id_;
+  const ElementDevice host_;
+  std::optional<ElementDevice> gpu_;  // The host, once `automatic` has found no GPU.
+  ForeignDevices foreign_devices_;
+
+  ElementDevice where_;
+  std::optional<Picture> picture_;
+  wire::Layout last_layout_;  // Of the last buffer with a GstVideoMeta.
+  std::shared_ptr<Arena> arena_;
+  // The allocation query may come before the caps event or after it, and both need one arena.
+  std::weak_ptr<Arena> newest_arena_;
+  uint64_t newest_slot_size_ = 0;
+};
+
+// Whether the sink can read the memory that these features name.
+bool takes_features(const GstCapsFeatures* features);
+
+}  // namespace cudaipc::gst

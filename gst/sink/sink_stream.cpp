@@ -1,0 +1,293 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "sink/sink_stream.h"
+
+#include "common/report.h"
+#include "metas/metas.h"
+#include "stream/bytes.h"
+
+namespace cudaipc::gst {
+namespace {
+
+// A number beyond 0777 can only be a mode that was typed without its zero.
+mode_t mode_for(guint perms) {
+  if (const std::optional<mode_t> mode = perms <= 0777 ? perms : mode_typed_as(perms))
+    return *mode;
+  throw Error(Errc::invalid, "perms=", perms, " is no mode for a socket; write one such as 0660");
+}
+
+Admission admission_for(const SinkSettings& settings) {
+  if (settings.min_clients > settings.max_clients) {
+    throw Error(Errc::invalid, "min-clients=", settings.min_clients, " can never be reached with ",
+                "max-clients=", settings.max_clients);
+  }
+  return {mode_for(settings.perms), parse_uids(settings.allowed_uids), settings.max_clients,
+          settings.allow_lossless};
+}
+
+}  // namespace
+
+SinkStream::SinkStream(GstBaseSink* base, const SinkSettings& settings, Contexts& contexts,
+                       SinkReporter& reporter, Log log)
+    : base_(base),
+      reporter_(reporter),
+      exporter_(pad(), contexts, reporter.omissions(), settings.backend, settings.device_id),
+      producer_({.address = settings.address,
+                 .admission = admission_for(settings),
+                 .stall_timeout = std::chrono::ceil<Duration>(
+                     std::chrono::duration<double>(settings.stall_timeout)),
+                 .observer = [&reporter](ProducerNotice n) { reporter.observe(std::move(n)); },
+                 .log = std::move(log)}),
+      errors_(pad()),
+      awaited_clients_(settings.min_clients) {
+  if (awaited_clients_ == 0)
+    return;
+  holding_probe_ = gst_pad_add_probe(
+      pad(), GstPadProbeType(GST_PAD_PROBE_TYPE_BUFFER | GST_PAD_PROBE_TYPE_BUFFER_LIST),
+      [](GstPad*, GstPadProbeInfo* info, gpointer self) {
+        return static_cast<SinkStream*>(self)->hold_first_buffer(info);
+      },
+      this, nullptr);
+}
+
+SinkStream::~SinkStream() {
+  if (holding_probe_ != 0)
+    gst_pad_remove_probe(pad(), holding_probe_);
+  if (const auto cause = has_ended_ ? std::nullopt : errors_.cause_of_stop())
+    producer_.suspend_stream(*cause);
+}
+
+void SinkStream::set_unlocked(bool unlocked) {
+  is_unlocked_ = unlocked;
+  producer_.set_interrupted(unlocked);
+}
+
+// A pause interrupts a wait as a flush does, but must lose nothing.
+template <class Attempt>
+GstFlowReturn SinkStream::persist(const Attempt& attempt) {
+  while (attempt() == Producer::Outcome::interrupted) {
+    if (const GstFlowReturn flow = gst_base_sink_wait_preroll(base_); flow != GST_FLOW_OK)
+      return flow;
+  }
+  return GST_FLOW_OK;
+}
+
+void SinkStream::set_caps(const GstCaps* caps) {
+  const wire::Stream stream = exporter_.set_caps(producer_, caps);
+  is_raw_video_ = stream.is_raw_video();
+  producer_.set_stream(stream);
+  if (headers_.set_caps(caps))
+    producer_.send_event_now(to_wire(headers_.event()));
+}
+
+// Ahead of the base class, and not in preroll(): a flush there would abort the state change, and
+// leave the pad active in READY.
+GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept {
+  GstFlowReturn flow = GST_FLOW_ERROR;
+  GST_BASE_SINK_PREROLL_LOCK(base_);
+  try {
+    flow = await_clients();
+  } catch (const std::exception& error) {
+    reporter_.report_failure(Error::from(error));
+    fail(Error::from(error));
+  }
+  GST_BASE_SINK_PREROLL_UNLOCK(base_);
+  if (flow != GST_FLOW_OK) {
+    gst_mini_object_unref(GST_MINI_OBJECT_CAST(info->data));
+    GST_PAD_PROBE_INFO_FLOW_RETURN(info) = flow;
+    return GST_PAD_PROBE_HANDLED;
+  }
+  if (awaited_clients_ > 0)
+    return GST_PAD_PROBE_OK;
+  holding_probe_ = 0;
+  return GST_PAD_PROBE_REMOVE;
+}
+
+// Sleeps on the base class's own condition, which frees the preroll lock and ends with a flush.
+[[gnu::hot]] GstFlowReturn SinkStream::await_clients() {
+  if (awaited_clients_ == 0)
+    return GST_FLOW_OK;
+  if (const GstFlowReturn flow = update_latency(); flow != GST_FLOW_OK)
+    return flow;
+
+  reporter_.set_awaiting_clients(true);
+  const auto are_here = [this] { return producer_.ready_consumers() >= awaited_clients_; };
+  while (!base_->flushing && !upstream_is_live_ && !are_here())
+    GST_BASE_SINK_PREROLL_WAIT(base_);
+  reporter_.set_awaiting_clients(false);
+  if (are_here())
+    awaited_clients_ = 0;
+  return base_->flushing ? GST_FLOW_FLUSHING : GST_FLOW_OK;
+}
+
+[[gnu::hot]] GstFlowReturn SinkStream::render(GstBuffer* buffer) {
+  if (!exporter_.has_stream())
+    set_caps(nullptr);
+  errors_.note_buffer();
+  // The base class renders a buffer outside the segment in any state, even with no clock yet.
+  GstFlowReturn flow = gst_base_sink_do_preroll(base_, GST_MINI_OBJECT_CAST(buffer));
+  if (flow == GST_FLOW_OK)
+    flow = await_clients();
+  if (flow == GST_FLOW_OK)
+    flow = update_latency();
+  if (flow == GST_FLOW_OK && headers_.before_publishing(buffer))
+    flow = send(to_wire(headers_.event()));
+  if (flow == GST_FLOW_OK)
+    flow = publish(buffer);
+  if (flow == GST_FLOW_OK && headers_.after_publishing(buffer))
+    flow = send(to_wire(headers_.event()));
+  return flow;
+}
+
+[[gnu::hot]] GstFlowReturn SinkStream::publish(GstBuffer* buffer) {
+  if (awaited_clients_ > 0) {
+    producer_.drop("upstream is live, and min-clients is not reached yet");
+    return GST_FLOW_OK;
+  }
+
+  wire::Frame& frame = frame_;
+  exporter_.describe(buffer, frame);
+  frame.pts = GST_BUFFER_PTS(buffer);
+  frame.dts = GST_BUFFER_DTS(buffer);
+  frame.duration = GST_BUFFER_DURATION(buffer);
+  frame.offset = GST_BUFFER_OFFSET(buffer);
+  frame.offset_end = GST_BUFFER_OFFSET_END(buffer);
+  frame.buffer_flags = GST_BUFFER_FLAGS(buffer) & portable_buffer_flags;
+  if (std::exchange(was_flushed_, false))
+    frame.buffer_flags |= GST_BUFFER_FLAG_DISCONT;
+  frame.dependent = !is_raw_video_ && !headers_.is_entry_point();
+
+  if (!producer_.has_takers()) {
+    producer_.pass_over();
+    return GST_FLOW_OK;
+  }
+
+  const char* why_copy = frame.size > 0 ? exporter_.reason_to_copy(producer_, buffer) : nullptr;
+  const Loan* sealed = frame.size > 0 && !why_copy ? &exporter_.seal(buffer) : nullptr;
+  const Work work = sealed ? Work::in_context() : Work();
+  Loan copy;
+  encode_metas(buffer, frame, reporter_.omissions());
+  return persist([&] {
+    if (why_copy && !copy) {
+      copy = exporter_.copy(buffer, frame, [this] { return is_unlocked_.load(); });
+      if (!copy && is_unlocked_)
+        return Producer::Outcome::interrupted;
+      if (!copy) {
+        producer_.drop("consumers hold every slot that there is memory for");
+        return Producer::Outcome::done;
+      }
+      producer_.count_copy(why_copy);
+    }
+    frame.clock_time = clock_time_of(frame.pts != wire::none ? frame.pts : frame.dts);
+    return producer_.publish(frame, sealed ? *sealed : copy, work);
+  });
+}
+
+GstFlowReturn SinkStream::handle_event(GstEvent* event) {
+  switch (GST_EVENT_TYPE(event)) {
+    case GST_EVENT_STREAM_START:
+      producer_.forget_events(stream_tags_key);
+      producer_.forget_events(stream_toc_key);
+      producer_.resume_stream();
+      has_ended_ = false;
+      return send(to_wire(StreamStartEvent::from(event, ++streams_)));
+    case GST_EVENT_FLUSH_STOP:
+      errors_.forget();
+      has_ended_ = false;
+      ++flushes_;
+      was_flushed_ = true;
+      producer_.resume_stream();
+      return GST_FLOW_OK;
+    case GST_EVENT_SEGMENT: {
+      SegmentEvent segment{.flushes = flushes_, .serial = ++segments_};
+      gst_event_copy_segment(event, &segment.segment);
+      latency_seen_.reset();
+      return send(to_wire(segment));
+    }
+    case GST_EVENT_GAP:
+      return await_clients();
+    case GST_EVENT_EOS:
+      // A stream that has failed has nothing to keep for them.
+      return errors_.cause_of_eos() ? GST_FLOW_OK : await_clients();
+    default:
+      break;
+  }
+
+  const std::optional<wire::Event> message = to_wire(event, reporter_.omissions());
+  if (!message)
+    return GST_FLOW_OK;
+  // Only sticky events are kept for the consumers that are still to come.
+  const GstFlowReturn flow = message->sticky ? GST_FLOW_OK : await_clients();
+  return flow == GST_FLOW_OK ? send(*message) : flow;
+}
+
+GstFlowReturn SinkStream::handle_synced_event(GstEvent* event) {
+  if (GST_EVENT_TYPE(event) == GST_EVENT_EOS)
+    return end_stream();
+  if (GST_EVENT_TYPE(event) != GST_EVENT_GAP)
+    return GST_FLOW_OK;
+
+  GapEvent gap;
+  GstGapFlags flags{};
+  gst_event_parse_gap(event, &gap.timestamp, &gap.duration);
+  gst_event_parse_gap_flags(event, &flags);
+  gap.flags = flags;
+  gap.clock_time = clock_time_of(gap.timestamp);
+  const GstFlowReturn flow = update_latency();
+  return flow == GST_FLOW_OK ? send(to_wire(gap)) : flow;
+}
+
+GstFlowReturn SinkStream::end_stream() {
+  GstFlowReturn flow = GST_FLOW_OK;
+  if (const std::optional<std::string> cause = errors_.cause_of_eos()) {
+    producer_.suspend_stream(*cause);
+    flow = persist([this] { return producer_.flush(); });
+  } else {
+    flow = persist([this] { return producer_.end_stream(); });
+  }
+  has_ended_ = true;
+  reporter_.await_messages();
+  return flow;
+}
+
+// Upstream is asked again whenever the pipeline has worked out a new latency.
+[[gnu::hot]] GstFlowReturn SinkStream::update_latency() {
+  const GstClockTime configured = gst_base_sink_get_latency(base_);
+  if (std::exchange(latency_seen_, configured) == configured)
+    return GST_FLOW_OK;
+
+  gboolean is_live = FALSE;
+  GstClockTime least = 0;
+  const Ref<GstQuery> query(gst_query_new_latency());
+  if (gst_pad_peer_query(pad(), query.get()))
+    gst_query_parse_latency(query.get(), &is_live, &least, nullptr);
+  upstream_is_live_ = is_live;
+
+  const bool syncs = gst_base_sink_get_sync(base_);
+  const LatencyEvent latency{std::max(syncs ? configured : 0, is_live ? least : 0),
+                             syncs || is_live};
+  return std::exchange(latency_sent_, latency) == latency ? GST_FLOW_OK : send(to_wire(latency));
+}
+
+GstFlowReturn SinkStream::send(const wire::Event& event) {
+  // Nothing interrupts a wait in PAUSED, and it would hold the lock that the way to PLAYING needs.
+  // So an event that finds no room completes the preroll, and waits as a buffer does.
+  if (base_->need_preroll) {
+    if (producer_.send_event(event, Time()) == Producer::Outcome::done)
+      return GST_FLOW_OK;
+    const Ref<GstEvent> stand_in(gst_event_new_gap(0, 0));
+    const GstFlowReturn flow =
+        gst_base_sink_do_preroll(base_, GST_MINI_OBJECT_CAST(stand_in.get()));
+    if (flow != GST_FLOW_OK)
+      return flow;
+  }
+  return persist([&] { return producer_.send_event(event); });
+}
+
+[[gnu::hot]] int64_t SinkStream::clock_time_of(GstClockTime timestamp) {
+  const std::optional<int64_t> running = running_time_of(base_->segment, timestamp);
+  if (!running)
+    return wire::no_clock_time;
+  return clock_.origin(GST_ELEMENT_CAST(base_)) + *running + gst_base_sink_get_ts_offset(base_);
+}
+
+}  // namespace cudaipc::gst

@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "source/buffer_importer.h"
+
+#include <cstring>
+
+#include "metas/metas.h"
+
+namespace cudaipc::gst {
+namespace {
+
+Ref<GstBuffer> buffer_of(Ref<GstMemory> memory) {
+  Ref<GstBuffer> buffer(gst_buffer_new());
+  gst_buffer_append_memory(buffer.get(), memory.release());
+  return buffer;
+}
+
+// A buffer of system memory, which fill() writes.
+template <class Fill>
+Ref<GstBuffer> filled_buffer(uint64_t size, const Fill& fill) {
+  Ref<char> bytes(static_cast<char*>(g_try_malloc(size)));
+  if (!bytes)
+    throw Error(Errc::no_memory, "out of memory for a copy of ", size, " bytes");
+  fill(reinterpret_cast<Pointer>(bytes.get()));
+  return adopt(gst_buffer_new_wrapped(bytes.release(), size));
+}
+
+bool has_padding(const wire::Layout& layout, uint64_t size) {
+  for (const wire::Plane& plane : layout.planes())
+    size -= uint64_t{plane.row_bytes} * plane.rows;
+  return size > 0;
+}
+
+// NVENC cannot register memory from a CUDA memory pool. The only sign of it is that the pool it
+// proposes turns stream-ordered allocation off.
+bool shows_nvenc(GstQuery* allocation) {
+  for (guint i = 0; i < gst_query_get_n_allocation_pools(allocation); ++i) {
+    GstBufferPool* proposed = nullptr;
+    gst_query_parse_nth_allocation_pool(allocation, i, &proposed, nullptr, nullptr, nullptr);
+    const Ref<GstBufferPool> pool(proposed);
+    const Ref<GstStructure> config(pool ? gst_buffer_pool_get_config(pool.get()) : nullptr);
+    gboolean is_ordered = TRUE;
+    if (config &&
+        gst_structure_get_boolean(config.get(), "cuda-stream-ordered-alloc", &is_ordered) &&
+        !is_ordered)
+      return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void BufferImporter::configure(const ElementDevice& where, const GstCaps* caps) {
+  drop_pool();
+  where_ = where;
+  picture_ = Picture::from(caps);
+  has_cuda_caps_ =
+      caps && gst_caps_features_contains(gst_caps_get_features(caps, 0), gstcuda::caps_feature);
+  geometry_.reset();
+}
+
+void BufferImporter::adapt_to(GstQuery* allocation) {
+  takes_video_meta_ = gst_query_find_allocation_meta(allocation, GST_VIDEO_META_API_TYPE, nullptr);
+  needs_plain_cuda_memory_ = shows_nvenc(allocation);
+}
+
+[[gnu::hot]] Ref<GstBuffer> BufferImporter::buffer_for(Frame&& frame, Omissions& omissions) {
+  // The frame goes into the buffer's memory before the metas can be added.
+  const FrameMetas extras{.regions = std::move(frame.description.regions),
+                          .metas = std::move(frame.description.metas)};
+  const wire::Layout layout = frame.description.layout;
+  const uint64_t size = frame.description.size;
+  if (picture_ && size > 0 && (!geometry_ || geometry_->layout != layout)) {
+    if (!picture_->is_covered_by(layout))
+      throw Error(Errc::protocol, "a layout that does not match its caps");
+    const Picture picture = picture_->resized(layout.width, layout.height);
+    geometry_ = Geometry{layout, picture, picture.slot_on(*where_.device),
+                         layout == picture_->default_layout()};
+  }
+
+  Pointer data = frame.import(*where_.device);
+  // The last place in the window stays free, so frames go on coming whatever downstream holds.
+  const bool wants_copy =
+      mode_ == IoMode::copy || (mode_ == IoMode::automatic && frame.fills_window);
+  if (wants_copy && size > 0)
+    log_copy(frame,
+             mode_ == IoMode::copy ? "io-mode=copy" : "downstream keeps the rest of the window");
+  bool is_cropped = false;
+  Ref<GstBuffer> buffer;
+  if (size == 0) {
+    buffer.reset(gst_buffer_new());
+  } else if (!picture_) {
+    buffer = opaque_buffer(std::move(frame), data, wants_copy);
+  } else if (has_cuda_caps_) {
+    buffer = cuda_buffer(std::move(frame), data, wants_copy);
+  } else if (takes_video_meta_ || (geometry_->is_default && size >= picture_->info().size)) {
+    buffer = wants_copy ? copy_to_host(data, size) : buffer_of(wrap(std::move(frame), data));
+    picture_->add_meta(buffer.get(), layout);
+  } else {
+    is_cropped = static_cast<int>(layout.width) != picture_->info().width ||
+                 static_cast<int>(layout.height) != picture_->info().height;
+    log_copy(frame, "downstream takes no GstVideoMeta, and the layout is not the default one");
+    const auto [x, y] = crop_origin(extras.metas);
+    buffer = repacked_buffer(std::move(frame), data, picture_->cropped_from(layout, x, y));
+  }
+
+  decode_metas(extras, buffer.get(), omissions);
+  if (GstVideoCropMeta* crop = is_cropped ? gst_buffer_get_video_crop_meta(buffer.get()) : nullptr)
+    gst_buffer_remove_meta(buffer.get(), &crop->meta);
+  return buffer;
+}
+
+Ref<GstBuffer> BufferImporter::copy_to_host(Pointer data, uint64_t size) {
+  return filled_buffer(size, [&](Pointer to) {
+    where_.device->copy(std::array{Copy::bytes(to, Backend::host, data, backend(), size)});
+    ++*copies_;
+  });
+}
+
+[[gnu::hot]] Ref<GstMemory> BufferImporter::wrap(Frame&& frame, Pointer data) {
+  const uint64_t size = frame.description.size;
+  if (backend() == Backend::cuda) {
+    CUDAIPC_LOG(log_, debug, "frame ", frame.description.sequence,
+                " is on the GPU and no GstCudaMemory, so a map for the CPU will download it");
+    return wrap_device_bytes({.device = where_.device,
+                              .data = data,
+                              .size = size,
+                              .copies = copies_,
+                              .frame = std::move(frame)});
+  }
+  // There is no work to wait for, but frames that ask for a context's fence are released in
+  // batches.
+  frame.work = Work::in_context();
+  return adopt(gst_memory_new_wrapped(GST_MEMORY_FLAG_READONLY, data, size, 0, size,
+                                      new Frame(std::move(frame)),
+                                      [](gpointer owned) { delete static_cast<Frame*>(owned); }));
+}
+
+Ref<GstBuffer> BufferImporter::opaque_buffer(Frame&& frame, Pointer data, bool wants_copy) {
+  if (!wants_copy)
+    return buffer_of(wrap(std::move(frame), data));
+
+  const uint64_t size = frame.description.size;
+  if (backend() == Backend::host)
+    return copy_to_host(data, size);
+  // The copy stays on the GPU, so that an application gets a device pointer for every buffer.
+  const std::shared_ptr<uint8_t> copy = where_.device->allocate(size);
+  where_.device->copy(
+      std::array{Copy::bytes(copy.get(), Backend::cuda, data, Backend::cuda, size)});
+  ++*copies_;
+  return buffer_of(wrap_device_bytes({.device = where_.device,
+                                      .data = copy.get(),
+                                      .size = size,
+                                      .copies = copies_,
+                                      .allocation = copy}));
+}
+
+[[gnu::hot]] Ref<GstBuffer> BufferImporter::cuda_buffer(Frame&& frame, Pointer data,
+                                                        bool wants_copy) {
+  const auto& [layout, picture, slot, is_default] = *geometry_;
+  // GstCudaMemory works only with gstreamer-cuda's own layout.
+  const bool can_wrap = slot.layout == layout && slot.size <= frame.description.size;
+  if (!can_wrap && mode_ == IoMode::import) {
+    throw Error(Errc::format,
+                "the producer's layout cannot be CUDA memory without a copy; use io-mode=auto");
+  }
+  const bool is_for_nvenc = needs_plain_cuda_memory_ && mode_ == IoMode::automatic;
+  if (!wants_copy && (!can_wrap || is_for_nvenc))
+    log_copy(frame, can_wrap ? "NVENC cannot read a pool" : "GstCudaMemory cannot have its layout");
+  if (wants_copy || !can_wrap || is_for_nvenc)
+    return copy_to_cuda(picture, data, layout);
+
+  // An unref does not mean that the GPU is done: cudaconvert queues its kernel on the stream of its
+  // output, and drops its input without waiting.
+  frame.work = Work::in_context();
+  Ref<GstBuffer> buffer =
+      buffer_of(gstcuda::wrap_slot(std::move(frame), data, picture, slot, where_.context, nullptr));
+  picture.add_meta(buffer.get(), layout);
+  return buffer;
+}
+
+Ref<GstBuffer> BufferImporter::copy_to_cuda(const Picture& picture, Pointer data,
+                                            const wire::Layout& layout) {
+  if (!pool_ || pool_size_ != std::pair(layout.width, layout.height)) {
+    drop_pool();
+    pool_ = gstcuda::private_pool(where_.context, picture.info());
+    pool_size_ = {layout.width, layout.height};
+  }
+  GstBuffer* acquired = nullptr;
+  gst_buffer_pool_acquire_buffer(pool_.get(), &acquired, nullptr);
+  Ref<GstBuffer> buffer(acquired);
+  GstMapInfo map;
+  if (!buffer || !gst_buffer_map(buffer.get(), &map, GstMapFlags(GST_MAP_WRITE | map_cuda)))
+    throw Error(Errc::no_memory, "out of GPU memory for a copy of the frame");
+  Pointer to = map.data;
+  gst_buffer_unmap(buffer.get(), &map);
+
+  // Downstream may still be reading what this buffer held before.
+  where_.device->finish(Work::in_context());
+  const GstVideoInfo* own = gstcuda::info_of(gst_buffer_peek_memory(buffer.get(), 0));
+  where_.device->copy(plane_copies(to, Backend::cuda, picture.layout_with(own->offset, own->stride),
+                                   data, Backend::cuda, layout));
+  ++*copies_;
+  return buffer;
+}
+
+// For a downstream that reads the default layout whatever the buffer says. With io-mode=import, the
+// copy is put off until somebody maps the buffer.
+Ref<GstBuffer> BufferImporter::repacked_buffer(Frame&& frame, Pointer data,
+                                               const wire::Layout& layout) {
+  const wire::Layout usual = picture_->default_layout();
+  const uint64_t usual_size = picture_->info().size;
+  const auto download = [=, from = backend()](Pointer to) {
+    return plane_copies(to, Backend::host, usual, data, from, layout);
+  };
+  Ref<GstBuffer> buffer;
+  if (mode_ == IoMode::import) {
+    buffer = buffer_of(wrap_device_bytes({.device = where_.device,
+                                          .size = usual_size,
+                                          .download = download,
+                                          .copies = copies_,
+                                          .frame = std::move(frame)}));
+  } else {
+    buffer = filled_buffer(usual_size, [&](Pointer to) {
+      if (has_padding(usual, usual_size))
+        std::memset(to, 0, usual_size);
+      where_.device->copy(download(to));
+      ++*copies_;
+    });
+  }
+  picture_->add_meta(buffer.get(), usual);
+  return buffer;
+}
+
+void BufferImporter::log_copy(const Frame& frame, const char* why) const {
+  CUDAIPC_LOG(log_, debug, "frame ", frame.description.sequence, " is copied: ", why);
+}
+
+void BufferImporter::drop_pool() {
+  if (pool_)
+    gst_buffer_pool_set_active(pool_.get(), FALSE);
+  pool_.reset();
+}
+
+}  // namespace cudaipc::gst

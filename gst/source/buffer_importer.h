@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// Turns received frames into buffers: in place where downstream can take them so, or else by a
+// copy.
+#pragma once
+
+#include <gst/gst.h>
+
+#include "buffers/contexts.h"
+#include "buffers/device_memory.h"
+#include "consumer/consumer.h"
+#include "stream/omissions.h"
+
+namespace cudaipc::gst {
+
+enum class IoMode { copy, import, automatic };
+
+// Used on the streaming thread only.
+class BufferImporter {
+ public:
+  BufferImporter(IoMode mode, CopyCounter copies, Log log)
+      : mode_(mode), copies_(std::move(copies)), log_(std::move(log)) {}
+  BufferImporter(const BufferImporter&) = delete;
+  ~BufferImporter() { drop_pool(); }
+
+  // `caps` are those negotiated, or null for a stream without.
+  void configure(const ElementDevice& where, const GstCaps* caps);
+  // Learns from downstream's answer to the allocation query what it can take.
+  void adapt_to(GstQuery* allocation);
+
+  // A buffer with the frame's bytes and metas.
+  Ref<GstBuffer> buffer_for(Frame&& frame, Omissions& omissions);
+
+ private:
+  Ref<GstBuffer> opaque_buffer(Frame&& frame, Pointer data, bool wants_copy);
+  Ref<GstBuffer> cuda_buffer(Frame&& frame, Pointer data, bool wants_copy);
+  Ref<GstBuffer> repacked_buffer(Frame&& frame, Pointer data, const wire::Layout& layout);
+  Ref<GstBuffer> copy_to_host(Pointer data, uint64_t size);
+  Ref<GstMemory> wrap(Frame&& frame, Pointer data);
+  Ref<GstBuffer> copy_to_cuda(const Picture& picture, Pointer data, const wire::Layout& layout);
+  void log_copy(const Frame& frame, const char* why) const;
+  void drop_pool();
+  Backend backend() const { return where_.device->location().backend; }
+
+  IoMode mode_;
+  CopyCounter copies_;
+  Log log_;
+  ElementDevice where_;
+  std::optional<Picture> picture_;
+  bool has_cuda_caps_ = false;
+  bool takes_video_meta_ = false;
+  bool needs_plain_cuda_memory_ = false;
+  // What follows from a frame's layout, worked out again only when that changes.
+  struct Geometry {
+    wire::Layout layout;
+    Picture picture;  // Of the layout's size.
+    SizedLayout slot;
+    bool is_default;
+  };
+  std::optional<Geometry> geometry_;
+  Ref<GstBufferPool> pool_;  // For copies to CUDA memory, of pictures of pool_size_.
+  std::pair<uint32_t, uint32_t> pool_size_;
+};
+
+}  // namespace cudaipc::gst

@@ -1,0 +1,28 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "source/parts.h"
+
+#include "common/report.h"
+
+namespace cudaipc::gst {
+
+SourceParts::SourceParts(GstBaseSrc* source)
+    : base(source),
+      contexts(GST_ELEMENT_CAST(source)),
+      messages(GST_ELEMENT_CAST(source)),
+      workarounds(source),
+      copies(std::make_shared<CopyCounter::element_type>()) {}
+
+void SourceParts::report(ConsumerNotice notice) {
+  messages.send([element = GST_ELEMENT_CAST(base), notice = std::move(notice)] {
+    using Kind = ConsumerNotice::Kind;
+    if (notice.kind == Kind::warning)
+      return post_warning(element, notice.text, notice.origin);
+    GstStructure* fields = notice.kind == Kind::connected
+                               ? gst_structure_new_empty("cudaipc-connected")
+                               : gst_structure_new("cudaipc-disconnected", "reason", G_TYPE_STRING,
+                                                   notice.text.c_str(), nullptr);
+    gst_element_post_message(element, gst_message_new_element(GST_OBJECT_CAST(element), fields));
+  });
+}
+
+}  // namespace cudaipc::gst

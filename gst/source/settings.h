@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The source's properties.
+#pragma once
+
+#include <string>
+
+#include "source/buffer_importer.h"
+#include "source/shared_shift.h"
+
+namespace cudaipc::gst {
+
+struct SourceSettings {
+  std::string address;
+  int device_id = -1;
+  IoMode io_mode = IoMode::automatic;
+  bool lossless = false;
+  guint buffer_size = 3;
+  guint window = 0;
+  std::string client_name;  // Empty for the program's and the element's.
+  guint connection_timeout = 5;
+  bool forward_eos = true;
+  TimestampMode timestamp_mode = TimestampMode::live;
+  guint64 processing_deadline = 20 * GST_MSECOND;
+  guint64 busy_poll = 0;
+};
+
+}  // namespace cudaipc::gst

@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "source/source_stream.h"
+
+#include "common/report.h"
+#include "memory/host/host.h"
+#include "source/offer.h"
+#include "stream/bytes.h"
+#include "stream/headers.h"
+
+namespace cudaipc::gst {
+
+SourceStream::SourceStream(SourceParts& parts, const SourceSettings& settings, Omissions& omissions,
+                           const Log& log)
+    : parts_(parts),
+      settings_(settings),
+      omissions_(omissions),
+      importer_(settings.io_mode, parts.copies, log),
+      timeline_(Timeline::make(element(), settings.timestamp_mode)),
+      events_(pad(), parts.workarounds, *timeline_),
+      consumer_({.address = settings.address,
+                 .name = settings.client_name,
+                 .lossless = settings.lossless,
+                 .taking = !is_live(),
+                 .forward_eos = settings.forward_eos,
+                 .window = settings.window,
+                 .buffer_size = settings.buffer_size,
+                 .connection_timeout = std::chrono::seconds(settings.connection_timeout),
+                 .busy_poll = Duration(std::min<guint64>(settings.busy_poll, G_MAXINT64)),
+                 .observer = [&parts](ConsumerNotice notice) { parts.report(std::move(notice)); },
+                 .log = log}) {}
+
+Ref<GstCaps> SourceStream::offer() {
+  const std::lock_guard lock(offer_mutex_);
+  return adopt(offer_ ? gst_caps_ref(offer_.get()) : nullptr);
+}
+
+[[gnu::hot]] GstFlowReturn SourceStream::create(GstBuffer** buffer) {
+  GstFlowReturn flow = has_failed_ ? GST_FLOW_FLUSHING : GST_FLOW_OK;
+  try {
+    while (flow == GST_FLOW_OK && ready_.empty())
+      flow = fill_ready();
+  } catch (const std::exception& error) {
+    has_failed_ = true;
+    const Error named = blamed_on("producer", Error::from(error));
+    consumer_.fail(named);
+    parts_.messages.deliver();
+    post_error(element(), named);
+    // For GST_FLOW_ERROR the base class would post a second, vaguer error, and send EOS.
+    return GST_FLOW_FLUSHING;
+  }
+  if (flow != GST_FLOW_OK)
+    return flow;
+
+  *buffer = ready_.front().release();
+  ready_.pop_front();
+  parts_.workarounds.keep_times_of(*buffer);
+  return GST_FLOW_OK;
+}
+
+[[gnu::hot]] GstFlowReturn SourceStream::fill_ready() {
+  std::optional<Consumer::Delivery>& kept = unhandled_;
+  Consumer::Delivery delivery = kept ? std::move(*kept) : consumer_.receive(never);
+  kept.reset();
+  if (delivery.kind == Consumer::Delivery::Kind::interrupted)
+    return GST_FLOW_FLUSHING;
+  const GstFlowReturn flow = handle(delivery);
+  if (flow == GST_FLOW_FLUSHING)
+    kept = std::move(delivery);
+  return flow;
+}
+
+// If flushing, leaves the delivery whole.
+[[gnu::hot]] GstFlowReturn SourceStream::handle(Consumer::Delivery& delivery) {
+  using Kind = Consumer::Delivery::Kind;
+  if (std::exchange(connection_, delivery.connection) != delivery.connection) {
+    timeline_->restart();
+    events_.follow_new_producer();
+    headers_.reset();
+    where_ = {};
+  }
+  // A stream start must go out before the caps that follow() sets.
+  if (delivery.kind == Kind::event && delivery.event.key == StreamStartEvent::key) {
+    if (GST_PAD_IS_FLUSHING(pad()))
+      return GST_FLOW_FLUSHING;
+    events_.start_stream(wire::unpack<StreamStartEvent>(delivery.event.payload));
+    return GST_FLOW_OK;
+  }
+  events_.ensure_started();
+  if (!follow(delivery))
+    return GST_FLOW_FLUSHING;
+  if (delivery.kind == Kind::frame)
+    return handle_frame(std::move(delivery.frame));
+  if (delivery.kind == Kind::event)
+    return handle_event(delivery);
+
+  events_.catch_up();
+  parts_.messages.deliver();
+  return GST_FLOW_EOS;
+}
+
+// Adjusts to the stream that a delivery comes from. False if flushing.
+[[gnu::hot]] bool SourceStream::follow(const Consumer::Delivery& delivery) {
+  if (!delivery.stream)
+    return true;
+  if (delivery.stream == stream_ && where_.device) {
+    // The base class last looked before we began to wait, and downstream may have changed since.
+    if (!gst_pad_needs_reconfigure(pad()))
+      return true;
+  } else {
+    if (!where_.device || where_.device->location() != delivery.stream->location)
+      where_ = device_for(delivery.stream->location);
+    Ref<GstCaps> offer = caps_offer(*delivery.stream);
+    stream_ = delivery.stream;
+    const std::lock_guard lock(offer_mutex_);
+    offer_ = std::move(offer);
+  }
+
+  if (gst_base_src_negotiate(parts_.base))
+    return !GST_PAD_IS_FLUSHING(pad());
+  gst_pad_mark_reconfigure(pad());
+  if (GST_PAD_IS_FLUSHING(pad()))
+    return false;
+  throw Error(Errc::format, "downstream cannot take the producer's stream, ",
+              quote(offer_ ? take_string(gst_caps_to_string(offer_.get())) : "ANY"),
+              "; add a converter such as videoconvert, cudaupload or cudaconvert");
+}
+
+ElementDevice SourceStream::device_for(const Location& location) {
+  if (location.backend == Backend::host)
+    return {host_device()};
+  return parts_.contexts.choose({.producers = location.gpu, .ordinal = settings_.device_id}, pad());
+}
+
+bool SourceStream::negotiate() {
+  if (!stream_ || !where_.device)
+    return true;
+  Ref<GstCaps> caps = offer_ ? choose_caps(offer_.get(), pad()) : nullptr;
+  if (offer_ && (!caps || !gst_base_src_set_caps(parts_.base, caps.get())))
+    return false;
+  importer_.configure(where_, caps.get());
+  timeline_->set_in_order(
+      caps &&
+      g_str_has_suffix(gst_structure_get_name(gst_caps_get_structure(caps.get(), 0)), "/x-raw"));
+  caps_ = std::move(caps);
+  return true;
+}
+
+void SourceStream::decide_allocation(GstQuery* query) {
+  importer_.adapt_to(query);
+  // A flush leaves the query unanswered, and the base class does not ask again.
+  if (GST_PAD_IS_FLUSHING(pad()))
+    gst_pad_mark_reconfigure(pad());
+  // The base class would activate a pool that we never use.
+  while (gst_query_get_n_allocation_pools(query) > 0)
+    gst_query_remove_nth_allocation_pool(query, 0);
+}
+
+// A live source may have been paused while it waited, and then its base time is about to change.
+GstFlowReturn SourceStream::wait_playing() {
+  return is_live() ? gst_base_src_wait_playing(parts_.base) : GST_FLOW_OK;
+}
+
+[[gnu::hot]] GstFlowReturn SourceStream::handle_frame(Frame&& frame) {
+  if (const GstFlowReturn flow = wait_playing(); flow != GST_FLOW_OK)
+    return flow;
+
+  const wire::Frame& description = frame.description;
+  const bool resumes = frame.follows_gap;
+  const guint flags = (description.buffer_flags & portable_buffer_flags) |
+                      (resumes || frame.is_first ? guint{GST_BUFFER_FLAG_DISCONT} : 0U);
+  const auto offsets = std::pair(description.offset, description.offset_end);
+  const Timeline::Arrival arrival{.times = {description.pts, description.dts, description.duration},
+                                  .clock_time = description.clock_time,
+                                  .arrived = Duration(frame.arrived.time_since_epoch()).count(),
+                                  .follows_drop = resumes,
+                                  .is_delta = (flags & GST_BUFFER_FLAG_DELTA_UNIT) != 0};
+  Ref<GstBuffer> buffer = importer_.buffer_for(std::move(frame), omissions_);
+
+  const Timeline::Times times = place(arrival);
+  GST_BUFFER_PTS(buffer.get()) = times.pts;
+  GST_BUFFER_DTS(buffer.get()) = times.dts;
+  GST_BUFFER_DURATION(buffer.get()) = times.duration;
+  std::tie(buffer->offset, buffer->offset_end) = offsets;
+  GST_BUFFER_FLAG_SET(buffer.get(), flags);
+  events_.catch_up();
+
+  if (!resumes) {
+    ready_.push_back(std::move(buffer));
+    return GST_FLOW_OK;
+  }
+  for (Ref<GstBuffer>& next : with_headers(std::move(buffer), caps_.get(), headers_))
+    ready_.push_back(std::move(next));
+  return GST_FLOW_OK;
+}
+
+Timeline::Times SourceStream::place(const Timeline::Arrival& arrival) {
+  const Timeline::Times times = timeline_->place(arrival);
+  lead_.store(timeline_->lead(), std::memory_order_relaxed);
+  announce_latency();
+  return times;
+}
+
+[[gnu::hot]] void SourceStream::announce_latency() {
+  const GstClockTime latency = timeline_->latency();
+  if (std::exchange(announced_latency_, latency) != latency)
+    gst_element_post_message(element(), gst_message_new_latency(GST_OBJECT_CAST(parts_.base)));
+}
+
+GstFlowReturn SourceStream::handle_event(const Consumer::Delivery& delivery) {
+  const wire::Event& event = delivery.event;
+  if (event.key == SegmentEvent::key) {
+    const auto segment = wire::unpack<SegmentEvent>(event.payload);
+    const bool has_flushed = timeline_->set_segment(segment);
+    if (has_flushed && !timeline_->is_in_order())
+      events_.finish_segment();
+    // In a byte stream it is a seek, as when a muxer goes back to finish its header.
+    if (segment.segment.format != GST_FORMAT_TIME)
+      events_.repeat_segment(segment.serial);
+  } else if (event.key == HeadersEvent::key) {
+    headers_ = wire::unpack<HeadersEvent>(event.payload);
+  } else if (event.key == LatencyEvent::key) {
+    if (const GstFlowReturn flow = wait_playing(); flow != GST_FLOW_OK)
+      return flow;
+    timeline_->set_latency(wire::unpack<LatencyEvent>(event.payload));
+    announce_latency();
+  } else if (event.key == GapEvent::key) {
+    if (const GstFlowReturn flow = wait_playing(); flow != GST_FLOW_OK)
+      return flow;
+    const auto gap = wire::unpack<GapEvent>(event.payload);
+    const bool has_time = gap.clock_time != wire::no_clock_time && wire::is_sane(gap.clock_time);
+    const Timeline::Times times = place(
+        {.times = {.pts = gap.timestamp, .duration = gap.duration},
+         .clock_time = has_time ? gap.clock_time + delivery.clock_offset : wire::no_clock_time,
+         .arrived = monotonic_ns(),
+         .is_gap = true});
+    if (GST_CLOCK_TIME_IS_VALID(times.pts)) {
+      Ref<GstEvent> built(gst_event_new_gap(times.pts, times.duration));
+      if (gap.flags & GST_GAP_FLAG_MISSING_DATA)
+        gst_event_set_gap_flags(built.get(), GST_GAP_FLAG_MISSING_DATA);
+      events_.push(std::move(built));
+    }
+  } else if (Ref<GstEvent> built = from_wire(event, GST_EVENT_TYPE_DOWNSTREAM, omissions_)) {
+    events_.push(shift_key_unit_request(std::move(built), timeline_->lead()));
+  }
+  return GST_FLOW_OK;
+}
+
+}  // namespace cudaipc::gst

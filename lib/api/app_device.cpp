@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "api/app_device.h"
+
+#include "memory/cuda/cuda.h"
+#include "memory/fence_queue.h"
+#include "memory/host/host.h"
+
+namespace cudaipc::api {
+namespace {
+
+AppDevice on_gpu(cuda::GpuChoice choice) {
+  // First, since this is what tells a process with no driver whose frames it cannot reach.
+  cuda::Gpu gpu = cuda::choose_gpu(choice);
+  void* context = cuda::current_context();
+  std::shared_ptr<Device> device = context ? cuda::device_in(context) : nullptr;
+  if (device && choice.is_open()) {
+    choice.in_use = device->location().gpu;
+    gpu = cuda::choose_gpu(choice);
+  }
+  if (!device || device->location().gpu != gpu.uuid)
+    device = cuda::primary_device(gpu);
+  return {device, gpu.ordinal, std::make_shared<PrivateMemory>(device)};
+}
+
+}  // namespace
+
+AppDevice app_device_on_host() {
+  return {host_device()};
+}
+
+AppDevice app_device_at(const Location& location) {
+  return location.backend == Backend::host ? app_device_on_host()
+                                           : on_gpu({.producers = location.gpu});
+}
+
+AppDevice app_device_on_gpu(int ordinal) {
+  return on_gpu({.ordinal = ordinal});
+}
+
+void after(Device& device, const Work& work, const std::function<void()>& done) {
+  std::unique_ptr<Fence> fence = device.fence(work);
+  if (!fence)
+    return done();
+  // Never destroyed, since frames can outlive main().
+  static auto* queue = new FenceQueue;
+  queue->push(std::move(fence), [done](const Error* failure) {
+    if (!failure)
+      done();
+  });
+}
+
+}  // namespace cudaipc::api

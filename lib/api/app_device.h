@@ -1,0 +1,31 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// Where the application works: host memory, or one of its CUDA contexts.
+#pragma once
+
+#include <functional>
+
+#include "api/private_memory.h"
+#include "memory/device.h"
+
+namespace cudaipc::api {
+
+struct AppDevice {
+  std::shared_ptr<Device> device;
+  int ordinal = -1;
+  std::shared_ptr<PrivateMemory> copies;  // On a GPU.
+
+  Backend backend() const { return device->location().backend; }
+};
+
+AppDevice app_device_on_host();
+
+// This thread's current context if it is on the location's GPU, or else that GPU's primary one.
+AppDevice app_device_at(const Location& location);
+
+// The same for an ordinal. -1 takes any current context, or else GPU 0.
+AppDevice app_device_on_gpu(int ordinal);
+
+// Calls `done` once the work is complete, maybe on another thread, and never if it fails.
+void after(Device& device, const Work& work, const std::function<void()>& done);
+
+}  // namespace cudaipc::api

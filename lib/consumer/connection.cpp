@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "consumer/connection.h"
+
+#include <algorithm>
+
+#include "os/clock.h"
+
+namespace cudaipc {
+namespace {
+
+// Far more than a producer that keeps to the windows ever announces.
+constexpr size_t max_slots = size_t{1} << 18U;
+
+void require(bool condition, const char* otherwise) {
+  if (!condition)
+    throw Error(Errc::protocol, otherwise);
+}
+
+}  // namespace
+
+void Connection::accept(const wire::Welcome& welcome) {
+  if (welcome.chosen_version < wire::oldest_version ||
+      welcome.chosen_version > wire::newest_version) {
+    throw Error(Errc::refused, "the producer speaks protocol version ", welcome.chosen_version,
+                ", and this consumer ", wire::oldest_version, " to ", wire::newest_version,
+                "; update the older one");
+  }
+  constexpr int64_t far = INT64_MAX / 2;
+  require(welcome.monotonic_epoch > -far && welcome.monotonic_epoch < far, "a clock out of range");
+  welcomed_ = true;
+  transport.set_version(welcome.chosen_version);
+  last_sequence_ = welcome.last_sequence;
+
+  // Less than this is the error of the two readings, not a time namespace.
+  constexpr int64_t noise = 1'000'000;
+  const int64_t offset = welcome.monotonic_epoch - monotonic_epoch_ns();
+  clock_offset_ = std::abs(offset) > noise ? std::clamp(offset, -far / 4, far / 4) : 0;
+}
+
+void Connection::accept(const wire::Pool& pool, Fd fd) {
+  require(static_cast<bool>(fd), "a pool without its file descriptor");
+  require(!pools_.contains(pool.id), "the same pool twice");
+  require(pools_.size() < wire::max_pools, "too many pools");
+  auto& added = pools_[pool.id] = std::make_unique<RemotePool>();
+  added->description = pool;
+  added->fd = std::move(fd);
+}
+
+void Connection::accept(const wire::Slot& slot) {
+  const auto pool = pools_.find(slot.pool);
+  require(pool != pools_.end() && !pool->second->retired, "a slot in an unknown or retired pool");
+  require(!slots_.contains(slot.id), "the same slot twice");
+  require(slots_.size() < max_slots, "too many slots");
+  pool->second->slots.push_back({.description = slot, .pool = pool->second.get()});
+  slots_.emplace(slot.id, &pool->second->slots.back());
+}
+
+void Connection::accept(wire::Stream stream) {
+  if (!stream_ || *stream_ != stream)
+    stream_ = std::make_shared<const wire::Stream>(std::move(stream));
+}
+
+[[gnu::hot]] Hold Connection::accept(wire::Frame& frame) {
+  require(stream_ != nullptr, "a frame before its stream");
+  require(frame.sequence > last_sequence_, "a frame out of order");
+  const wire::SlotId shared = shared_place(frame, requested_window_);
+  require(held_.has_room(shared, window()), "more frames than the window");
+  require(frame.slot != wire::no_slot || frame.size == 0, "a frame with bytes and no slot");
+
+  RemoteSlot* slot = nullptr;
+  if (frame.slot != wire::no_slot) {
+    const auto found = slots_.find(frame.slot);
+    require(found != slots_.end() && !found->second->pool->retired,
+            "a frame in an unknown or retired slot");
+    slot = found->second;
+    require(frame.start + frame.size <= slot->description.size,
+            "a frame that reaches beyond its slot");
+    require(slot->pool->description.location == stream_->location,
+            "a frame in other memory than its stream");
+    ++slot->pool->holds;
+  }
+  if (frame.clock_time != wire::no_clock_time)
+    frame.clock_time += clock_offset_;
+  held_.add(shared);
+  ended = false;
+  return {this, frame.sequence, slot, shared};
+}
+
+void Connection::accept(const wire::Retire& retire) {
+  const auto pool = pools_.find(retire.pool);
+  require(pool != pools_.end() && !pool->second->retired, "a retirement of an unknown pool");
+  pool->second->retired = true;
+}
+
+[[gnu::hot]] uint64_t Connection::advance_to(wire::Sequence sequence) {
+  return sequence > last_sequence_ ? sequence - std::exchange(last_sequence_, sequence) : 0;
+}
+
+[[gnu::hot]] void Connection::drop(const Hold& hold) {
+  held_.remove(hold.shared);
+  if (hold.slot)
+    --hold.slot->pool->holds;
+}
+
+[[gnu::hot]] bool Connection::has_unused_pool() const {
+  return std::ranges::any_of(
+      pools_, [](const auto& pool) { return pool.second->retired && pool.second->holds == 0; });
+}
+
+std::vector<std::unique_ptr<RemotePool>> Connection::take_unused_pools() {
+  std::vector<std::unique_ptr<RemotePool>> unused;
+  // At once, so that a lack of memory cannot leave the pools half taken.
+  unused.reserve(has_unused_pool() ? pools_.size() : 0);
+  for (auto& [id, pool] : pools_) {
+    if (!pool->retired || pool->holds > 0)
+      continue;
+    for (const RemoteSlot& slot : pool->slots)
+      slots_.erase(slot.description.id);
+    unused.push_back(std::move(pool));
+  }
+  std::erase_if(pools_, [](const auto& pool) { return !pool.second; });
+  return unused;
+}
+
+void Connection::stop_listening() {
+  listening_ = false;
+  for (auto& [id, pool] : pools_)
+    pool->retired = true;
+}
+
+uint64_t Connection::pool_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& [id, slot] : slots_)
+    bytes += slot->description.size;
+  return bytes;
+}
+
+}  // namespace cudaipc

@@ -1,0 +1,181 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "consumer/consumer.h"
+
+#include <algorithm>
+
+#include "consumer/service.h"
+#include "os/thread.h"
+
+namespace cudaipc {
+namespace {
+
+using Lock = ConsumerCore::Lock;
+
+void wait_for_input(Lock& lock, ConsumerNotifier& notifier, Time spin_until, Time deadline) {
+  const bool spins = spin_until != Time() && Clock::now() < spin_until;
+  Poller& poller = notifier.receiver_will_wait(spins);
+  lock.unlock();
+  if (spins) {
+    while (!poller.wait(Time()) && Clock::now() < std::min(spin_until, deadline)) {
+    }
+  } else {
+    poller.wait(deadline);
+  }
+  lock.lock();
+  notifier.receiver_has_woken();
+}
+
+}  // namespace
+
+Consumer::Consumer(Options options)
+    : core_(std::make_shared<ConsumerCore>(std::move(options))),
+      service_(spawn("cudaipc-watch", [core = core_] { ConsumerService(core).run(); })) {}
+
+Consumer::~Consumer() {
+  Lock lock(core_->mutex);
+  core_->notifier.drop_observer();
+  core_->flush_releases(lock);
+  core_->subscription.leave();
+  core_->has_stopped = true;
+  const bool is_last = std::ranges::all_of(core_->subscription.connections(),
+                                           [](const auto& c) { return c->holds() == 0; });
+  lock.unlock();
+  if (is_last)
+    service_.join();
+  else
+    service_.detach();
+}
+
+[[gnu::hot]] Consumer::Delivery Consumer::receive(Time deadline) {
+  Subscription& subscription = core_->subscription;
+  const ConsumerOptions& options = core_->options;
+  const auto read = [&] {
+    if (Connection* current = subscription.current())
+      subscription.read(*current);
+  };
+
+  Delivery delivery;  // Every return names it, so that it is never moved.
+  Lock lock(core_->mutex);
+  // A lossy consumer wants the newest, which may still be in the socket.
+  if (!options.lossless && !subscription.queue().empty())
+    read();
+
+  std::optional<Time> spin_until;
+  for (bool may_wait = true;;) {
+    if (is_interrupted_) {
+      delivery.kind = Delivery::Kind::interrupted;
+      return delivery;
+    }
+    if (take_next(delivery))
+      return delivery;
+    if (const std::optional<Error>& failure = subscription.failure())
+      throw Error(*failure);
+    if (subscription.has_ended()) {
+      delivery.kind = Delivery::Kind::end;
+      delivery.connection = subscription.last_serial();
+      delivery.stream = subscription.last_stream();
+      return delivery;
+    }
+    if (!may_wait)
+      return delivery;
+    if (!core_->batcher.empty()) {
+      core_->flush_releases(lock);
+      continue;
+    }
+
+    if (!spin_until)
+      spin_until = options.busy_poll.count() > 0 ? deadline_after(options.busy_poll) : Time();
+    wait_for_input(lock, core_->notifier, *spin_until, deadline);
+    read();
+    may_wait = deadline == never || Clock::now() < deadline;
+  }
+}
+
+[[gnu::hot]] bool Consumer::take_next(Delivery& delivery) {
+  std::optional<Subscription::Next> next = core_->subscription.take_next();
+  if (!next)
+    return false;
+  DeliveryQueue::Arrival& arrival = *next->arrival;
+  delivery.connection = arrival.connection;
+  delivery.clock_offset = arrival.clock_offset;
+  delivery.stream = std::move(arrival.stream);
+  auto* held = std::get_if<DeliveryQueue::HeldFrame>(&arrival.content);
+  if (!held) {
+    delivery.kind = Delivery::Kind::event;
+    delivery.event = std::move(std::get<wire::Event>(arrival.content));
+    return true;
+  }
+  delivery.kind = Delivery::Kind::frame;
+  Frame& frame = delivery.frame;
+  frame.core_ = core_;
+  frame.hold_ = held->hold;
+  frame.description = std::move(held->description);
+  frame.arrived = held->arrived;
+  frame.follows_gap = next->follows_gap;
+  frame.is_first = next->is_first;
+  frame.fills_window = next->fills_window;
+  return true;
+}
+
+void Consumer::set_interrupted(bool interrupted) {
+  const Lock lock(core_->mutex);
+  is_interrupted_ = interrupted;
+  if (interrupted)
+    core_->notifier.wake_receiver();
+}
+
+int Consumer::ready_fd() {
+  const Lock lock(core_->mutex);
+  const int fd = core_->notifier.ready_fd();
+  core_->notifier.announce(core_->subscription.has_news());
+  return fd;
+}
+
+void Consumer::set_taking(bool taking) {
+  const Lock lock(core_->mutex);
+  core_->subscription.set_taking(taking);
+}
+
+void Consumer::leave() {
+  const Lock lock(core_->mutex);
+  core_->subscription.leave();
+}
+
+void Consumer::fail(const Error& error) {
+  const Lock lock(core_->mutex);
+  core_->subscription.fail(error);
+  core_->subscription.leave();
+}
+
+Consumer::Sent Consumer::send_upstream(const wire::Event& event) {
+  wire::check(event);
+  const Lock lock(core_->mutex);
+  Connection* current = core_->subscription.current();
+  if (!current)
+    return Sent::no_producer;
+  if (!current->transport.backlog().fits(event.key.size() + event.payload.size()))
+    return Sent::no_room;
+  current->transport.send(event);
+  core_->notifier.service().set();
+  return Sent::yes;
+}
+
+Consumer::Stats Consumer::stats() {
+  const Lock lock(core_->mutex);
+  const Subscription& subscription = core_->subscription;
+  const Connection* current = subscription.current();
+  Stats stats{.frames = subscription.frames(),
+              .skipped = subscription.skipped(),
+              .imports = core_->imports.load(std::memory_order_relaxed),
+              .connected = current && current->is_welcomed(),
+              .window_is_lent = current && current->lent.places() >= current->window()};
+  for (const auto& connection : subscription.connections()) {
+    stats.held += static_cast<uint32_t>(connection->holds());
+    stats.pool_bytes += connection->pool_bytes();
+  }
+  if (subscription.last_stream())
+    stats.backend = subscription.last_stream()->location.backend;
+  return stats;
+}
+
+}  // namespace cudaipc

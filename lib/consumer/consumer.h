@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The consuming end of a link: connects, reconnects, and receives frames.
+//
+// The thread that waits for a frame reads it from the socket, and the thread that releases one
+// tells the producer, because a hand-over between threads costs as much as the hop.
+#pragma once
+
+#include <thread>
+
+#include "consumer/frame.h"
+#include "consumer/options.h"
+
+namespace cudaipc {
+
+// One thread at a time may receive. The rest is thread-safe.
+class Consumer {
+ public:
+  using Notice = ConsumerNotice;
+  using Options = ConsumerOptions;
+
+  struct Delivery {
+    enum class Kind { frame, event, end, timed_out, interrupted };
+    Kind kind = Kind::timed_out;
+    uint64_t connection = 0;  // Counts the producers, from 1.
+    // Already added to a frame's clock time, but to none inside an event.
+    int64_t clock_offset = 0;
+    std::shared_ptr<const wire::Stream> stream;  // The same object until the stream changes.
+    Frame frame;
+    wire::Event event;
+  };
+
+  struct Stats {
+    uint64_t frames = 0;
+    uint64_t skipped = 0;
+    uint64_t imports = 0;  // Slots imported.
+    uint64_t pool_bytes = 0;
+    uint32_t held = 0;
+    bool connected = false;
+    bool window_is_lent = false;  // No frame can come until the user releases one.
+    std::optional<Backend> backend;
+  };
+
+  // Starts connecting in the background.
+  explicit Consumer(Options options);
+  Consumer(const Consumer&) = delete;
+  // Waits for nobody. The socket stays open until the last frame is released.
+  ~Consumer();
+
+  // The end, or the error that this throws, comes after all that arrived before it, and then stays.
+  Delivery receive(Time deadline);
+  // While set, receive() returns `interrupted`.
+  void set_interrupted(bool interrupted);
+  // Readable whenever receive() would not wait.
+  int ready_fd();
+
+  // A lossy consumer that is not taking gets no frames, and holds none but those it has received.
+  void set_taking(bool taking);
+  // Says goodbye, and ends the stream.
+  void leave();
+  // The same, telling the producer and the observer that it is for an error.
+  void fail(const Error& error);
+  enum class Sent { yes, no_producer, no_room };
+  Sent send_upstream(const wire::Event& event);
+
+  Stats stats();
+
+ private:
+  bool take_next(Delivery& delivery);
+
+  const std::shared_ptr<ConsumerCore> core_;
+  std::thread service_;
+  bool is_interrupted_ = false;  // Guarded by the core's mutex.
+};
+
+// Asks a producer for its status, without joining it.
+wire::Status fetch_status(const std::string& address, Duration timeout);
+
+}  // namespace cudaipc

@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "consumer/core.h"
+
+namespace cudaipc {
+
+[[gnu::hot]] void ConsumerCore::release(const Hold& hold, std::shared_ptr<Device> device,
+                                        const Work& work) {
+  Lock lock(mutex);
+  hold.connection->lent.remove(hold.shared);
+  if (!device || !work.whole_context || !work.streams.empty())
+    return release_after(lock, {&hold, 1}, std::move(device), work);
+
+  while (!batcher.takes(*device))
+    flush_releases(lock);
+  // With frames waiting, the producer is ahead and loses nothing by the delay. The service thread
+  // flushes when its nap ends, in case the receiver does not come back.
+  const bool can_wait = service_is_napping && subscription.queue().frames() > 0 &&
+                        batcher.may_grow(hold.connection->window());
+  if (!can_wait && batcher.empty())
+    return release_after(lock, {&hold, 1}, std::move(device), work);
+  batcher.add(hold, std::move(device));
+  if (!can_wait)
+    flush_releases(lock);
+}
+
+void ConsumerCore::flush_releases(Lock& lock) {
+  if (batcher.empty())
+    return;
+  ReleaseBatcher::Batch batch = batcher.take();
+  release_after(lock, batch.holds, std::move(batch.device), Work::in_context());
+}
+
+[[gnu::hot]] void ConsumerCore::release_after(Lock& lock, std::span<const Hold> holds,
+                                              std::shared_ptr<Device> device, const Work& work) {
+  lock.unlock();
+  std::optional<Error> failure;
+  bool is_pending = false;
+  try {
+    if (std::unique_ptr<Fence> fence = device ? device->fence(work) : nullptr) {
+      CUDAIPC_LOG(notifier.log(), debug, "frame ", holds.back().sequence,
+                  " stays held until the GPU work on it is complete");
+      fences_.push(std::move(fence), [this, kept = std::vector(holds.begin(), holds.end())](
+                                         const Error* late_failure) {
+        const Lock late_lock(mutex);
+        conclude(kept, late_failure);
+      });
+      is_pending = true;
+    }
+  } catch (const std::exception& error) {
+    failure = Error::from(error);
+  }
+  device.reset();
+  lock.lock();
+  if (!is_pending)
+    conclude(holds, failure ? &*failure : nullptr);
+}
+
+// If the fence has failed, the work may still be reading: the frames stay held.
+void ConsumerCore::conclude(std::span<const Hold> holds, const Error* failure) {
+  if (failure)
+    subscription.fail(*failure);
+  else
+    subscription.release(holds, false);
+}
+
+}  // namespace cudaipc

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// A consumer's parts, and the mutex that guards them. A Consumer, its service thread and its frames
+// share this, and it lives as long as the last of them.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "consumer/release_batcher.h"
+#include "consumer/subscription.h"
+#include "memory/fence_queue.h"
+
+namespace cudaipc {
+
+class ConsumerCore {
+ public:
+  using Lock = std::unique_lock<std::mutex>;
+
+  explicit ConsumerCore(ConsumerOptions chosen)
+      : options(std::move(chosen)),
+        notifier(options.observer, options.log),
+        subscription(options, notifier) {}
+
+  // Releases a frame that the user had, once `work` on `device` is complete. Takes the mutex.
+  void release(const Hold& hold, std::shared_ptr<Device> device, const Work& work);
+  // Releases those that were kept back. It unlocks the mutex for a while.
+  void flush_releases(Lock& lock);
+
+  const ConsumerOptions options;
+  std::atomic<uint64_t> imports{0};
+
+  // Guards all that follows. The lock order is: an element's own mutex, this one, and last those of
+  // whatever the observer and the log use. Nothing blocks under it, and no driver call is made.
+  std::mutex mutex;
+  ConsumerNotifier notifier;
+  Subscription subscription;
+  ReleaseBatcher batcher;
+  bool service_is_napping = false;  // It flushes the batcher when it wakes.
+  bool has_stopped = false;
+
+ private:
+  void release_after(Lock& lock, std::span<const Hold> holds, std::shared_ptr<Device> device,
+                     const Work& work);
+  void conclude(std::span<const Hold> holds, const Error* failure);
+
+  FenceQueue fences_;  // Last, because its callbacks use the rest.
+};
+
+}  // namespace cudaipc

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// A frame in the user's hands.
+#pragma once
+
+#include "consumer/connection.h"
+#include "os/clock.h"
+
+namespace cudaipc {
+
+class ConsumerCore;
+
+// Its pixels stay as they are until it is destroyed, on any thread, even after
+// its consumer and its producer.
+class Frame {
+ public:
+  Frame() = default;
+  Frame(Frame&&) noexcept = default;
+  Frame& operator=(Frame other) noexcept;
+  // Releases the frame once `work` is complete, without waiting for that.
+  ~Frame();
+
+  explicit operator bool() const { return core_ != nullptr; }
+
+  // Imports the slot if this is its first use, and returns its address; null for an empty frame.
+  // `device` must be at the stream's location. Call it on the receiving thread.
+  Pointer import(Device& device);
+
+  // For the user's own per-slot data, on the receiving thread. Destroyed just before the slot is
+  // unmapped. An empty frame has none.
+  std::shared_ptr<void>& attachment() const { return hold_.slot->attachment; }
+
+  wire::Frame description;
+  Work work;
+  Time arrived;
+  bool follows_gap = false;  // Frames were dropped before it, or published before we joined.
+  bool is_first = false;     // Of its connection.
+  // Keeping it leaves no room for the next frame, or for the next burst of packets.
+  bool fills_window = false;
+
+ private:
+  friend class Consumer;
+
+  std::shared_ptr<ConsumerCore> core_;
+  Hold hold_;
+  std::shared_ptr<Device> device_;
+};
+
+}  // namespace cudaipc

@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// How a consumer is set up.
+#pragma once
+
+#include "consumer/notifier.h"
+
+namespace cudaipc {
+
+struct ConsumerOptions {
+  std::string address;
+  std::string name;
+  bool lossless = false;
+  bool taking = true;
+  bool forward_eos = true;
+  uint32_t window = 0;
+  uint32_t buffer_size = 3;
+  Duration connection_timeout = std::chrono::seconds(5);  // Zero waits for ever.
+  Duration busy_poll{};
+  // Called under the consumer's mutex: it must neither block nor call back. Not called after the
+  // consumer is destroyed.
+  ConsumerNotifier::Observer observer;
+  Log log;
+};
+
+}  // namespace cudaipc

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// Keeps released frames back for a moment, so that one fence and one message serve several.
+#pragma once
+
+#include <vector>
+
+#include "consumer/connection.h"
+
+namespace cudaipc {
+
+// Only for frames that need their whole context fenced. Plain data.
+class ReleaseBatcher {
+ public:
+  struct Batch {
+    std::vector<Hold> holds;
+    std::shared_ptr<Device> device;
+  };
+
+  bool empty() const { return batch_.holds.empty(); }
+  // One fence covers one context, so a batch for another device must go first.
+  bool takes(const Device& device) const { return empty() || batch_.device.get() == &device; }
+  // Whether one more frame may wait. The producer keeps three quarters of the window to work with.
+  bool may_grow(uint32_t window) const { return batch_.holds.size() + 1 < window / 4; }
+
+  void add(const Hold& hold, std::shared_ptr<Device> device) {
+    batch_.holds.push_back(hold);
+    batch_.device = std::move(device);
+  }
+  Batch take() { return std::exchange(batch_, {}); }
+
+ private:
+  Batch batch_;
+};
+
+}  // namespace cudaipc

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "consumer/service.h"
+
+#include <algorithm>
+#include <thread>
+
+namespace cudaipc {
+namespace {
+
+using namespace std::chrono_literals;
+using Lock = ConsumerCore::Lock;
+
+// While the receiver keeps coming back, this thread looks in only this often.
+constexpr Duration nap = 2ms;
+constexpr Duration out_of_memory_retry = 50ms;
+
+}  // namespace
+
+void ConsumerService::run() {
+  Lock lock(core_->mutex);
+  for (;;) {
+    try {
+      core_->notifier.service().clear();
+      let_go(lock);
+      if (core_->has_stopped && core_->subscription.connections().empty())
+        return;
+      serve_once(lock);
+    } catch (const std::bad_alloc&) {
+      // The input that we have not served is still there when memory is back.
+      core_->service_is_napping = false;
+      lock.unlock();
+      std::this_thread::sleep_for(out_of_memory_retry);
+      lock.lock();
+    }
+  }
+}
+
+void ConsumerService::serve_once(Lock& lock) {
+  ConsumerCore& core = *core_;
+  Subscription& subscription = core.subscription;
+  Time deadline = subscription.keep_connecting();
+  const bool receiver_is_about =
+      std::exchange(frames_seen_, subscription.frames()) != subscription.frames() ||
+      core.notifier.receiver_spins();
+  // A user who polls is woken by this thread, so then it may not nap.
+  core.service_is_napping = receiver_is_about && !core.notifier.has_ready_fd();
+  if (core.service_is_napping)
+    deadline = std::min(deadline, Clock::now() + nap);
+
+  const bool reads_current = !core.service_is_napping && !subscription.queue().is_full();
+  std::vector<pollfd> fds{{core.notifier.service().fd(), POLLIN, 0},
+                          {reads_current ? core.notifier.service_input_fd() : -1, POLLIN, 0}};
+  for (const auto& connection : subscription.connections()) {
+    const bool lingers = connection.get() != subscription.current() && connection->is_listening();
+    const int events = (lingers ? POLLIN : 0) | (connection->transport.needs_room() ? POLLOUT : 0);
+    if (events != 0)
+      fds.push_back({connection->transport.fd(), static_cast<short>(events), 0});
+  }
+
+  lock.unlock();
+  wait_for(fds, deadline);
+  lock.lock();
+
+  core.service_is_napping = false;
+  for (const auto& connection : subscription.connections()) {
+    connection->transport.flush();
+    if (connection->is_listening())
+      subscription.read(*connection);
+    if (const std::optional<Error> failure = connection->transport.take_failure())
+      subscription.fail(*failure);
+  }
+  core.flush_releases(lock);
+}
+
+// CUDA wants importers to free before the exporter does, so the producer hears last. Only this
+// thread adds and removes connections, so the list stays as it is while the mutex is unlocked.
+void ConsumerService::let_go(Lock& lock) {
+  Subscription& subscription = core_->subscription;
+  for (size_t i = 0; i < subscription.connections().size();) {
+    Connection& connection = *subscription.connections()[i];
+    const bool is_done = &connection != subscription.current() && connection.holds() == 0;
+    if (is_done)
+      connection.stop_listening();
+
+    // Pools that only we have retired are let go by closing the socket.
+    const bool tells_producer = connection.is_listening();
+    for (std::unique_ptr<RemotePool>& pool : connection.take_unused_pools()) {
+      const wire::PoolId id = pool->description.id;
+      lock.unlock();
+      pool.reset();
+      lock.lock();
+      CUDAIPC_LOG(core_->notifier.log(), info, "let go of pool ", id);
+      if (tells_producer)
+        connection.transport.send(wire::LetGo{id});
+    }
+
+    if (is_done)
+      subscription.remove(connection);
+    else
+      ++i;
+  }
+}
+
+}  // namespace cudaipc

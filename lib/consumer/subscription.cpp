@@ -1,0 +1,330 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "consumer/subscription.h"
+
+#include <algorithm>
+
+namespace cudaipc {
+namespace {
+
+using Kind = ConsumerNotice::Kind;
+
+// So that a producer which floods the socket cannot keep the consumer's mutex.
+constexpr int max_batches_per_read = 64;
+// A window of packets can last for hours, and a lossy consumer must not fall that far behind.
+constexpr Duration longest_packet_wait = std::chrono::seconds(2);
+
+template <class T, class... Options>
+constexpr bool is_one_of = (std::is_same_v<T, Options> || ...);
+
+}  // namespace
+
+Subscription::Subscription(const ConsumerOptions& options, ConsumerNotifier& notifier)
+    : options_(options),
+      notifier_(notifier),
+      dialer_(Address(options.address), options.connection_timeout),
+      is_taking_(options.taking || options.lossless) {
+  wire::check(hello());
+}
+
+wire::Hello Subscription::hello() const {
+  return wire::with_our_versions({.lossless = options_.lossless,
+                                  .taking = is_taking_,
+                                  .window = options_.window,
+                                  .name = options_.name});
+}
+
+// ---- Connecting and leaving ----
+
+Time Subscription::keep_connecting() try {
+  // Every producer could leave a window of frames behind, and a lossless consumer drops none.
+  const bool is_behind = !current_ && options_.lossless && queue_.frames() > 0;
+  if (is_over() || is_behind || (current_ && current_->is_welcomed()))
+    return never;
+  const Time now = Clock::now();
+  if (Fd socket = current_ ? Fd() : dialer_.dial(now))
+    connect(Transport(std::move(socket)));
+  return dialer_.next_deadline(now, current_ != nullptr);
+} catch (const Error& error) {
+  fail(error);
+  return never;
+}
+
+void Subscription::connect(Transport transport) {
+  connections_.push_back(
+      std::make_unique<Connection>(std::move(transport), last_serial_ + 1, options_.window));
+  current_ = connections_.back().get();
+  notifier_.watch(current_->transport.fd());
+  current_->transport.send(hello());
+}
+
+void Subscription::remove(const Connection& connection) {
+  std::erase_if(connections_, [&](const auto& other) { return other.get() == &connection; });
+}
+
+void Subscription::disconnect(const char* reason, const std::string& failure) {
+  notifier_.service().set();
+  Connection* connection = std::exchange(current_, nullptr);
+  if (!connection)
+    return;
+  notifier_.forget(connection->transport.fd());
+  connection->transport.send(wire::Goodbye{failure});
+  if (connection->is_welcomed()) {
+    CUDAIPC_LOG(log(), info, "disconnected: ", reason);
+    notifier_.notify(Kind::disconnected, reason);
+  }
+}
+
+void Subscription::leave() {
+  has_ended_ = true;
+  disconnect("stopped");
+  // Frames that nobody asked for are no drop.
+  while (queue_.frames() > 0) {
+    const Hold unwanted = queue_.remove_oldest_frame();
+    release({&unwanted, 1}, false);
+  }
+  queue_ = {};
+  notifier_.announce(true);
+}
+
+void Subscription::fail(const Error& error) {
+  if (!failure_)
+    failure_ = error;
+  notifier_.announce(true);
+  disconnect("error", error.what());
+}
+
+void Subscription::set_taking(bool taking) {
+  if (options_.lossless || std::exchange(is_taking_, taking) == taking)
+    return;
+  if (current_)
+    current_->transport.send(wire::Demand{taking});
+  if (!taking)
+    drop_waiting_frames(0, "the consumer has paused");
+  notifier_.service().set();
+  notifier_.announce(has_news());
+}
+
+// ---- The producer's messages ----
+
+template <class Message>
+void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
+  if (!connection.is_listening() || std::is_same_v<Message, wire::Ignored>) {
+    fd = {};
+    return;
+  }
+  if constexpr (std::is_same_v<Message, wire::Refusal>)
+    throw Error(Errc::refused, "refused by ", quote(options_.address), ": ", message.reason);
+  if (connection.is_welcomed() == std::is_same_v<Message, wire::Welcome> ||
+      std::is_same_v<Message, wire::Status>)
+    throw Error(Errc::protocol, "a message out of order: welcome comes first, and once");
+
+  if constexpr (std::is_same_v<Message, wire::Welcome>) {
+    on_welcome(connection, message);
+  } else if constexpr (std::is_same_v<Message, wire::Pool>) {
+    connection.accept(message, std::move(fd));
+  } else if constexpr (std::is_same_v<Message, wire::Stream>) {
+    connection.accept(std::move(message));
+    if (&connection == current_)
+      last_stream_ = connection.stream();
+  } else if constexpr (is_one_of<Message, wire::Slot, wire::Retire>) {
+    connection.accept(message);
+  } else if constexpr (std::is_same_v<Message, wire::Frame>) {
+    on_frame(connection, message);
+  } else if constexpr (std::is_same_v<Message, wire::Event>) {
+    on_event(connection, message);
+  } else if constexpr (std::is_same_v<Message, wire::End>) {
+    on_end(connection, message);
+  } else if constexpr (std::is_same_v<Message, wire::Goodbye>) {
+    on_goodbye(connection, message);
+  } else if constexpr (std::is_same_v<Message, wire::Stalled>) {
+    notifier_.notify(Kind::warning,
+                     cat("this lossless consumer has blocked the producer for ",
+                         static_cast<double>(message.timeout_ns) / 1e9,
+                         " s, and loses frames until it releases one; speed it up, or raise the "
+                         "sink's stall-timeout"));
+  }
+}
+
+[[gnu::hot]] void Subscription::read(Connection& connection) {
+  using Input = Transport::Input;
+  try {
+    const auto handle = [&](auto& message, Fd& fd) { dispatch(connection, message, fd); };
+    const auto may_read = [&] {
+      return connection.is_listening() && !(&connection == current_ && queue_.is_full());
+    };
+    Input input = Input::more;
+    for (int i = 0; i < max_batches_per_read && input == Input::more && may_read(); ++i)
+      input = connection.transport.receive(inbox_, connection.decoder, handle);
+
+    if (input == Input::closed) {
+      on_loss(connection, "it closed the socket without a goodbye");
+      connection.stop_listening();
+    }
+    if (input != Input::drained || connection.has_unused_pool())
+      notifier_.service().set();
+  } catch (const std::exception& error) {
+    connection.decoder = {};
+    connection.stop_listening();
+    notifier_.service().set();
+    if (&connection == current_)
+      fail(blamed_on("producer", Error::from(error)));
+  }
+  notifier_.announce(has_news());
+}
+
+void Subscription::on_welcome(Connection& connection, const wire::Welcome& welcome) {
+  connection.accept(welcome);
+  if (&connection != current_)
+    return;
+  last_serial_ = connection.serial();
+  dialer_.found();
+  CUDAIPC_LOG(log(), info, "connected to ", quote(options_.address), ", with protocol ",
+              welcome.chosen_version);
+  notifier_.notify(Kind::connected);
+}
+
+[[gnu::hot]] void Subscription::on_frame(Connection& connection, wire::Frame& frame) {
+  const Hold hold = connection.accept(frame);
+  const uint64_t missed = connection.advance_to(frame.sequence) - 1;
+  if (&connection != current_)
+    return release({&hold, 1}, false);
+  count_missed(missed);
+  CUDAIPC_LOG(log(), trace, "frame ", frame.sequence, " has arrived in slot ", frame.slot,
+              ", behind ", queue_.frames(), " others");
+  try {
+    queue_.push({connection.serial(), connection.clock_offset(), connection.stream(),
+                 DeliveryQueue::HeldFrame{hold, std::move(frame), Clock::now()}});
+  } catch (const std::bad_alloc&) {
+    drop(hold, "memory has run out");
+    throw;
+  }
+  if (!options_.lossless)
+    drop_stale_frames(connection);
+}
+
+void Subscription::on_event(Connection& connection, wire::Event& event) {
+  if (&connection != current_)
+    return;
+  queue_.push(
+      {connection.serial(), connection.clock_offset(), connection.stream(), std::move(event)});
+  if (options_.lossless || !queue_.is_full())
+    return;
+  const size_t lost = queue_.shed_events();
+  skipped_ += lost;
+  CUDAIPC_LOG(log(), debug, lost, " events are dropped: too many are waiting");
+}
+
+void Subscription::on_end(Connection& connection, const wire::End& end) {
+  if (&connection != current_)
+    return;
+  connection.ended = true;
+  count_missed(connection.advance_to(end.last_sequence));
+  if (options_.forward_eos) {
+    has_ended_ = true;
+    disconnect(end.stopping ? "stopped" : "eos");
+  }
+}
+
+void Subscription::on_goodbye(Connection& connection, const wire::Goodbye& goodbye) {
+  if (&connection != current_)
+    return;
+  if (!goodbye.failure.empty()) {
+    connection.ended = false;
+    return on_loss(connection, goodbye.failure);
+  }
+  has_ended_ = options_.forward_eos;
+  disconnect("stopped");
+}
+
+void Subscription::on_loss(Connection& connection, const std::string& cause) {
+  if (&connection != current_)
+    return;
+  const bool is_a_loss = connection.is_welcomed() && !connection.ended;
+  dialer_.lost(is_a_loss ? cause : "");
+  if (is_a_loss) {
+    notifier_.notify(Kind::warning,
+                     cat("lost the producer at ", quote(options_.address), ": ", cause));
+  }
+  disconnect(connection.ended ? "eos" : "lost");
+}
+
+// ---- Handing over, dropping and releasing ----
+
+[[gnu::hot]] std::optional<Subscription::Next> Subscription::take_next() {
+  const bool was_full = queue_.is_full();
+  std::optional<Next> next;
+  while (!next && !queue_.empty()) {
+    next = {&queue_.pop()};
+    const auto* held = std::get_if<DeliveryQueue::HeldFrame>(&next->arrival->content);
+    if (!held)
+      break;
+    const Hold& hold = held->hold;
+    Connection& connection = *hold.connection;
+    next->follows_gap = hold.sequence != connection.last_delivered + 1;
+    if (next->follows_gap && held->description.dependent) {
+      drop(hold, "it needs an earlier frame, so we wait for a key frame");
+      *next->arrival = {};
+      next.reset();
+      continue;
+    }
+    next->is_first = std::exchange(connection.last_delivered, hold.sequence) == 0;
+    connection.lent.add(hold.shared);
+    const bool is_packet = hold.shared != wire::no_slot;
+    next->fills_window = connection.lent.places() >= connection.window() / (is_packet ? 2 : 1);
+    ++frames_;
+    CUDAIPC_LOG(log(), trace, "frame ", hold.sequence, " is received");
+  }
+  // The service thread may be waiting for room to read into, or for its turn to reconnect.
+  if (was_full || (!current_ && queue_.frames() == 0))
+    notifier_.service().set();
+  notifier_.announce(has_news());
+  return next;
+}
+
+[[gnu::hot]] void Subscription::release(std::span<const Hold> holds, bool dropped) {
+  release_message_.dropped = dropped;
+  while (!holds.empty()) {
+    Connection& connection = *holds.front().connection;
+    release_message_.sequences.clear();
+    for (; !holds.empty() && holds.front().connection == &connection; holds = holds.subspan(1)) {
+      release_message_.sequences.push_back(holds.front().sequence);
+      connection.drop(holds.front());
+      CUDAIPC_LOG(log(), trace, "frame ", holds.front().sequence, " is released");
+    }
+    connection.transport.send(release_message_);
+    if (&connection != current_ || connection.has_unused_pool() ||
+        connection.transport.needs_room())
+      notifier_.service().set();
+  }
+}
+
+[[gnu::hot]] void Subscription::count_missed(uint64_t count) {
+  skipped_ += count;
+  if (count > 0)
+    CUDAIPC_LOG(log(), debug, "the producer has dropped ", count, " frames; its log says why");
+}
+
+void Subscription::drop(const Hold& hold, const char* why) {
+  CUDAIPC_LOG(log(), debug, "frame ", hold.sequence, " is dropped: ", why);
+  ++skipped_;
+  release({&hold, 1}, true);
+}
+
+void Subscription::drop_waiting_frames(size_t keep, const char* why) {
+  while (queue_.frames() > keep)
+    drop(queue_.remove_oldest_frame(), why);
+}
+
+[[gnu::hot]] void Subscription::drop_stale_frames(const Connection& connection) {
+  if (!is_taking_)
+    return drop_waiting_frames(0, "the consumer is paused");
+  if (connection.stream()->is_raw_video())
+    drop_waiting_frames(options_.buffer_size, "newer ones fill buffer-size");
+  // With the window full the producer would drop the newest frames, and we want those.
+  while (queue_.frames() > 1 && connection.window_is_full())
+    drop(queue_.remove_oldest_frame(), "newer ones fill the window");
+  while (queue_.frames() > connection.window() && queue_.time_span() > longest_packet_wait)
+    drop(queue_.remove_oldest_frame(), "it has waited for 2 s");
+}
+
+}  // namespace cudaipc

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// A consumer's stream, through one producer after another: it turns their messages into arrivals,
+// drops what a lossy consumer has no use for, and tells them what is released.
+#pragma once
+
+#include <span>
+
+#include "consumer/delivery_queue.h"
+#include "consumer/dialer.h"
+#include "consumer/options.h"
+
+namespace cudaipc {
+
+// Not thread-safe, and never blocks.
+class Subscription {
+ public:
+  // An arrival, and for a frame how it stands to the others.
+  struct Next {
+    DeliveryQueue::Arrival* arrival = nullptr;  // Move from it before any other call.
+    bool follows_gap = false;
+    bool is_first = false;
+    bool fills_window = false;
+  };
+
+  // Both arguments must outlive it.
+  Subscription(const ConsumerOptions& options, ConsumerNotifier& notifier);
+
+  // Dials if need be, and returns when to be called again.
+  Time keep_connecting();
+  void connect(Transport transport);
+  void read(Connection& connection);
+
+  // Null while there is no producer.
+  Connection* current() const { return current_; }
+  // Old ones stay until their last hold is released, since closing would let go of them all.
+  const std::vector<std::unique_ptr<Connection>>& connections() const { return connections_; }
+  // It must hold nothing, and not be the current one.
+  void remove(const Connection& connection);
+
+  const DeliveryQueue& queue() const { return queue_; }
+  // A frame counts as lent to the user from here on.
+  std::optional<Next> take_next();
+  // Ends the holds, and tells their producers.
+  void release(std::span<const Hold> holds, bool dropped);
+
+  void set_taking(bool taking);
+  // Says goodbye, and ends the stream.
+  void leave();
+  void fail(const Error& error);
+
+  bool has_ended() const { return has_ended_; }
+  const std::optional<Error>& failure() const { return failure_; }
+  bool has_news() const { return !queue_.empty() || is_over(); }
+  uint64_t last_serial() const { return last_serial_; }
+  const std::shared_ptr<const wire::Stream>& last_stream() const { return last_stream_; }
+  uint64_t frames() const { return frames_; }
+  uint64_t skipped() const { return skipped_; }
+
+ private:
+  bool is_over() const { return has_ended_ || failure_; }
+  const Log& log() const { return notifier_.log(); }
+  wire::Hello hello() const;
+
+  template <class Message>
+  void dispatch(Connection& connection, Message& message, Fd& fd);
+  void on_welcome(Connection& connection, const wire::Welcome& welcome);
+  void on_frame(Connection& connection, wire::Frame& frame);
+  void on_event(Connection& connection, wire::Event& event);
+  void on_end(Connection& connection, const wire::End& end);
+  void on_goodbye(Connection& connection, const wire::Goodbye& goodbye);
+  void on_loss(Connection& connection, const std::string& cause);
+  void disconnect(const char* reason, const std::string& failure = {});
+
+  void count_missed(uint64_t count);
+  void drop(const Hold& hold, const char* why);
+  void drop_waiting_frames(size_t keep, const char* why);
+  void drop_stale_frames(const Connection& connection);
+
+  const ConsumerOptions& options_;
+  ConsumerNotifier& notifier_;
+  Dialer dialer_;
+  std::vector<std::unique_ptr<Connection>> connections_;
+  Connection* current_ = nullptr;
+  uint64_t last_serial_ = 0;  // Of the last connection that was welcomed.
+  Inbox inbox_;
+  wire::Release release_message_;  // Kept, so that a release costs no allocation.
+
+  DeliveryQueue queue_;
+  std::shared_ptr<const wire::Stream> last_stream_;
+  bool is_taking_;
+  bool has_ended_ = false;
+  std::optional<Error> failure_;
+  uint64_t frames_ = 0;
+  uint64_t skipped_ = 0;
+};
+
+}  // namespace cudaipc

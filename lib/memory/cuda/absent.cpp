@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// Stands in for the CUDA backend in a build without the Toolkit's headers.
+
+#include "memory/cuda/cuda.h"
+
+namespace cudaipc::cuda {
+namespace {
+
+[[noreturn]] void fail() {
+  throw Error(Errc::no_gpu,
+              "cudaipc was built without CUDA; install the CUDA Toolkit's headers and rebuild");
+}
+
+}  // namespace
+
+std::vector<Gpu> gpus() {
+  fail();
+}
+
+int driver_version() {
+  fail();
+}
+
+void* current_context() {
+  return nullptr;
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the real one keeps the owner.
+std::shared_ptr<Device> device_in(void* /*context*/, std::shared_ptr<void> /*owner*/) {
+  fail();
+}
+
+std::shared_ptr<Device> primary_device(const Gpu& /*gpu*/) {
+  fail();
+}
+
+}  // namespace cudaipc::cuda

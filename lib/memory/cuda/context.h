@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// One CUDA context, with the stream and the events that the backend keeps in it.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "memory/cuda/driver.h"
+#include "memory/device.h"
+
+namespace cudaipc::cuda {
+
+class Context {
+ public:
+  Context(CUcontext handle, std::shared_ptr<void> owner);
+  Context(const Context&) = delete;
+  ~Context();
+
+  CUcontext handle() const { return handle_; }
+  CUdevice device() const { return device_; }
+  // Ours alone, and not ordered against the default stream.
+  CUstream stream() const { return stream_; }
+
+  // The caller has made the context current.
+  CUevent take_event();
+  void recycle(CUevent event);
+
+ private:
+  CUcontext handle_;
+  std::shared_ptr<void> owner_;
+  CUdevice device_ = 0;
+  CUstream stream_ = nullptr;
+  std::mutex mutex_;  // Guards idle_events_. No other lock is taken under it.
+  std::vector<CUevent> idle_events_;
+};
+
+using SharedContext = std::shared_ptr<Context>;
+
+std::unique_ptr<ExportedPool> create_pool(SharedContext context, uint64_t capacity);
+std::unique_ptr<ImportedPool> import_pool(SharedContext context, uint64_t pool_id, const Fd& fd);
+std::unique_ptr<Fence> make_fence(const SharedContext& context, const Work& work);
+
+// Held around every pool call: cuMemPoolDestroy is reported to crash beside a concurrent export.
+// It also guards the import table. It is never taken under a producer's or a consumer's mutex.
+std::mutex& pool_mutex();
+
+inline CUdeviceptr device_address(const uint8_t* pointer) {
+  return reinterpret_cast<CUdeviceptr>(pointer);
+}
+
+inline Pointer as_pointer(CUdeviceptr address) {
+  return reinterpret_cast<Pointer>(address);
+}
+
+}  // namespace cudaipc::cuda

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The CUDA backend, as far as it can be named without the Toolkit's headers.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "memory/device.h"
+
+namespace cudaipc::cuda {
+
+struct Gpu {
+  int ordinal = 0;
+  Uuid uuid{};
+  std::string name;
+};
+
+// The GPUs that this process sees; at least one. Otherwise throws Errc::no_gpu with the reason.
+std::vector<Gpu> gpus();
+
+// What decides which GPU to work on. The first that is set does, and otherwise it is GPU 0.
+struct GpuChoice {
+  std::optional<Uuid> producers;  // Where the frames are. An ordinal must then agree.
+  int ordinal = -1;               // As the user named it.
+  std::optional<Uuid> in_use;     // That of the context which the application or pipeline has.
+
+  bool is_open() const { return !producers && ordinal == -1; }
+};
+
+// The one place that chooses a GPU. Throws Errc::no_gpu with the way out.
+Gpu choose_gpu(const GpuChoice& choice);
+
+// The CUDA version of the driver, as 1000 * major + 10 * minor.
+int driver_version();
+
+// The calling thread's CUcontext, or null.
+void* current_context();
+
+// A device that works in a CUcontext, which `owner` keeps alive.
+std::shared_ptr<Device> device_in(void* context, std::shared_ptr<void> owner = nullptr);
+
+// A device in the GPU's primary context, which the CUDA runtime and PyTorch use.
+std::shared_ptr<Device> primary_device(const Gpu& gpu);
+
+}  // namespace cudaipc::cuda

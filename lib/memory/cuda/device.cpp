@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The CUDA backend behind the Device interface.
+
+#include <cstring>
+
+#include "memory/cuda/context.h"
+#include "memory/cuda/cuda.h"
+
+namespace cudaipc::cuda {
+namespace {
+
+Uuid uuid_of(CUdevice device) {
+  CUuuid raw{};
+  check(driver().device_uuid(&raw, device), "cuDeviceGetUuid");
+  Uuid uuid{};
+  std::memcpy(uuid.data(), raw.bytes, uuid.size());
+  return uuid;
+}
+
+CUmemorytype memory_type(const Rows& rows) {
+  return rows.memory == Backend::cuda ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+}
+
+void queue_copy(const Copy& copy, CUstream stream) {
+  if (copy.row_bytes == 0 || copy.rows == 0)
+    return;
+  // A two-dimensional copy limits the length of a row, and opaque frames are one long row.
+  if (copy.rows == 1) {
+    check(driver().copy(device_address(copy.to.data), device_address(copy.from.data),
+                        copy.row_bytes, stream),
+          "cuMemcpyAsync");
+    return;
+  }
+  CUDA_MEMCPY2D request{};
+  request.srcMemoryType = memory_type(copy.from);
+  request.srcHost = copy.from.data;
+  request.srcDevice = device_address(copy.from.data);
+  request.srcPitch = copy.from.stride;
+  request.dstMemoryType = memory_type(copy.to);
+  request.dstHost = copy.to.data;
+  request.dstDevice = device_address(copy.to.data);
+  request.dstPitch = copy.to.stride;
+  request.WidthInBytes = copy.row_bytes;
+  request.Height = copy.rows;
+  check(driver().copy_2d(&request, stream), "cuMemcpy2DAsync");
+}
+
+class CudaDevice : public Device {
+ public:
+  explicit CudaDevice(SharedContext context)
+      : context_(std::move(context)), location_{Backend::cuda, uuid_of(context_->device())} {
+    // cuMemAllocPitch rounds rows up to this, and gstreamer-cuda copies assume the same pitch.
+    check(driver().device_attribute(&row_alignment_, CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT,
+                                    context_->device()),
+          "cuDeviceGetAttribute");
+  }
+
+  Location location() const override { return location_; }
+  uint32_t row_alignment() const override { return static_cast<uint32_t>(row_alignment_); }
+
+  // Unused room is only address space on the GPU, while each pool takes memory in steps of 32 MiB.
+  // So one has room for all, and a quarter more for the driver's own padding.
+  std::unique_ptr<ExportedPool> create_pool(const PoolPlan& plan) override {
+    return cuda::create_pool(context_, plan.most_bytes / 3 * 4);
+  }
+
+  std::unique_ptr<ImportedPool> import_pool(uint64_t pool_id, const Fd& fd) override {
+    return cuda::import_pool(context_, pool_id, fd);
+  }
+
+  std::shared_ptr<uint8_t> allocate(uint64_t size) override {
+    const Scope scope(context_->handle());
+    CUdeviceptr address = 0;
+    check(driver().allocate_private(&address, size), "cuMemAlloc");
+    return {as_pointer(address), [context = context_](const uint8_t* data) {
+              clean_up(context->handle(), [data] { driver().free(device_address(data)); });
+            }};
+  }
+
+  void copy(std::span<const Copy> copies) override {
+    const Scope scope(context_->handle());
+    try {
+      copy_on(context_->stream(), copies);
+    } catch (const Error&) {
+      // The caller is about to free memory that the earlier copies may still be using.
+      driver().stream_synchronize(context_->stream());
+      throw;
+    }
+    check(driver().stream_synchronize(context_->stream()), "cuStreamSynchronize");
+  }
+
+  void copy_on(GpuStream stream, std::span<const Copy> copies) override {
+    const Scope scope(context_->handle());
+    for (const Copy& copy : copies)
+      queue_copy(copy, static_cast<CUstream>(stream));
+  }
+
+  std::unique_ptr<Fence> fence(const Work& work) override { return make_fence(context_, work); }
+
+ private:
+  SharedContext context_;
+  Location location_;
+  int row_alignment_ = 0;
+};
+
+CUdevice device_at(int ordinal) {
+  CUdevice device = 0;
+  check(driver().device_get(&device, ordinal), "cuDeviceGet");
+  return device;
+}
+
+}  // namespace
+
+std::vector<Gpu> gpus() {
+  int count = 0;
+  check(driver().device_count(&count), "cuDeviceGetCount");
+  if (count == 0)
+    throw Error(Errc::no_gpu, "no usable GPU: the NVIDIA driver lists none");
+
+  std::vector<Gpu> found;
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    const CUdevice device = device_at(ordinal);
+    std::array<char, 256> name{};
+    check(driver().device_name(name.data(), name.size(), device), "cuDeviceGetName");
+    found.push_back({ordinal, uuid_of(device), name.data()});
+  }
+  return found;
+}
+
+int driver_version() {
+  int version = 0;
+  check(driver().version(&version), "cuDriverGetVersion");
+  return version;
+}
+
+void* current_context() {
+  CUcontext context = nullptr;
+  check(driver().context_current(&context), "cuCtxGetCurrent");
+  return context;
+}
+
+std::shared_ptr<Device> device_in(void* context, std::shared_ptr<void> owner) {
+  return std::make_shared<CudaDevice>(
+      std::make_shared<Context>(static_cast<CUcontext>(context), std::move(owner)));
+}
+
+std::shared_ptr<Device> primary_device(const Gpu& gpu) {
+  const CUdevice device = device_at(gpu.ordinal);
+  CUcontext context = nullptr;
+  check(driver().primary_retain(&context, device), "cuDevicePrimaryCtxRetain");
+  return device_in(context, {context, [device](void*) { driver().primary_release(device); }});
+}
+
+}  // namespace cudaipc::cuda

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "producer/admission.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <fstream>
+
+namespace cudaipc {
+namespace {
+
+// People give the owner at least what the group has, and the group what the others have.
+bool looks_typed_without_its_zero(mode_t number) {
+  const std::string digits = cat(number);
+  return number >= 8 && number != 0644 && digits.find_first_not_of("024567") == std::string::npos &&
+         std::ranges::is_sorted(digits, std::greater());
+}
+
+}  // namespace
+
+std::vector<uid_t> parse_uids(std::string_view text) {
+  constexpr std::string_view separators = ",; \t<>{}";
+  std::vector<uid_t> uids;
+  for (size_t at = text.find_first_not_of(separators); at != std::string_view::npos;) {
+    const std::string_view word = text.substr(at, text.find_first_of(separators, at) - at);
+    const char* end = word.data() + word.size();
+    const auto [stop, failure] = std::from_chars(word.data(), end, uids.emplace_back());
+    if (failure != std::errc() || stop != end) {
+      throw Error(Errc::invalid, "allowed-uids has ", quote(word),
+                  ", which is not a numeric uid; write it like 1000,1001");
+    }
+    at = text.find_first_not_of(separators, at + word.size());
+  }
+  return uids;
+}
+
+std::optional<mode_t> mode_typed_as(unsigned number) {
+  const std::string digits = cat(number);
+  if (number > 777 || digits.find_first_of("89") != std::string::npos)
+    return std::nullopt;
+  return std::stoul(digits, nullptr, 8);
+}
+
+Identity Identity::of_this_process() {
+  uint64_t mapped = 0;
+  std::ifstream map("/proc/self/uid_map");
+  for (uint64_t inside = 0, outside = 0, count = 0; map >> inside >> outside >> count;)
+    mapped += count;
+  uid_t overflow = 65534;
+  std::ifstream("/proc/sys/kernel/overflowuid") >> overflow;
+  return {geteuid(), mapped == UINT32_MAX ? std::nullopt : std::optional(overflow)};
+}
+
+std::vector<std::string> AdmissionPolicy::doubts() const {
+  std::vector<std::string> found;
+  if (socket_has_mode_ && looks_typed_without_its_zero(rules_.perms)) {
+    found.push_back(cat("perms=", rules_.perms, " is decimal, and gives the socket mode 0",
+                        std::oct, rules_.perms, std::dec, "; if you meant mode 0", rules_.perms,
+                        ", write it in octal"));
+  }
+  if (identity_.unmapped && std::ranges::count(rules_.allowed_uids, *identity_.unmapped) > 0) {
+    found.push_back(cat("allowed-uids has ", *identity_.unmapped,
+                        ", which admits every user that this user namespace does not map"));
+  }
+  return found;
+}
+
+std::optional<std::string> AdmissionPolicy::objection_to(uid_t uid) const {
+  const bool admits_everyone = rules_.allowed_uids.empty() && socket_has_mode_;
+  if (admits_everyone || std::ranges::count(rules_.allowed_uids, uid) > 0)
+    return std::nullopt;
+  if (uid == identity_.unmapped) {
+    return cat("uid ", uid, " is not allowed: it stands for every user that the producer's user ",
+               "namespace does not map; run as one that it maps, or limit access by perms alone");
+  }
+  if (uid == identity_.own)
+    return std::nullopt;
+  return cat("uid ", uid, " is not allowed; add it to the sink's allowed-uids");
+}
+
+std::optional<std::string> AdmissionPolicy::objection_to(const wire::Hello& hello, size_t joined,
+                                                         size_t lingering) const {
+  if (hello.oldest_version > wire::newest_version || hello.newest_version < wire::oldest_version) {
+    return cat("the producer speaks protocol version ", wire::oldest_version, " to ",
+               wire::newest_version, ", and the consumer ", hello.oldest_version, " to ",
+               hello.newest_version, "; update the older one");
+  }
+  if (hello.status_only)
+    return std::nullopt;
+  if (hello.lossless && !rules_.allow_lossless)
+    return "lossless consumers are not allowed; set lossless=false, or the sink's allow-lossless";
+  if (joined + lingering < rules_.max_clients)
+    return std::nullopt;
+  return cat(
+      "the producer has reached max-clients=", rules_.max_clients,
+      lingering > 0 ? cat(", counting ", lingering, " that stopped and still hold frames") : "",
+      "; raise it or stop another consumer");
+}
+
+}  // namespace cudaipc

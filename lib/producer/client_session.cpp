@@ -1,0 +1,474 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "producer/client_session.h"
+
+namespace cudaipc {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = ProducerNotice::Kind;
+
+constexpr Duration hello_timeout = 5s;
+constexpr Duration paused_joiner_grace = 1s;
+// So that a consumer which floods its socket cannot keep the producer's mutex.
+constexpr int max_batches_per_read = 8;
+// Generations of retired pools, beyond one for each frame of the window. Otherwise a consumer that
+// never lets go would pin every pool that the producer has had.
+constexpr size_t max_extra_pools = 4;
+// More than the fields of any message take, apart from its text, lists and bytes.
+constexpr size_t fixed_message_size = 512;
+
+size_t size_of(const wire::Stream& stream) {
+  return fixed_message_size + stream.caps.size();
+}
+
+size_t size_of(const wire::Event& event) {
+  return fixed_message_size + event.payload.size();
+}
+
+}  // namespace
+
+[[gnu::hot]] ClientSession::Need ClientSession::Need::of(const wire::Frame& frame,
+                                                         const SlotRef& slot) {
+  const size_t regions = frame.region_bytes() + sizeof(uint32_t) * frame.regions.size();
+  return {fixed_message_size + frame.metas.size() + regions, &frame, slot.view().is_last};
+}
+
+ClientSession::Need ClientSession::Need::of(const wire::Event& event) {
+  return {size_of(event)};
+}
+
+ClientSession::ClientSession(SessionContext& context, ConsumerId id, uid_t uid, Transport transport)
+    : context_(context),
+      transport_(std::move(transport)),
+      status_{.id = id, .uid = uid},
+      deadline_(Clock::now() + hello_timeout) {}
+
+std::optional<Time> ClientSession::lingering_since() const {
+  return phase_ == Phase::lingering && holds() > 0 ? goodbye_at_ : std::nullopt;
+}
+
+wire::ConsumerStatus ClientSession::status() const {
+  wire::ConsumerStatus status = status_;
+  if (is_joined()) {
+    status.window = wire::window_for(requested_window_, state_->stream());
+    status.held = static_cast<uint32_t>(holds());
+  }
+  return status;
+}
+
+void ClientSession::notify(Kind kind, std::string text, wire::Event event) {
+  context_.notifier.notify({kind, status_, std::move(text), std::move(event)});
+}
+
+// ---- Joining and leaving ----
+
+void ClientSession::welcome(const wire::Hello& hello, Sequence last) {
+  const wire::Version version = wire::version_for(hello);
+  const wire::Features features = hello.features & wire::feature::all;
+  takes_packets_ = (features & wire::feature::packets) != 0;
+  // In version 1 a status comes with no welcome.
+  if (!hello.status_only || version >= 2)
+    transport_.send(wire::Welcome{version, last, monotonic_epoch_ns(), features});
+  transport_.set_version(version);
+}
+
+void ClientSession::join(const wire::Hello& hello, const StreamState& state, Sequence last) {
+  context_.slots.ledger().add_consumer(id());
+  phase_ = Phase::joined;
+  status_.lossless = hello.lossless;
+  requested_window_ = hello.window;
+  set_taking(hello.taking || hello.lossless);
+  deadline_ = Clock::now() + paused_joiner_grace;
+  state_ = &state;
+  state_sent_.emplace();
+  welcome(hello, last);
+  catch_up();
+  CUDAIPC_LOG(log(), info, "consumer ", quote(name()), " has joined: uid ", status_.uid,
+              ", protocol ", transport_.version(), hello.lossless ? ", lossless" : ", lossy");
+  notify(Kind::joined);
+  if (is_taking_)
+    mark_ready();
+}
+
+void ClientSession::inform(const wire::Hello& hello, const wire::Status& status) {
+  welcome(hello, status.frames);
+  transport_.send(status);
+  phase_ = Phase::informed;
+}
+
+void ClientSession::set_taking(bool taking) {
+  if (std::exchange(is_taking_, taking) != taking)
+    taking ? ++context_.takers : --context_.takers;
+}
+
+void ClientSession::mark_ready() {
+  deadline_ = never;
+  if (std::exchange(is_ready_, true))
+    return;
+  notify(Kind::ready);
+  context_.notifier.wake_publisher();
+}
+
+void ClientSession::refuse(const std::string& reason, Origin origin) {
+  transport_.send_last(wire::Refusal{reason});
+  const std::string who =
+      name().empty() ? cat("a consumer of uid ", status_.uid) : cat("consumer ", quote(name()));
+  context_.notifier.warn(cat("refused ", who, ": ", reason), origin);
+  close(reason);
+}
+
+void ClientSession::close(const std::string& reason) {
+  leave(Phase::closed, reason);
+}
+
+void ClientSession::linger(const std::string& reason) {
+  leave(may_hold_frames() ? Phase::lingering : Phase::closed, reason);
+}
+
+// The fault is ours, so the frames that it holds stay its own until it closes.
+void ClientSession::fail(const Error& error) {
+  const std::string reason = cat("the producer cannot serve this consumer: ", error.what());
+  transport_.send_last(wire::Refusal{reason});
+  linger(reason);
+  context_.notifier.warn(cat("cannot serve consumer ", quote(name()), ": ", error.what()),
+                         error.origin());
+}
+
+void ClientSession::dismiss(const std::string& failure) {
+  if (is_joined())
+    transport_.send(wire::Goodbye{failure});
+  linger(failure);
+}
+
+void ClientSession::dismiss_without_backlog(const Error& failure) {
+  transport_.send_last(wire::Goodbye{failure.what()});
+  linger(failure.what());
+}
+
+void ClientSession::say_goodbye(Sequence last) {
+  if (is_joined()) {
+    send_unsent_end();
+    if (!was_told_end_)
+      transport_.send(wire::End{last, true});
+    transport_.send(wire::Goodbye{});
+  }
+  read();
+  linger("the producer stopped");
+}
+
+void ClientSession::leave(Phase phase, const std::string& reason) {
+  if (is_closed())
+    return;
+  const bool was_joined = is_joined();
+  const bool frees_frames = phase == Phase::closed && may_hold_frames();
+  phase_ = phase;
+  set_taking(false);
+  deadline_ = never;
+  context_.notifier.service().set();
+  context_.notifier.wake_publisher();
+  if (phase == Phase::closed) {
+    transport_.stop_sending();
+    context_.has_closed_session = true;
+  }
+  if (frees_frames) {
+    context_.slots.ledger().remove_consumer(id());
+    context_.slots.unsettle();
+    context_.slots.trim();
+  }
+  if (was_joined) {
+    CUDAIPC_LOG(log(), info, "consumer ", quote(name()), " has left: ", reason);
+    notify(Kind::left, reason);
+  }
+}
+
+// ---- Sending ----
+
+// Sends as much of the stream state as it lacks and has room for. True if it has all of it.
+[[gnu::hot]] bool ClientSession::catch_up() {
+  if (!state_sent_)
+    return true;
+  const auto send = [this, &sent = *state_sent_](const auto& item, StreamState::Revision revision) {
+    if (sent.contains(revision))
+      return true;
+    if (!transport_.has_room(size_of(item)))
+      return false;
+    sent.insert(revision);
+    transport_.send(item);
+    return true;
+  };
+  if (state_->stream() && !send(*state_->stream(), state_->stream_revision()))
+    return false;
+  for (const StreamState::Sticky& sticky : state_->sticky_events()) {
+    if (!send(sticky.event, sticky.revision))
+      return false;
+  }
+  state_sent_.reset();
+  send_unsent_end();
+  return true;
+}
+
+// The message is in the stream state already.
+template <class Message>
+void ClientSession::send_state(const Message& message) {
+  if (!state_sent_ && transport_.has_room(size_of(message)))
+    return transport_.send(message);
+  if (!state_sent_)
+    state_sent_.emplace();
+  catch_up();
+}
+
+void ClientSession::send_stream() {
+  if (is_joined())
+    send_state(*state_->stream());
+}
+
+void ClientSession::send_event(const wire::Event& event) {
+  if (!is_joined() || !(is_taking_ || event.sticky))
+    return;
+  if (event.sticky)
+    send_state(event);
+  else if (lack_of_room(Need::of(event)))
+    count_drop("its backlog has no room for the event");
+  else
+    transport_.send(event);
+}
+
+void ClientSession::send_end(Sequence last) {
+  if (is_joined() && !std::exchange(was_told_end_, true)) {
+    unsent_end_ = last;
+    if (catch_up())
+      send_unsent_end();
+  }
+}
+
+void ClientSession::send_unsent_end() {
+  if (const std::optional<Sequence> last = std::exchange(unsent_end_, std::nullopt))
+    transport_.send(wire::End{*last});
+}
+
+void ClientSession::open_gate(Gate gate) {
+  transport_.open(gate);
+  if (is_joined())
+    catch_up();
+}
+
+SlotId ClientSession::place_of(const wire::Frame& frame) const {
+  return takes_packets_ ? shared_place(frame, requested_window_) : wire::no_slot;
+}
+
+[[gnu::hot]] const char* ClientSession::lack_of_room(const Need& need) {
+  if (!is_joined())
+    return "it has left";
+  if (!catch_up() || !transport_.has_room(need.bytes))
+    return "its backlog is full";
+  if (!need.frame)
+    return nullptr;
+  const Ledger& ledger = context_.slots.ledger();
+  const size_t window = wire::window_for(requested_window_, state_->stream());
+  if (!ledger.window_use(id()).has_room(place_of(*need.frame), need.is_last_slot ? 1 : window))
+    return need.is_last_slot ? "memory is short, and it holds a frame" : "its window is full";
+  if (!ledger.may_learn_pool(id(), window + max_extra_pools))
+    return "it has not let go of old pools";
+  return nullptr;
+}
+
+const char* ClientSession::lack_of_room_after_reading(const Need& need) {
+  if (!lack_of_room(need))
+    return nullptr;
+  read();
+  return lack_of_room(need);
+}
+
+[[gnu::hot]] const char* ClientSession::objection_to(const Need& need, const SlotRef& slot) {
+  if (!is_taking_)
+    return "it is paused";
+  if (!takes_packets_ && slot.view().start > 0)
+    return "it cannot take a part of a slot";
+  if (need.is_last_slot && !is_waited_for())
+    return "memory is short";
+  return lack_of_room_after_reading(need);
+}
+
+[[gnu::hot]] void ClientSession::send_frame(const wire::Frame& frame, wire::ByteView encoded,
+                                            const SlotRef& slot, Gate gate) {
+  const Ledger::News news =
+      context_.slots.ledger().hold(id(), frame.sequence, frame.slot, place_of(frame));
+  if (news.pool)
+    transport_.send(*slot.view().pool, *slot.view().pool_fd);
+  if (news.slot)
+    transport_.send(*slot.view().slot);
+  transport_.send(wire::header_of<wire::Frame>(), encoded, nullptr, gate);
+  was_told_end_ = false;
+  ++status_.frames;
+  CUDAIPC_LOG(log(), trace, "frame ", frame.sequence, " goes to ", quote(name()),
+              transport_.is_flushed() ? ""
+              : transport_.is_gated() ? ", once its GPU work is complete"
+                                      : ", behind its backlog");
+}
+
+void ClientSession::count_drop(const char* why) {
+  ++status_.skipped;
+  ++context_.skipped;
+  CUDAIPC_LOG(log(), debug, "dropped for ", quote(name()), ": ", why);
+}
+
+// ---- Waiting for it ----
+
+[[gnu::hot]] std::optional<Time> ClientSession::blocks_until(const Need& need) {
+  const char* lack = is_waited_for() ? lack_of_room_after_reading(need) : nullptr;
+  if (!lack || !is_joined()) {
+    blocking_since_.reset();
+    return std::nullopt;
+  }
+  // It cannot release frames that our own GPU work keeps from it.
+  if (transport_.is_gated()) {
+    blocking_since_.reset();
+    return never;
+  }
+  const Time now = Clock::now();
+  if (!blocking_since_) {
+    blocking_since_ = now;
+    CUDAIPC_LOG(log(), debug, "waiting for lossless consumer ", quote(name()), ": ", lack);
+  }
+  const Time limit = deadline_after(context_.stall_timeout, *blocking_since_);
+  if (now < limit)
+    return limit;
+  stall();
+  return std::nullopt;
+}
+
+void ClientSession::stall() {
+  status_.stalled = true;
+  blocking_since_.reset();
+  // A consumer that reads nothing would otherwise have its backlog grow with every stall.
+  if (transport_.has_room(0))
+    transport_.send(wire::Stalled{static_cast<uint64_t>(context_.stall_timeout.count())});
+  context_.notifier.warn(cat("lossless consumer ", quote(name()), " has blocked the producer for ",
+                             seconds(context_.stall_timeout),
+                             " s and is skipped until it releases a frame; ",
+                             "speed it up, or raise stall-timeout"));
+}
+
+Time ClientSession::drains_until(Time start) const {
+  return deadline_after(context_.stall_timeout, std::max(start, last_release_));
+}
+
+// ---- Reading ----
+
+[[gnu::hot]] void ClientSession::read() try {
+  const auto dispatch = [this]<class Message>(Message& message, Fd& /*fd*/) {
+    if (is_closed() || phase_ == Phase::informed)
+      return;
+    if (is_greeting() != std::is_same_v<Message, wire::Hello>)
+      throw Error(Errc::protocol, "a message out of order: hello comes first, and once");
+    handle(message);
+  };
+  Transport::Input input = Transport::Input::more;
+  for (int i = 0; i < max_batches_per_read && input == Transport::Input::more && !is_closed();
+       ++i) {
+    input = is_unreadable_ ? transport_.skip_input(context_.inbox)
+                           : transport_.receive(context_.inbox, decoder_, dispatch);
+  }
+  if (input == Transport::Input::closed)
+    close("lost");
+  else if (input == Transport::Input::more)
+    context_.notifier.service().set();  // The service thread ends its nap, and reads the rest.
+} catch (const Error& error) {
+  refuse(blamed_on("consumer", error).what(), error.origin());
+} catch (const std::bad_alloc& error) {
+  is_unreadable_ = true;
+  decoder_ = {};
+  failure_ = Error::from(error);
+}
+
+void ClientSession::handle(const wire::Hello& hello) {
+  status_.name = hello.name;
+  context_.on_hello(*this, hello);
+}
+
+[[gnu::hot]] void ClientSession::handle(const wire::Release& release) {
+  for (const Sequence sequence : release.sequences) {
+    if (!context_.slots.ledger().release(id(), sequence))
+      throw Error(Errc::protocol, "a release of frame ", sequence, ", which it does not hold");
+    CUDAIPC_LOG(log(), trace, "frame ", sequence, " is released by ", quote(name()));
+    if (release.dropped)
+      count_drop("it did not use the frame");
+  }
+  // It may take many packets to make room, and a consumer that releases them is not stalled.
+  if (status_.lossless && !release.sequences.empty()) {
+    status_.stalled = false;
+    blocking_since_.reset();
+    ++context_.lossless_releases;
+    if (!transport_.is_flushed())
+      last_release_ = Clock::now();
+  }
+  context_.notifier.wake_publisher();
+}
+
+void ClientSession::handle(const wire::LetGo& let_go) {
+  if (!context_.slots.ledger().let_go(id(), let_go.pool))
+    throw Error(Errc::protocol, "a let-go of a pool that is unknown, in use or not retired");
+  context_.slots.unsettle();
+  context_.notifier.wake_publisher();
+}
+
+void ClientSession::handle(const wire::Demand& demand) {
+  if (!is_joined())
+    return;
+  set_taking(demand.taking || status_.lossless);
+  if (is_taking_)
+    mark_ready();
+  else
+    context_.notifier.service().set();  // The publisher will not be reading its next demand.
+}
+
+void ClientSession::handle(wire::Event& event) {
+  notify(Kind::event, {}, std::move(event));
+}
+
+void ClientSession::handle(const wire::Goodbye& goodbye) {
+  if (is_joined())
+    goodbye_at_ = Clock::now();
+  linger(goodbye.failure.empty() ? "stopped" : goodbye.failure);
+}
+
+// ---- The service thread's part ----
+
+pollfd ClientSession::prepare_poll(bool frames_flow) {
+  room_is_watched_ = transport_.needs_room();
+  const int events =
+      (frames_flow && is_taking() ? POLLRDHUP : POLLIN) | (room_is_watched_ ? POLLOUT : 0);
+  return {transport_.fd(), static_cast<short>(events), 0};
+}
+
+void ClientSession::serve(bool has_events, Time now) {
+  if (has_events) {
+    transport_.flush();
+    read();
+    if (is_joined())
+      catch_up();
+    context_.notifier.wake_publisher();
+  }
+  if (phase_ == Phase::informed && (transport_.is_flushed() || now >= deadline_))
+    close();
+  if (now < deadline_)
+    return;
+  deadline_ = never;
+  if (is_greeting())
+    refuse(cat("no hello within ", seconds(hello_timeout), " s"));
+  else if (is_joined())
+    mark_ready();
+}
+
+void ClientSession::settle() {
+  if (!failure_)
+    failure_ = transport_.take_failure();
+  // If this throws for lack of memory, the next call tries again.
+  if (failure_)
+    fail(*failure_);
+  failure_.reset();
+  if (transport_.needs_room() && !room_is_watched_)
+    context_.notifier.service().set();
+}
+
+}  // namespace cudaipc

@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The producer's side of one connection: what the consumer has said, what it has been told, and
+// whether it has room for more.
+#pragma once
+
+#include <poll.h>
+
+#include <atomic>
+#include <set>
+
+#include "producer/notifier.h"
+#include "producer/stream_state.h"
+#include "slots/allocator.h"
+#include "slots/slot_ref.h"
+#include "transport/transport.h"
+
+namespace cudaipc {
+
+class ClientSession;
+
+// What the sessions of one producer share.
+struct SessionContext {
+  Allocator& slots;
+  ProducerNotifier& notifier;
+  Duration stall_timeout;
+  // It must have the session join, be informed, be refused or close.
+  std::function<void(ClientSession&, const wire::Hello&)> on_hello;
+  Inbox inbox;
+  uint64_t skipped = 0;            // Drops, also of sessions that are gone.
+  uint64_t lossless_releases = 0;  // While this grows, memory is on its way back.
+  bool has_closed_session = false;
+  std::atomic<size_t> takers{0};  // Sessions that take frames. It may be read with no lock.
+};
+
+// Not thread-safe, and never blocks.
+class ClientSession {
+ public:
+  // What a session needs room for.
+  struct Need {
+    size_t bytes = 0;                    // Of the message.
+    const wire::Frame* frame = nullptr;  // Null for an event.
+    // The last slot that memory allows goes only to a lossless consumer that holds nothing else, so
+    // that one which stalls cannot leave the producer without any.
+    bool is_last_slot = false;
+
+    static Need of(const wire::Frame& frame, const SlotRef& slot);
+    static Need of(const wire::Event& event);
+  };
+
+  ClientSession(SessionContext& context, ConsumerId id, uid_t uid, Transport transport);
+
+  bool is_greeting() const { return phase_ == Phase::greeting; }
+  bool is_joined() const { return phase_ == Phase::joined; }
+  bool is_closed() const { return phase_ == Phase::closed; }
+  bool may_hold_frames() const { return is_joined() || phase_ == Phase::lingering; }
+  bool is_ready() const { return is_joined() && is_ready_; }
+  bool is_taking() const { return is_taking_; }
+  bool is_waited_for() const { return is_joined() && status_.lossless && !status_.stalled; }
+  bool lacks_packets() const { return is_joined() && !takes_packets_; }
+  bool holds_up_memory() const { return is_waited_for() && holds() > 0; }
+  // When it said goodbye, if it has and still holds frames.
+  std::optional<Time> lingering_since() const;
+  const Transport& transport() const { return transport_; }
+  ConsumerId id() const { return status_.id; }
+  const std::string& name() const { return status_.name; }
+  wire::ConsumerStatus status() const;
+
+  // The answers to a hello. `state` must outlive the session.
+  void join(const wire::Hello& hello, const StreamState& state, Sequence last);
+  void inform(const wire::Hello& hello, const wire::Status& status);
+  void refuse(const std::string& reason, Origin origin = Origin::here());
+  // Without a word, so a consumer tries again until its connection timeout.
+  void close(const std::string& reason = {});
+
+  // These end the stream for it. It keeps its frames until it closes the connection.
+  void dismiss(const std::string& failure);
+  void dismiss_without_backlog(const Error& failure);
+  void end_output() { transport_.end_output(); }
+  void say_goodbye(Sequence last);
+
+  // Sending.
+  void send_stream();
+  void send_event(const wire::Event& event);
+  void send_end(Sequence last);
+  void send_retire(PoolId pool) { transport_.send(wire::Retire{pool}); }
+  void open_gate(Gate gate);
+  // Why it does not get this frame, or null if it does.
+  const char* objection_to(const Need& need, const SlotRef& slot);
+  void send_frame(const wire::Frame& frame, wire::ByteView encoded, const SlotRef& slot, Gate gate);
+  void count_drop(const char* why);
+
+  // If the producer must wait for it: until when. It is stalled once that time has passed.
+  std::optional<Time> blocks_until(const Need& need);
+  void forget_blocking() { blocking_since_.reset(); }
+  void stall();
+  // For the wait at the end of the stream, which began at `start`: when to give up on its backlog.
+  Time drains_until(Time start) const;
+
+  // Reading, and the service thread's part.
+  void read();
+  // While frames flow, the publisher reads a consumer that takes them.
+  pollfd prepare_poll(bool frames_flow);
+  Time deadline() const { return deadline_; }
+  void serve(bool has_events, Time now);
+  // Follows up what sending has left behind. Call it before the producer's mutex is unlocked.
+  void settle();
+  bool is_settled() const { return transport_.is_quiet() && !failure_; }
+
+ private:
+  enum class Phase {
+    greeting,   // Connected; no hello yet.
+    joined,     // Gets the stream.
+    lingering,  // Gets nothing new, and may still hold frames.
+    informed,   // Asked for the status only; closed once that is sent.
+    closed,
+  };
+
+  size_t holds() const { return context_.slots.ledger().holds(id()); }
+  SlotId place_of(const wire::Frame& frame) const;
+  const Log& log() const { return context_.notifier.log(); }
+  void notify(ProducerNotice::Kind kind, std::string text = {}, wire::Event event = {});
+  void welcome(const wire::Hello& hello, Sequence last);
+  void leave(Phase phase, const std::string& reason);
+  void linger(const std::string& reason);
+  void fail(const Error& error);
+  void set_taking(bool taking);
+  void mark_ready();
+  bool catch_up();
+  template <class Message>
+  void send_state(const Message& message);
+  void send_unsent_end();
+  const char* lack_of_room(const Need& need);
+  const char* lack_of_room_after_reading(const Need& need);
+
+  void handle(const wire::Hello& hello);
+  void handle(const wire::Release& release);
+  void handle(const wire::LetGo& let_go);
+  void handle(const wire::Demand& demand);
+  void handle(wire::Event& event);
+  void handle(const wire::Goodbye& goodbye);
+  void handle(const wire::Ignored& /*message*/) {}
+
+  SessionContext& context_;
+  Transport transport_;
+  wire::Decoder<wire::ToProducer> decoder_;
+  Phase phase_ = Phase::greeting;
+  wire::ConsumerStatus status_;
+  uint32_t requested_window_ = 0;
+  bool takes_packets_ = false;
+  bool is_taking_ = false;  // Only while it is joined.
+  bool is_ready_ = false;
+  bool was_told_end_ = false;
+  bool is_unreadable_ = false;    // We have lost a message, and can only wait for it to close.
+  bool room_is_watched_ = false;  // The service thread polls it for POLLOUT.
+
+  std::optional<Error> failure_;  // Until settle() has acted on it.
+
+  const StreamState* state_ = nullptr;
+  // While it lacks some of the stream state: the revisions that it has been sent so far.
+  std::optional<std::set<StreamState::Revision>> state_sent_;
+  std::optional<Sequence> unsent_end_;  // It follows the state.
+
+  Time deadline_;  // For its hello, and then for counting as ready.
+  Time last_release_;
+  std::optional<Time> blocking_since_;
+  std::optional<Time> goodbye_at_;
+};
+
+}  // namespace cudaipc

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "producer/core.h"
+
+namespace cudaipc {
+namespace {
+
+// How long a consumer that restarts may take to release the frames of its last connection.
+constexpr Duration restart_grace = std::chrono::seconds(1);
+
+}  // namespace
+
+[[gnu::hot]] void ProducerCore::Lock::unlock() {
+  if (core_.is_settled())
+    return core_.mutex_.unlock();
+  const auto dead_pools = core_.settle();
+  core_.mutex_.unlock();
+}
+
+void ProducerCore::Lock::wait_for(std::span<pollfd> fds, Time deadline) {
+  unlock();
+  cudaipc::wait_for(fds, deadline);
+  core_.mutex_.lock();
+}
+
+ProducerCore::ProducerCore(ProducerOptions options)
+    : admission(options.admission, !Address(options.address).is_abstract(),
+                Identity::of_this_process()),
+      notifier(std::move(options.observer), options.log),
+      slots(options.log),
+      sessions{
+          slots, notifier, options.stall_timeout,
+          [this](ClientSession& session, const wire::Hello& hello) { answer(session, hello); }},
+      clients(sessions),
+      output(sessions, fences),
+      listener(std::in_place, Address(options.address), options.admission.perms) {
+  CUDAIPC_LOG(notifier.log(), info, "listening on ", quote(options.address));
+}
+
+void ProducerCore::answer(ClientSession& session, const wire::Hello& hello) {
+  if (!listener || (is_suspended && !hello.status_only))
+    return session.close();
+
+  size_t lingering = 0;
+  size_t leaving = 0;
+  for (const SharedSession& other : clients) {
+    if (const std::optional<Time> since = other->lingering_since())
+      ++(Clock::now() < *since + restart_grace ? leaving : lingering);
+  }
+  const size_t joined = clients.count(&ClientSession::is_joined);
+  if (const auto objection = admission.objection_to(hello, joined, lingering))
+    session.refuse(*objection);
+  else if (admission.objection_to(hello, joined, lingering + leaving))
+    session.close();
+  else if (hello.status_only)
+    session.inform(hello, status());
+  else
+    output.subscribe(clients.find(session.id()), hello);
+}
+
+void ProducerCore::fail(const Error& error) {
+  if (failure)
+    return;
+  failure = error;
+  listener.reset();
+  notifier.service().set();
+  notifier.wake_publisher();
+  for (const SharedSession& session : clients)
+    session->dismiss(error.what());
+}
+
+void ProducerCore::fail_on_fence(const Error& error) noexcept {
+  const bool is_news = !failure;
+  if (is_news)
+    failure = error;
+  listener.reset();
+  notifier.service().set();
+  notifier.wake_publisher();
+  try {
+    for (const SharedSession& session : clients)
+      session->dismiss_without_backlog(error);
+    if (is_news) {
+      notifier.notify(
+          {.kind = ProducerNotice::Kind::failure, .text = error.what(), .origin = error.origin()});
+    }
+  } catch (const std::bad_alloc&) {
+    for (const SharedSession& session : clients)
+      session->end_output();
+  }
+}
+
+wire::Status ProducerCore::status() const {
+  const wire::Stream* stream = output.state().stream();
+  wire::Status status{.stream = stream ? *stream : wire::Stream{},
+                      .skipped = sessions.skipped,
+                      .copied = copied.load(std::memory_order_relaxed),
+                      .held = static_cast<uint32_t>(slots.ledger().held_slots()),
+                      .slots = static_cast<uint32_t>(slots.store().slot_count()),
+                      .pool_bytes = slots.store().bytes()};
+  output.frames().describe(status, Clock::now());
+  for (const SharedSession& session : clients) {
+    if (session->is_joined())
+      status.consumers.push_back(session->status());
+  }
+  return status;
+}
+
+[[gnu::hot]] bool ProducerCore::is_settled() const {
+  return !slots.is_unsettled() && !sessions.has_closed_session &&
+         std::ranges::all_of(clients, [](const SharedSession& s) { return s->is_settled(); });
+}
+
+std::vector<std::shared_ptr<StoredPool>> ProducerCore::settle() noexcept {
+  Allocator::Settlement settlement;
+  try {
+    if (slots.is_unsettled())
+      settlement = slots.settle();
+    for (const auto& [consumer, pool] : settlement.retirements)
+      clients.find(consumer)->send_retire(pool);
+    for (const SharedSession& session : clients)
+      session->settle();
+  } catch (const std::bad_alloc&) {
+    // The next Lock tries again. At worst a pool stays until its consumers close.
+    slots.unsettle();
+  }
+  if (std::exchange(sessions.has_closed_session, false)) {
+    clients.prune();
+    output.prune();
+  }
+  return std::move(settlement.dead);
+}
+
+}  // namespace cudaipc

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// A producer's parts, and the mutex that guards them. A Producer, its service thread, its arenas
+// and its loans share this, and it lives as long as the last of them. That is how a pool outlives
+// its sink.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "producer/listener.h"
+#include "producer/options.h"
+#include "producer/output.h"
+
+namespace cudaipc {
+
+class ProducerCore {
+ public:
+  // Holds the mutex. On leaving it settles the parts, and destroys dead pools after unlocking.
+  class Lock {
+   public:
+    explicit Lock(ProducerCore& core) : core_(core) { core_.mutex_.lock(); }
+    Lock(const Lock&) = delete;
+    ~Lock() { unlock(); }
+    // Sleeps with the mutex unlocked.
+    void wait_for(std::span<pollfd> fds, Time deadline);
+
+   private:
+    void unlock();
+    ProducerCore& core_;
+  };
+
+  explicit ProducerCore(ProducerOptions options);
+
+  // These need a Lock.
+  void fail(const Error& error);
+  // The same, and it reports the error. The frames that wait behind gates are never announced.
+  void fail_on_fence(const Error& error) noexcept;
+  wire::Status status() const;
+
+  // These need none.
+  const AdmissionPolicy admission;
+  std::atomic<uint64_t> copied{0};
+  std::atomic<bool> listener_is_polled{false};
+  std::atomic<int> dropped_loans{0};  // Whose GPU work is still pending.
+  FenceQueue fences;                  // Each callback keeps the core alive.
+
+  // A Lock guards all that follows.
+  ProducerNotifier notifier;
+  Allocator slots;
+  SessionContext sessions;
+  ClientList clients;
+  Output output;
+  std::optional<Listener> listener;  // Empty once the producer has stopped or failed.
+  std::optional<Error> failure;
+  bool is_suspended = false;
+  uint64_t interruptions = 0;
+
+ private:
+  void answer(ClientSession& session, const wire::Hello& hello);
+  bool is_settled() const;
+  std::vector<std::shared_ptr<StoredPool>> settle() noexcept;
+
+  // The lock order is: an element's own mutex, an arena's growth mutex, this one, and last those of
+  // the fence queues and of whatever the observer and the log use. Nothing blocks under this one,
+  // and no memory is allocated from or returned to a device.
+  std::mutex mutex_;
+};
+
+}  // namespace cudaipc

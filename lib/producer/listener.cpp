@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "producer/listener.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "transport/transport.h"
+
+namespace cudaipc {
+namespace {
+
+using namespace std::chrono_literals;
+
+// By looking, since a user has only 128 inotify instances, and a box may have more streams.
+constexpr Duration file_check_period = 4s;
+constexpr Duration rest_after_failure = 100ms;
+
+// The highest descriptors are left for new pools, which the consumers that are in depend on. The
+// kernel hands out the lowest free number, so a connection's own tells how many remain.
+bool takes_from_the_reserve(const Fd& connection) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlim_t reserve = std::min<rlim_t>(16, limit.rlim_cur / 4);
+  return std::cmp_greater_equal(connection.get(), limit.rlim_cur - reserve);
+}
+
+Error turn_away(Fd connection, int number) {
+  Error error(Errc::system, "the producer cannot accept a consumer: ", describe_errno(number));
+  Transport(std::move(connection)).send_last(wire::Refusal{error.what()});
+  return error;
+}
+
+}  // namespace
+
+Listener::Listener(const Address& address, mode_t perms)
+    : address_(address),
+      socket_(address, perms),
+      spare_(make_socket()),
+      next_check_(address.is_abstract() ? never : Clock::now() + file_check_period) {}
+
+Time Listener::next_deadline(Time now) const {
+  return std::min(next_check_, now < rest_until_ ? rest_until_ : never);
+}
+
+Fd Listener::accept() {
+  const auto next = [this] {
+    return Fd(accept4(socket_.fd(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+  };
+  if (Fd connection = next()) {
+    if (takes_from_the_reserve(connection))
+      throw turn_away(std::move(connection), EMFILE);
+    return connection;
+  }
+  const int number = errno;
+  if (number == EAGAIN || number == ECONNABORTED || number == EINTR)
+    return {};
+
+  spare_ = {};
+  std::optional<Error> refusal;
+  if (Fd connection = next())
+    refusal = turn_away(std::move(connection), number);
+  else if (errno != EAGAIN)
+    rest_until_ = Clock::now() + rest_after_failure;
+  spare_ = Fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+  if (refusal)
+    throw Error(*refusal);
+  return {};
+}
+
+std::string Listener::check_file(Time now) {
+  if (now < next_check_)
+    return {};
+  next_check_ = now + file_check_period;
+  if (socket_.is_reachable())
+    return {};
+  const std::string loss = cat("the socket file ", quote(address_.text()), " was removed");
+  try {
+    socket_.restore();
+    has_reported_loss_ = false;
+    return loss + ", and the producer listens there again";
+  } catch (const Error& error) {
+    if (std::exchange(has_reported_loss_, true))
+      return {};
+    return cat(loss, ", and no consumer can join until it is back: ", error.what());
+  }
+}
+
+}  // namespace cudaipc

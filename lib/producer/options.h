@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// How a producer is set up.
+#pragma once
+
+#include "producer/admission.h"
+#include "producer/notifier.h"
+
+namespace cudaipc {
+
+struct ProducerOptions {
+  std::string address;
+  Admission admission;
+  Duration stall_timeout = std::chrono::seconds(5);  // Zero waits for ever.
+  // Called under the producer's mutex: it must neither block nor call back. Not called after the
+  // producer is destroyed.
+  ProducerNotifier::Observer observer;
+  Log log;
+};
+
+}  // namespace cudaipc

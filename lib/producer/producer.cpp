@@ -1,0 +1,294 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "producer/producer.h"
+
+#include "os/thread.h"
+#include "producer/service.h"
+
+namespace cudaipc {
+namespace {
+
+using Lock = ProducerCore::Lock;
+
+// Packets take little window, so their releases would pile up unread in the consumers.
+constexpr Sequence packets_between_reads = 32;
+
+}  // namespace
+
+// Holds the core's mutex for a call that may have to wait.
+class Producer::Waiter {
+ public:
+  explicit Waiter(Producer& producer) : producer_(producer), core_(*producer.core_), lock_(core_) {}
+
+  // Sleeps until something changes, `session` speaks, or it is time to `wake`. Returns an outcome
+  // instead if the call must give up.
+  std::optional<Outcome> sleep(Time deadline, Time wake = never,
+                               const ClientSession* session = nullptr) {
+    if (producer_.is_interrupted_)
+      return Outcome::interrupted;
+    if (Clock::now() >= deadline)
+      return Outcome::timed_out;
+    std::array<pollfd, 2> fds{{{core_.notifier.publisher_will_sleep(), POLLIN, 0},
+                               {session ? session->transport().fd() : -1, POLLIN, 0}}};
+    lock_.wait_for(fds, std::min(wake, deadline));
+    core_.notifier.publisher_has_woken();
+    return std::nullopt;
+  }
+
+  Outcome wait_for_room(const ClientSession::Need& need, Time deadline) {
+    for (;;) {
+      if (core_.failure)
+        throw Error(*core_.failure);
+      const Output::Blocker blocker = core_.output.find_blocker(need);
+      if (!blocker.session && (!need.frame || core_.output.gates().has_room()))
+        return Outcome::done;
+      if (!blocker.session)
+        CUDAIPC_LOG(core_.notifier.log(), debug, "waiting for the GPU work on earlier frames");
+      if (const auto outcome = sleep(deadline, blocker.until, blocker.session.get()))
+        return *outcome;
+    }
+  }
+
+ private:
+  Producer& producer_;
+  ProducerCore& core_;
+  Lock lock_;
+};
+
+Producer::Producer(Options options) : core_(std::make_shared<ProducerCore>(std::move(options))) {
+  for (std::string& doubt : core_->admission.doubts())
+    core_->notifier.warn(std::move(doubt));
+  service_ = spawn("cudaipc-serve", [core = core_] { ProducerService(core).run(); });
+}
+
+Producer::~Producer() {
+  // Fences that take longer still open their gates when they complete.
+  const bool has_waited = abandoned_gate_ > 0 && abandoned_gate_ == core_->output.gates().newest();
+  core_->fences.finish(has_waited ? Time() : deadline_after(core_->sessions.stall_timeout));
+
+  bool is_last = false;
+  {
+    const Lock lock(*core_);
+    core_->listener.reset();
+    core_->slots.close_all();
+    for (const SharedSession& session : core_->clients)
+      session->say_goodbye(core_->output.frames().last());
+    core_->notifier.drop_observer();
+    core_->notifier.service().set();
+    is_last = core_->clients.count(&ClientSession::may_hold_frames) == 0;
+  }
+  if (is_last)
+    service_.join();
+  else
+    service_.detach();
+  // A poll keeps a closed socket alive, and with it an abstract address.
+  core_->listener_is_polled.wait(true);
+}
+
+std::shared_ptr<Arena> Producer::make_arena(std::shared_ptr<Device> device) {
+  return std::make_shared<Arena>(core_, std::move(device));
+}
+
+void Producer::set_stream(const wire::Stream& stream) {
+  wire::check(stream);
+  const Lock lock(*core_);
+  core_->output.set_stream(stream);
+}
+
+[[gnu::hot]] Producer::Outcome Producer::publish(wire::Frame& frame, const Loan& loan,
+                                                 const Work& work, Time deadline) {
+  if (loan && !has_lent(loan))
+    throw Error(Errc::invalid, "the slot was lent by another producer");
+  if (frame.size > loan.size())
+    throw Error(Errc::invalid, "a frame that is larger than its slot");
+  if (loan.view().start > 0) {
+    if (const Loan whole = copy_to_whole_slot(loan, work))
+      return publish_slot(frame, whole, {}, deadline);
+  }
+  return publish_slot(frame, loan, work, deadline);
+}
+
+// No loan, unless a consumer without packets has joined since the packet was lent.
+Loan Producer::copy_to_whole_slot(const Loan& packet, const Work& work) {
+  if (const Lock lock(*core_); core_->clients.count(&ClientSession::lacks_packets) == 0)
+    return {};
+  Device& device = packet.device();
+  Loan whole = Arena(core_, device.shared_from_this())
+                   .acquire(slot_size_for(packet.size()), Arena::Spare::none, [] { return true; });
+  if (whole) {
+    const Backend memory = device.location().backend;
+    device.finish(work);
+    device.copy(
+        std::array{Copy::bytes(whole.data(), memory, packet.data(), memory, packet.size())});
+    count_copy("a consumer of protocol 1 cannot take a part of a slot");
+  }
+  return whole;
+}
+
+[[gnu::hot]] Producer::Outcome Producer::publish_slot(wire::Frame& frame, const SlotRef& slot,
+                                                      const Work& work, Time deadline) {
+  const SlotRef::View& view = slot.view();
+  frame.slot = slot.slot_id();
+  frame.start = view.start;
+  frame.is_packet = view.is_packet && frame.may_be_packet();
+  wire::check(frame);
+  std::unique_ptr<Fence> fence = slot ? view.device->fence(work) : nullptr;
+  // Keeps the slot from being reused, and its pool from being destroyed, under the work.
+  std::shared_ptr<void> kept = fence ? slot.keep() : nullptr;
+
+  Waiter waiter(*this);
+  Output& output = core_->output;
+  if (!output.state().stream())
+    throw Error(Errc::invalid, "a frame before its stream is described");
+  if (view.is_packet && output.frames().last() % packets_between_reads == 0)
+    core_->clients.read_all();
+  const Outcome outcome = waiter.wait_for_room(ClientSession::Need::of(frame, slot), deadline);
+  if (outcome != Outcome::done)
+    return outcome;
+
+  if (fence) {
+    output.gates().add(std::move(fence), [core = core_, kept](Gate gate, const Error* failure) {
+      const Lock lock(*core);
+      if (failure)
+        core->fail_on_fence(*failure);
+      core->output.open_gate(gate);
+    });
+  }
+  slot.mark_published();
+  output.publish(frame, slot);
+  return Outcome::done;
+}
+
+void Producer::drop(const char* why) {
+  const Lock lock(*core_);
+  core_->output.skip(why, true);
+}
+
+void Producer::pass_over() {
+  const Lock lock(*core_);
+  core_->output.skip("no consumer is taking frames", false);
+}
+
+void Producer::count_copy(const char* why) {
+  core_->copied.fetch_add(1, std::memory_order_relaxed);
+  CUDAIPC_LOG(core_->notifier.log(), debug, "a frame was copied into its slot: ", why);
+}
+
+Producer::Outcome Producer::send_event(const wire::Event& event, Time deadline) {
+  wire::check(event);
+  Waiter waiter(*this);
+  const Outcome outcome = waiter.wait_for_room(ClientSession::Need::of(event), deadline);
+  if (outcome == Outcome::done)
+    core_->output.send_event(event);
+  return outcome;
+}
+
+void Producer::send_event_now(const wire::Event& event) {
+  wire::check(event);
+  const Lock lock(*core_);
+  core_->output.send_event(event);
+}
+
+void Producer::forget_events(std::string_view key_prefix) {
+  const Lock lock(*core_);
+  core_->output.forget_events(key_prefix);
+}
+
+Producer::Outcome Producer::end_stream(std::string* warning) {
+  {
+    const Lock lock(*core_);
+    core_->output.end();
+  }
+  return wait_for_backlogs(false, warning);
+}
+
+void Producer::suspend_stream(const std::string& reason) {
+  const Lock lock(*core_);
+  core_->is_suspended = true;
+  for (const SharedSession& session : core_->clients)
+    session->dismiss(reason);
+}
+
+Producer::Outcome Producer::flush() {
+  return wait_for_backlogs(true, nullptr);
+}
+
+Producer::Outcome Producer::wait_for_backlogs(bool includes_dismissed, std::string* warning) {
+  Waiter waiter(*this);
+  const Time start = Clock::now();
+  for (;;) {
+    if (core_->failure)
+      throw Error(*core_->failure);
+    const ClientSession* slowest = nullptr;
+    for (const SharedSession& session : core_->clients) {
+      const bool counts = includes_dismissed ? session->may_hold_frames() : session->is_joined();
+      if (counts && !session->transport().is_flushed() &&
+          (!slowest || session->drains_until(start) > slowest->drains_until(start)))
+        slowest = session.get();
+    }
+    if (!slowest)
+      return Outcome::done;
+
+    const std::optional<Outcome> outcome = waiter.sleep(slowest->drains_until(start));
+    if (outcome == Outcome::timed_out) {
+      const bool is_ours = slowest->transport().is_gated();
+      abandoned_gate_ = is_ours ? core_->output.gates().newest() : 0;
+      const std::string text =
+          is_ours ? "this process's GPU work on the last frames is not complete within "
+                    "stall-timeout, and the consumers lose them if it exits"
+                  : cat("consumer ", quote(slowest->name()), " has not read the end of the stream",
+                        " within stall-timeout, and loses it if this process exits");
+      core_->notifier.warn(text);
+      if (warning)
+        *warning = text;
+    }
+    if (outcome)
+      return *outcome;
+  }
+}
+
+void Producer::resume_stream() {
+  const Lock lock(*core_);
+  core_->output.resume();
+  core_->is_suspended = false;
+}
+
+void Producer::fail(const Error& error) {
+  const Lock lock(*core_);
+  core_->fail(error);
+}
+
+Producer::Outcome Producer::wait_for_consumers(size_t count, Time deadline) {
+  Waiter waiter(*this);
+  while (core_->clients.count(&ClientSession::is_ready) < count) {
+    if (const auto outcome = waiter.sleep(deadline))
+      return *outcome;
+  }
+  return Outcome::done;
+}
+
+void Producer::set_interrupted(bool interrupted) {
+  const Lock lock(*core_);
+  is_interrupted_ = interrupted;
+  // The time that the pipeline is paused for is no consumer's fault.
+  ++core_->interruptions;
+  for (const SharedSession& session : core_->clients)
+    session->forget_blocking();
+  core_->notifier.wake_publisher();
+}
+
+size_t Producer::ready_consumers() {
+  const Lock lock(*core_);
+  return core_->clients.count(&ClientSession::is_ready);
+}
+
+[[gnu::hot]] bool Producer::has_takers() {
+  return core_->sessions.takers > 0;
+}
+
+wire::Status Producer::status() {
+  const Lock lock(*core_);
+  core_->clients.read_all();
+  return core_->status();
+}
+
+}  // namespace cudaipc

@@ -1,0 +1,91 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The producing end of a link: lends slots, and publishes them to every consumer.
+//
+// The publishing thread writes to the sockets itself, and reads them when it needs room, because a
+// hand-over between threads costs as much as the hop.
+#pragma once
+
+#include <thread>
+
+#include "producer/arena.h"
+#include "producer/options.h"
+
+namespace cudaipc {
+
+// One thread at a time may publish, send and wait. The rest is thread-safe.
+class Producer {
+ public:
+  using Notice = ProducerNotice;
+  using Options = ProducerOptions;
+
+  // What became of a call that may wait. Unless it is `done`, it had no effect and may be repeated.
+  enum class Outcome { done, interrupted, timed_out };
+
+  explicit Producer(Options options);
+  Producer(const Producer&) = delete;
+  // Frees the address and says goodbye. It waits for no consumer, and at most the stall timeout for
+  // the GPU work on the last frames. The pools live on until their consumers let go.
+  ~Producer();
+
+  std::shared_ptr<Arena> make_arena(std::shared_ptr<Device> device);
+  bool has_lent(const Loan& loan) const { return loan.is_from(*core_); }
+
+  // Describes the frames that follow.
+  void set_stream(const wire::Stream& stream);
+
+  // Announces the frame once `work` is complete, without waiting for that. Waits for lossless
+  // consumers to have room. An empty frame needs no loan. Sets the frame's sequence and slot.
+  Outcome publish(wire::Frame& frame, const Loan& loan, const Work& work, Time deadline = never);
+  // These count a frame that is not published. `why` is for the log.
+  void drop(const char* why);
+  void pass_over();  // Nobody is there to take it.
+  void count_copy(const char* why);
+
+  // Waits for lossless consumers to have room.
+  Outcome send_event(const wire::Event& event, Time deadline = never);
+  // Goes ahead without the consumers that have no room. Any thread may call it.
+  void send_event_now(const wire::Event& event);
+  // Late joiners no longer get the sticky events whose key starts like this.
+  void forget_events(std::string_view key_prefix);
+
+  // Ends the stream until the next frame. Waits for every backlog to reach its socket, so that the
+  // process may exit: at most the stall timeout, which starts again when a lossless consumer
+  // releases a frame. A warning says what it times out on, and is also put in `warning`.
+  Outcome end_stream(std::string* warning = nullptr);
+  // Tells the consumers why the stream has broken off, and welcomes none until it is resumed.
+  void suspend_stream(const std::string& reason);
+  // Waits as end_stream() does, for what went before suspend_stream().
+  Outcome flush();
+  // Late joiners no longer find the stream ended or suspended.
+  void resume_stream();
+
+  // Tells the consumers why the stream breaks off, so that they do not take it for its end, and
+  // frees the address for another producer.
+  void fail(const Error& error);
+
+  Outcome wait_for_consumers(size_t count, Time deadline);
+
+  // While set, the calls that wait return `interrupted` instead.
+  void set_interrupted(bool interrupted);
+
+  // A consumer that joins paused counts as ready once it takes frames, or after a second, so that
+  // one which is on its way to PLAYING misses nothing.
+  size_t ready_consumers();
+  bool has_takers();
+  wire::Status status();
+
+ private:
+  class Waiter;
+
+  Outcome publish_slot(wire::Frame& frame, const SlotRef& slot, const Work& work, Time deadline);
+  Loan copy_to_whole_slot(const Loan& packet, const Work& work);
+  Outcome wait_for_backlogs(bool includes_dismissed, std::string* warning);
+
+  const std::shared_ptr<ProducerCore> core_;
+  std::thread service_;
+  // Guarded by the core's mutex.
+  bool is_interrupted_ = false;
+  uint64_t abandoned_gate_ = 0;  // The end of the stream has timed out on it already.
+};
+
+}  // namespace cudaipc

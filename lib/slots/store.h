@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The producer's pools and slots: the memory behind the ledger's ids.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <unordered_map>
+
+#include "memory/device.h"
+#include "wire/messages.h"
+
+namespace cudaipc {
+
+struct StoredPool;
+
+struct ExportedSlot {
+  wire::Slot description;
+  Pointer data = nullptr;
+  StoredPool* pool = nullptr;
+  std::shared_ptr<void> attachment;
+};
+
+struct StoredPool {
+  wire::Pool description;
+  std::shared_ptr<Device> device;
+  std::unique_ptr<ExportedPool> memory;
+  uint64_t bytes = 0;
+  std::deque<ExportedSlot> slots;  // After `memory`, since attachments may refer to it.
+};
+
+class Store {
+ public:
+  // Makes a pool that is in no store yet. It calls the driver or the kernel, and may block.
+  static std::shared_ptr<StoredPool> make_pool(std::shared_ptr<Device> device,
+                                               const PoolPlan& plan);
+
+  // Also adds the pool, if this is its first slot.
+  const ExportedSlot& add_slot(const std::shared_ptr<StoredPool>& pool, uint64_t size,
+                               const ExportedPool::Allocation& allocation);
+  // Hands over a dead pool, for the caller to destroy when it holds no lock.
+  std::shared_ptr<StoredPool> remove(wire::PoolId id);
+
+  ExportedSlot& slot(wire::SlotId id) { return *slots_.at(id); }
+  const std::shared_ptr<StoredPool>& pool(wire::PoolId id) const { return pools_.at(id); }
+  uint64_t bytes() const;
+  size_t slot_count() const { return slots_.size(); }
+
+ private:
+  std::map<wire::PoolId, std::shared_ptr<StoredPool>> pools_;
+  std::unordered_map<wire::SlotId, ExportedSlot*> slots_;
+  wire::SlotId last_slot_ = wire::no_slot;
+};
+
+}  // namespace cudaipc

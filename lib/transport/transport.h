@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// One ordered stream of messages each way. It hides how they travel: they are split into packets
+// for a carrier, and kept in a backlog while they cannot go.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "transport/backlog.h"
+#include "transport/carrier.h"
+
+namespace cudaipc {
+
+// Not thread-safe, and never blocks.
+class Transport {
+ public:
+  enum class Input { drained, more, closed };
+
+  explicit Transport(std::unique_ptr<Carrier> carrier) : carrier_(std::move(carrier)) {}
+  explicit Transport(Fd socket) : Transport(std::make_unique<SocketCarrier>(std::move(socket))) {}
+
+  int fd() const { return carrier_->fd(); }
+
+  // Of the messages that are sent from now on.
+  void set_version(wire::Version version) { version_ = version; }
+  wire::Version version() const { return version_; }
+
+  // These never throw. A message that cannot be sent or kept ends the output; see take_failure().
+  template <class Message>
+  void send(const Message& message, const SharedFd& attached = nullptr) try {
+    wire::encode(message, version_, scratch_);
+    send(wire::header_of<Message>(), scratch_, attached, 0);
+    if (scratch_.capacity() > max_packet_size)
+      scratch_ = wire::Bytes();
+  } catch (const std::bad_alloc& error) {
+    give_up(error);
+  }
+  void send(wire::Header header, wire::ByteView body, const SharedFd& attached, Gate gate);
+
+  // Gives up the backlog to say one last thing, if the carrier has room for it. Either way the peer
+  // then reads the end of its input.
+  template <class Message>
+  void send_last(const Message& message) {
+    stop_sending();
+    is_mute_ = false;
+    send(message);
+    end_output();
+  }
+  void end_output() {
+    stop_sending();
+    carrier_->end_output();
+  }
+
+  void stop_sending();
+  void open(Gate gate);
+  void flush();
+
+  const Backlog& backlog() const { return backlog_; }
+  bool is_flushed() const { return backlog_.empty(); }
+  // Whether to poll for POLLOUT.
+  bool needs_room() const { return backlog_.has_next(); }
+  // Its backlog waits for GPU work, and not for the peer.
+  bool is_gated() const { return !backlog_.empty() && !backlog_.has_next(); }
+  // Whether the backlog stays within its bounds with one more message of this size. If not, send
+  // only what is small and cannot be dropped.
+  bool has_room(size_t size) const { return backlog_.fits(size) && !backlog_.is_crowded(); }
+  // Nothing waits, and nothing has gone wrong.
+  bool is_quiet() const { return backlog_.empty() && !failure_; }
+  // Why sending has stopped, once. A peer that has closed is no failure; receive() reports that.
+  std::optional<Error> take_failure() { return std::exchange(failure_, std::nullopt); }
+
+  // Reads one batch and calls handle(message, fd) for each message.
+  template <class Message, class Handler>
+  Input receive(Inbox& inbox, wire::Decoder<Message>& decoder, const Handler& handle) {
+    struct Discard {
+      Inbox& inbox;
+      ~Discard() { inbox.discard(); }
+    } const discard{inbox};
+
+    const std::span<Packet> packets = carrier_->read(inbox);
+    for (Packet& packet : packets) {
+      if (packet.bytes.empty())
+        return Input::closed;
+      check_packet(packet);
+      if (std::optional<Message> message = decoder.feed(packet.bytes))
+        std::visit([&](auto& body) { handle(body, packet.fd); }, *message);
+      if (packet.fd)
+        throw Error(Errc::protocol, "a stray file descriptor");
+    }
+    return packets.size() == Inbox::batch ? Input::more : Input::drained;
+  }
+
+  // Reads one batch and ignores it, for a peer whose messages we can no longer follow.
+  Input skip_input(Inbox& inbox);
+
+ private:
+  static void check_packet(const Packet& packet);
+  // Advances `sent`. False if the carrier filled up first.
+  bool send_packets(wire::Header header, wire::ByteView body, size_t& sent, const Fd* attached);
+  void give_up(const std::exception& error);
+
+  std::unique_ptr<Carrier> carrier_;
+  wire::Version version_ = 1;
+  wire::Bytes scratch_;
+  Backlog backlog_;
+  bool is_mute_ = false;
+  std::optional<Error> failure_;
+};
+
+}  // namespace cudaipc

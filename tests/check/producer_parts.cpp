@@ -1,0 +1,320 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The parts of a producer, each alone or with stand-ins.
+
+#include <fcntl.h>
+
+#include <filesystem>
+
+#include "check/fakes.h"
+#include "check/mocks.h"
+#include "producer/core.h"
+#include "producer/producer.h"
+
+using namespace cudaipc;
+using namespace cudaipc::test;
+
+namespace {
+
+// An output with no listener, no lock and no thread.
+struct Bench {
+  ClientSession& join(Line& line, const wire::Hello& hello = {}) {
+    ClientSession& session = clients.add(transport_on(line), 1000);
+    line.say(hello);
+    session.read();
+    return session;
+  }
+
+  void publish() {
+    wire::Frame frame;
+    output.publish(frame, Loan());
+  }
+
+  std::vector<std::string> warnings;
+  ProducerNotifier notifier{[this](const ProducerNotice& notice) {
+                              if (notice.kind == ProducerNotice::Kind::warning)
+                                warnings.push_back(notice.text);
+                            },
+                            Log()};
+  Allocator slots;
+  SessionContext context{slots, notifier, 30ms,
+                         [this](ClientSession& session, const wire::Hello& hello) {
+                           output.subscribe(clients.find(session.id()), hello);
+                         }};
+  ClientList clients{context};
+  FenceQueue fences;
+  Output output{context, fences};
+};
+
+wire::Event sticky(const std::string& key, size_t size = 0) {
+  return {key, true, wire::Bytes(size)};
+}
+
+Loan borrow(Arena& arena, uint64_t size = 4096) {
+  return arena.acquire(size, Arena::Spare::none, [] { return true; });
+}
+
+}  // namespace
+
+TEST(a_mode_that_was_probably_typed_without_its_zero_is_doubted) {
+  const auto doubts = [](mode_t perms) { return AdmissionPolicy({perms}, true, {}).doubts(); };
+  for (const mode_t usual : {0, 0600, 0640, 0644, 0660, 0664, 0666, 0700, 0750, 0755, 0770, 0777})
+    CHECK(doubts(usual).empty());
+  for (const mode_t typed : {60, 200, 400, 440, 444, 500})
+    CHECK_SAYS(doubts(typed).at(0), cat("if you meant mode 0", typed));
+  CHECK_EQ(mode_typed_as(660), 0660U);
+  CHECK(!mode_typed_as(690) && !mode_typed_as(1660));
+}
+
+TEST(the_uid_of_unmapped_users_is_nobodys_own) {
+  const Identity unmapped{65534, 65534};
+  CHECK_SAYS(AdmissionPolicy({0660, {1000}}, true, unmapped).objection_to(65534).value(),
+             "not map");
+  CHECK(AdmissionPolicy({}, false, unmapped).objection_to(65534));
+  CHECK(!AdmissionPolicy({}, true, unmapped).objection_to(65534));
+  CHECK(!AdmissionPolicy({}, false, {65534, std::nullopt}).objection_to(65534));
+  const AdmissionPolicy listed({0660, {65534}}, true, unmapped);
+  CHECK(!listed.objection_to(65534));
+  CHECK_SAYS(listed.doubts().at(0), "admits every user");
+}
+
+TEST(a_listener_puts_its_socket_file_back_and_never_takes_anothers) {
+  namespace fs = std::filesystem;
+  const std::string path = address("run/link");
+  fs::create_directory(address("run"));
+  Listener listener(Address(path), 0600);
+  Time now = Clock::now();
+  CHECK_EQ(listener.check_file(now += 5s), "");
+  fs::remove_all(address("run"));
+  CHECK_SAYS(listener.check_file(now += 5s), "does not exist");
+  CHECK_EQ(listener.check_file(now += 5s), "");
+  fs::create_directory(address("run"));
+  {
+    const SocketFile rival(Address(path), 0600);
+    CHECK_EQ(listener.check_file(now += 5s), "");
+    CHECK(rival.is_reachable());
+  }
+  CHECK_SAYS(listener.check_file(now += 5s), "listens there again");
+  CHECK(fs::status(path).permissions() == fs::perms{0600});
+  CHECK_SAYS(error_of([&] { SocketFile(Address(path), 0600); }), "in use");
+  std::string absence;
+  const Fd client = try_connect(Address(path), absence);
+  CHECK(listener.accept());
+}
+
+TEST(the_sockets_lock_is_on_a_descriptor_that_may_write_as_nfs_demands) {
+  const SocketFile socket(Address(address()), 0600);
+  std::vector<int> modes;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    if (std::filesystem::read_symlink(entry) == address() + ".lock")
+      modes.push_back(fcntl(std::stoi(entry.path().filename()), F_GETFL) & O_ACCMODE);
+  }
+  CHECK(modes == std::vector{O_RDWR});
+}
+
+TEST(the_stream_state_has_the_newest_event_of_each_key) {
+  StreamState state;
+  CHECK(state.set_stream({.caps = "a/b"}) && !state.set_stream({.caps = "a/b"}));
+  for (const wire::Event& event : {sticky("a"), sticky("tags/x"), sticky("a", 3)})
+    CHECK(state.keep(event));
+  CHECK(state.sticky_events()[0].revision > state.sticky_events()[1].revision);
+  state.forget("tags/");
+  CHECK(state.sticky_events().size() == 1 && state.sticky_events()[0].event.payload.size() == 3);
+  for (size_t i = 1; i <= StreamState::max_sticky_events; ++i)
+    CHECK_EQ(state.keep(sticky(cat(i))), i < StreamState::max_sticky_events);
+}
+
+TEST(a_frame_counter_gives_the_rate_until_the_frames_stop) {
+  FrameCounter counter;
+  const Time start = Clock::now();
+  for (int i = 0; i <= 30; ++i)
+    counter.count(start + 40ms * i);
+  wire::Status status;
+  counter.describe(status, start + 1200ms);
+  CHECK(status.frames == 31 && status.frames_per_second == 25 && status.last_frame_age_ns == 0);
+  counter.describe(status, start + 11s);
+  CHECK_EQ(status.frames_per_second, 0.5);
+}
+
+TEST(a_gate_queue_lets_the_publisher_run_two_frames_ahead) {
+  SlowDevice device;
+  FenceQueue fences;
+  GateQueue gates(fences);
+  std::vector<Gate> completed;
+  for (int i = 0; i < 2; ++i) {
+    CHECK(gates.has_room());
+    gates.add(device.fence(Work::in_context()),
+              [&](Gate gate, const Error*) { completed.push_back(gate); });
+  }
+  CHECK(!gates.has_room());
+  device.finish_work();
+  fences.finish(never);
+  CHECK(completed == (std::vector<Gate>{1, 2}));
+  gates.open(1);
+  CHECK(gates.has_room());
+}
+
+TEST(an_output_tells_a_late_joiner_its_state_and_each_session_takes_what_it_has_room_for) {
+  Bench bench;
+  Line narrow;
+  Line paused;
+  bench.output.set_stream({});
+  bench.output.send_event(sticky("segment"));
+  const ClientSession& first = bench.join(narrow, {.window = 1});
+  const ClientSession& second = bench.join(paused, {.taking = false});
+  CHECK(narrow.take_types() == (types_of<wire::Welcome, wire::Stream, wire::Event>()));
+  bench.publish();
+  bench.publish();
+  narrow.say(wire::Release{false, {1}});
+  bench.publish();
+  CHECK(narrow.take_types() == (types_of<wire::Frame, wire::Frame>()));
+  CHECK(first.status().skipped == 1 && second.status().skipped == 3 && bench.context.skipped == 4);
+}
+
+TEST(a_lossless_session_blocks_until_it_is_stalled_and_counts_again_once_it_releases) {
+  Bench bench;
+  Line line;
+  bench.output.set_stream({});
+  ClientSession& session = bench.join(line, {.lossless = true, .window = 1});
+  const wire::Frame frame;
+  const auto need = ClientSession::Need::of(frame, Loan());
+  bench.publish();
+  CHECK(bench.output.find_blocker(need).session);
+  EVENTUALLY(!bench.output.find_blocker(need).session);
+  CHECK_SAYS(bench.warnings.at(0), "is skipped until it releases");
+  line.say(wire::Release{false, {1}});
+  session.read();
+  CHECK(session.is_waited_for());
+}
+
+TEST(a_frozen_joiners_backlog_stays_within_32_mib_and_it_gets_the_rest_later) {
+  Bench bench;
+  Line line{.room = 0};
+  bench.output.set_stream({});
+  for (int i = 0; i < 7; ++i)
+    bench.output.send_event(sticky(cat(i), 10 * wire::mebibyte));
+  ClientSession& session = bench.join(line);
+  bench.publish();
+  CHECK(session.transport().backlog().bytes() <= 32 * wire::mebibyte);
+  line.room = SIZE_MAX;
+  session.serve(true, Clock::now());
+  bench.publish();
+  const std::vector<int> types = line.take_types();
+  CHECK_EQ(std::ranges::count(types, wire::Event::type), 7);
+  CHECK(std::ranges::count(types, wire::Frame::type) == 1 && types.back() == wire::Frame::type);
+}
+
+TEST(a_joiner_gets_a_large_state_once_while_it_changes_and_the_end_after_it) {
+  Bench bench;
+  Line line{.room = 0};
+  bench.output.set_stream({});
+  for (int i = 0; i < 7; ++i)
+    bench.output.send_event(sticky(cat(i), 10 * wire::mebibyte));
+  ClientSession& session = bench.join(line);
+  bench.output.end();
+  for (int round = 0; round < 10 && !session.transport().is_flushed(); ++round) {
+    bench.output.send_event(sticky("tags"));
+    line.room = 1000;
+    session.serve(true, Clock::now());
+  }
+  CHECK(session.transport().is_flushed());
+  size_t bytes = 0;
+  for (const wire::Bytes& packet : line.output) {
+    if (wire::unpack<wire::Header>(packet).type == wire::End::type)
+      CHECK_EQ(std::exchange(bytes, 0) / wire::mebibyte, 70);
+    bytes += packet.size();
+  }
+  CHECK(bytes < wire::mebibyte);
+}
+
+TEST(a_client_list_keeps_a_session_until_it_has_closed_and_that_frees_its_frames) {
+  Bench bench;
+  Line line;
+  bench.output.set_stream({});
+  const ClientSession& session = bench.join(line);
+  bench.publish();
+  line.say(wire::Goodbye{});
+  bench.clients.read_all();
+  bench.clients.prune();
+  CHECK(session.lingering_since() && bench.clients.count(&ClientSession::may_hold_frames) == 1);
+  line.input.emplace_back();
+  bench.clients.read_all();
+  bench.clients.prune();
+  CHECK(bench.clients.begin() == bench.clients.end());
+}
+
+TEST(a_consumer_that_has_stopped_and_holds_frames_counts_towards_max_clients) {
+  Producer producer({.address = address(), .admission = {.max_clients = 1}});
+  producer.set_stream({});
+  MockConsumer lingering;
+  lingering.join();
+  wire::Frame frame;
+  producer.publish(frame, {}, {});
+  lingering.send(wire::Goodbye{});
+  // For a second the next is only told to try again, since the first may be about to release.
+  std::optional<wire::Refusal> refusal;
+  EVENTUALLY(refusal = MockConsumer().try_joining(), refusal.has_value());
+  CHECK_SAYS(refusal.value().reason, "counting 1 that stopped and still hold frames");
+  lingering.send(wire::Release{false, {1}});
+  MockConsumer().join();
+}
+
+TEST(a_slow_allocation_holds_up_nobody_else) {
+  Producer producer({.address = address()});
+  const auto device = std::make_shared<SlowDevice>();
+  device->before_new_pool = [&] {
+    MockConsumer().join();
+    CHECK_EQ(producer.status().slots, 0);
+  };
+  CHECK(borrow(*producer.make_arena(device)));
+}
+
+TEST(a_dropped_loan_is_not_lent_again_until_its_work_is_complete) {
+  Producer producer({.address = address()});
+  const auto device = std::make_shared<SlowDevice>();
+  const auto arena = producer.make_arena(device);
+  Loan dropped = borrow(*arena);
+  Pointer written = dropped.data();
+  dropped.fence_if_dropped();
+  dropped = {};
+  const Loan next = borrow(*arena);
+  CHECK(next.data() != written);
+  device->finish_work();
+  EVENTUALLY(borrow(*arena).data() == written);
+}
+
+TEST(a_writer_that_drops_loans_faster_than_the_gpu_works_waits_and_may_give_up) {
+  Producer producer({.address = address()});
+  const auto device = std::make_shared<SlowDevice>();
+  const auto arena = producer.make_arena(device);
+  for (int i = 0; i < 2; ++i)
+    borrow(*arena).fence_if_dropped();
+  CHECK(!borrow(*arena));
+  device->finish_work();
+  CHECK(arena->acquire(4096, Arena::Spare::none, [] { return false; }));
+}
+
+TEST(closing_gives_up_on_gpu_work_in_time_and_blames_no_consumer) {
+  const auto device = std::make_shared<SlowDevice>();
+  std::optional<Producer> producer(std::in_place,
+                                   Producer::Options{.address = address(), .stall_timeout = 200ms});
+  MockConsumer mock;
+  mock.join({.lossless = true, .window = 1});
+  producer->set_stream({});
+  const auto arena = producer->make_arena(device);
+  wire::Frame frame{.size = 1};
+  producer->publish(frame, borrow(*arena), Work::in_context());
+  CHECK(producer->publish(frame, borrow(*arena), {}, Clock::now() + 300ms) ==
+        Producer::Outcome::timed_out);
+  CHECK(!producer->status().consumers.at(0).stalled);
+
+  std::string warning;
+  CHECK(producer->end_stream(&warning) == Producer::Outcome::timed_out);
+  CHECK_SAYS(warning, "this process's GPU work");
+  const Time start = Clock::now();
+  producer.reset();
+  CHECK(Clock::now() - start < 150ms);
+  // The frame still goes out if the process lives.
+  device->finish_work();
+  CHECK_EQ(mock.expect<wire::Frame>().sequence, 1);
+  mock.expect<wire::End>();
+}

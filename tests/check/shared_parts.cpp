@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The parts that both ends are built on, each alone: transport, slots, fences, structs and the log.
+
+#include <fcntl.h>
+
+#include "api/structs.h"
+#include "check/fakes.h"
+#include "memory/fence_queue.h"
+#include "slots/allocator.h"
+#include "wire/formats.h"
+
+using namespace cudaipc;
+using namespace cudaipc::test;
+
+namespace {
+
+ExportedSlot& grow_and_lend(Allocator& slots, SupplyId supply, uint64_t size) {
+  Growth growth = slots.plan_growth(supply, size);
+  growth.allocate();
+  slots.commit(growth);
+  return *slots.lend(supply, size);
+}
+
+// The stats of some later release.
+struct GrownStats {
+  size_t struct_size = sizeof(GrownStats);
+  uint32_t first = 1;
+  uint64_t added = 2;
+};
+
+}  // namespace
+
+template <>
+inline constexpr size_t api::first_size<GrownStats> = 16;
+
+TEST(a_transport_splits_a_message_and_keeps_its_order_while_the_carrier_is_full) {
+  Line line{.room = 1};
+  Transport sender = transport_on(line);
+  const wire::Event large{.key = "large", .payload = wire::Bytes(3 * max_packet_size, 7)};
+  sender.send(large);
+  sender.send(wire::Retire{5});
+  CHECK(sender.needs_room() && line.output.size() == 1);
+  line.room = SIZE_MAX;
+  sender.flush();
+  CHECK(sender.is_flushed());
+
+  Line other{.input = {line.output.begin(), line.output.end()}};
+  Inbox inbox;
+  wire::Decoder<wire::ToConsumer> decoder;
+  std::vector<wire::ToConsumer> got;
+  transport_on(other).receive(inbox, decoder, [&](auto& message, Fd&) { got.push_back(message); });
+  CHECK_EQ(got.size(), 2);
+  CHECK(std::get<wire::Event>(got[0]).payload == large.payload);
+  CHECK_EQ(std::get<wire::Retire>(got[1]).pool, 5);
+}
+
+TEST(a_closed_gate_holds_up_its_frame_and_all_behind_it) {
+  Line line;
+  Transport transport = transport_on(line);
+  transport.send(wire::header_of<wire::Frame>(), {}, nullptr, 1);
+  transport.send(wire::End{});
+  CHECK(transport.is_gated() && !transport.needs_room() && line.output.empty());
+  transport.open(1);
+  CHECK(line.take_types() == (types_of<wire::Frame, wire::End>()));
+}
+
+TEST(a_backlog_keeps_a_descriptor_open_until_it_is_sent) {
+  Line line{.room = 0};
+  Transport transport = transport_on(line);
+  auto pool = host_device()->create_pool({.slot_size = 1});
+  const int number = pool->fd()->get();
+  transport.send(wire::Pool{1}, pool->fd());
+  pool.reset();
+  CHECK(fcntl(number, F_GET_SEALS) > 0);
+  line.room = 1;
+  transport.flush();
+  CHECK(line.attached == std::vector{number});
+  CHECK_EQ(fcntl(number, F_GETFD), -1);
+}
+
+TEST(a_backlog_takes_no_message_that_would_pass_its_bounds) {
+  Backlog backlog;
+  CHECK(backlog.fits(wire::max_message_size));
+  backlog.push({wire::header_of<wire::Event>(), wire::Bytes(20 * wire::mebibyte)});
+  CHECK(backlog.fits(11 * wire::mebibyte) && !backlog.fits(12 * wire::mebibyte));
+  for (size_t i = 0; i < Backlog::max_messages; ++i)
+    backlog.push({wire::header_of<wire::Frame>()});
+  for (size_t i = 1; i < Backlog::max_messages; ++i) {
+    CHECK(!backlog.is_crowded());
+    backlog.push({wire::header_of<wire::Event>()});
+  }
+  CHECK(backlog.is_crowded());
+}
+
+TEST(host_pools_are_at_most_half_as_large_again_as_their_slots) {
+  Allocator slots;
+  const SupplyId supply = slots.add_supply(host_device());
+  std::map<PoolId, off_t> sizes;
+  for (uint64_t count = 1; count <= 60; ++count) {
+    const StoredPool& pool = *grow_and_lend(slots, supply, wire::mebibyte).pool;
+    sizes[pool.description.id] = lseek(pool.memory->fd()->get(), 0, SEEK_END);
+    uint64_t total = 0;
+    for (const auto& [id, size] : sizes)
+      total += size;
+    CHECK(total <= std::max(count + 3, count * 3 / 2) * wire::mebibyte);
+  }
+  CHECK(sizes.size() < 10);
+}
+
+TEST(a_growth_is_void_if_its_pool_has_closed_meanwhile) {
+  Allocator slots;
+  const SupplyId supply = slots.add_supply(host_device());
+  slots.give_back(grow_and_lend(slots, supply, 4096));
+  Growth growth = slots.plan_growth(supply, 4096);
+  slots.close_all();
+  CHECK_EQ(slots.settle().dead.size(), 1);
+  growth.allocate();
+  slots.commit(growth);
+  CHECK(!slots.lend(supply, 4096) && slots.store().slot_count() == 0);
+}
+
+TEST(an_allocator_replaces_its_pools_when_much_of_them_is_idle) {
+  Allocator slots;
+  const SupplyId supply = slots.add_supply(host_device());
+  std::vector<const ExportedSlot*> lent(12);
+  for (const ExportedSlot*& slot : lent)
+    slot = &grow_and_lend(slots, supply, 4 * wire::mebibyte);
+  for (const ExportedSlot* slot : lent) {
+    const bool is_idle = slots.stock(supply, 4 * wire::mebibyte).free >= 10;
+    slots.trim();
+    CHECK_EQ(slots.is_unsettled(), is_idle || slot == lent.back());
+    slots.give_back(*slot);
+  }
+  CHECK_EQ(slots.settle().dead.size(), 3);
+  CHECK_EQ(slots.store().bytes(), 0);
+}
+
+TEST(packets_follow_each_other_in_a_slot_until_it_is_full_or_free) {
+  Allocator slots;
+  const SupplyId supply = slots.add_supply(host_device());
+  const ExportedSlot& slot = grow_and_lend(slots, supply, wire::packet_slot_size);
+  slots.start_packets(supply, slot, 256);
+  CHECK_EQ(slots.lend_packet(supply, 512).value().start, 256);
+  CHECK(!slots.lend_packet(supply, wire::packet_slot_size - 512));
+  slots.give_back(slot);
+  slots.give_back(slot);
+  CHECK(!slots.lend_packet(supply, 256));
+}
+
+TEST(a_fence_queue_gives_up_waiting_at_its_deadline_and_may_be_owned_by_a_callback) {
+  SlowDevice device;
+  auto queue = std::make_shared<FenceQueue>();
+  const std::weak_ptr<FenceQueue> watched = queue;
+  queue->push(device.fence(Work::in_context()), [queue](const Error* error) { CHECK(!error); });
+  CHECK(!queue->finish(Clock::now() + 20ms));
+  queue.reset();
+  device.finish_work();
+  EVENTUALLY(watched.expired());
+}
+
+TEST(a_struct_that_has_grown_still_takes_its_first_size) {
+  struct {
+    size_t struct_size = 16;
+    uint32_t first = 7;
+    uint64_t beyond = 99;
+  } old;
+  auto* given = reinterpret_cast<GrownStats*>(&old);
+  const GrownStats read = api::read_struct(given, GrownStats{}, "options");
+  CHECK(read.first == 7 && read.added == 2);
+  api::write_struct(*given, GrownStats{}, "stats");
+  CHECK(old.struct_size == 16 && old.first == 1 && old.beyond == 99);
+  old.struct_size = 8;
+  CHECK_SAYS(error_of([&] { api::write_struct(*given, GrownStats{}, "stats"); }), "struct_size");
+}
+
+TEST(the_first_sizes_are_those_of_release_1_0) {
+  CHECK_EQ(api::first_size<cudaipc_stats>, 48);
+  CHECK_EQ(api::first_size<cudaipc_consumer_options>, 40);
+  CHECK_EQ(api::first_size<cudaipc_producer_options>, 40);
+  CHECK_EQ(api::first_size<cudaipc_format>, 48);
+  CHECK_EQ(api::first_size<cudaipc_metadata>, 40);
+}
+
+TEST(the_table_of_formats_knows_which_are_one_array_with_the_channels_first) {
+  std::string stacks;
+  for (const wire::Format& format : wire::formats)
+    stacks += format.is_stack() ? cat(format.name, ' ') : "";
+  CHECK_EQ(stacks, "RGBP BGRP GBR GBRA Y444 Y444_16LE ");
+  CHECK(!wire::format_named("v210").has_planes());
+}
+
+TEST(a_log_that_is_off_evaluates_nothing_and_one_that_is_on_keeps_a_peers_text_on_one_line) {
+  struct Writer final : LogWriter {
+    const int* ceiling() const override { return &level; }
+    void write(LogLevel, const Origin& origin, const std::string& text) const override {
+      written += cat(origin.line, ' ', text);
+    }
+    int level = static_cast<int>(LogLevel::info);
+    mutable std::string written;
+  };
+  const auto writer = std::make_shared<Writer>();
+  const Log log(writer);
+  int evaluated = 0;
+  CUDAIPC_LOG(log, trace, ++evaluated);
+  CHECK_EQ(evaluated, 0);
+  CUDAIPC_LOG(log, info, "a\nb");
+  CHECK_EQ(writer->written, cat(__LINE__ - 1, " a\\x0ab"));
+}
