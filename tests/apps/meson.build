@@ -47,6 +47,7 @@ suites = {
   'logging': targets,
   'python': targets,
   'python_process': targets,
+  'releases': targets,
 }
 foreach name, wanted : suites
   foreach target : targets

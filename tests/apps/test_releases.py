@@ -1,0 +1,152 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""Today's code against the last release, which tools/build-release puts in CUDAIPC_RELEASED."""
+
+import itertools
+import json
+import os
+import sys
+import unittest
+from pathlib import Path
+
+from support import BACKEND, BUILD, TARGET, AppTest, cudaipc, main, needs_elements, wait_until
+
+import harness  # isort: skip
+
+RELEASED = Path(os.environ.get("CUDAIPC_RELEASED", "/nonexistent"))
+OLD = RELEASED / "build"
+DIRECTIONS = [(OLD, BUILD), (BUILD, OLD)]
+LIBRARY = BUILD / "lib/libcudaipc.so.1"
+
+PUBLISH = """
+    with cudaipc.Producer(address, backend=backend) as producer:
+        assert producer.wait_for_consumers(1, 60)
+        for value in range(200):
+            pixels = memoryview(bytes([value]) * 64 * 48).cast("B", (48, 64))
+            producer.publish_copy(pixels, "GRAY8", regions=[cudaipc.Region(1, 2, 3, value)])
+            producer.publish_bytes(b"%d" % value, "text/plain")
+    print(cudaipc.__version__)
+"""
+CONSUME = """
+    with cudaipc.Consumer(address, lossless=True, connection_timeout=60) as consumer:
+        for value in range(200):
+            with consumer.receive(60) as frame:
+                assert frame.tobytes() == bytes([value]) * 64 * 48
+                assert frame.regions[0].height == value
+            assert consumer.receive(60).tobytes() == b"%d" % value
+        assert not list(consumer)
+    print(cudaipc.__version__)
+"""
+
+
+@unittest.skipUnless(OLD.is_dir(), "no release in CUDAIPC_RELEASED")
+class Releases(AppTest):
+    def env(self, build):
+        """What makes a process use that build's library, plugin and package."""
+        driver = [BUILD / "tests/simulated"] if TARGET == "simulated" else []
+        others = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+        libraries = [build / "lib", *driver, *(p for p in others if p and p != str(BUILD / "lib"))]
+        return {
+            "LD_LIBRARY_PATH": ":".join(map(str, libraries)),
+            "PYTHONPATH": str(build / "lib/python"),
+            "GST_PLUGIN_PATH": str(build / "gst"),
+            "GST_REGISTRY": os.environ["GST_REGISTRY"] + (".released" if build == OLD else ""),
+        }
+
+    def peer(self, build, pipeline):
+        peer = self.start(pipeline, env=self.env(build), build=build)
+        peer.expect("started")
+        self.assertIn(str((build / "gst").resolve()), peer.proc("maps").read_text())
+        return peer
+
+    def stamps(self, build):
+        return self.peer(build, f"stampsrc fps=200 ! {harness.stamp_caps()} ! {self.sink()}")
+
+    def checker(self, build):
+        source = self.src("lossless=true forward-eos=false")
+        return self.peer(build, f"{source} ! stampsink name=check hold=3")
+
+    def test_consumers_of_both_releases_follow_producers_of_each_in_turn(self):
+        consumers = [self.checker(build) for build in (OLD, BUILD)]
+        for build, ending in zip((OLD, BUILD, BUILD, OLD), itertools.cycle(("kill", "finish"))):
+            producer = self.stamps(build)
+            for consumer in consumers:
+                consumer.gets_frames(50)
+                self.assertEqual(consumer.stats("src")["copied"], 0)
+            if ending == "kill":
+                producer.kill()
+            else:
+                producer.ask("state null")
+
+    @needs_elements("filesrc")
+    def test_a_file_crosses_between_the_elements_whole(self):
+        (original := self.directory / "in").write_bytes(os.urandom(3_000_000))
+        for (first, second), block in itertools.product(DIRECTIONS, (1316, 100_000)):
+            ends = {
+                first: f"filesrc location={original} blocksize={block}"
+                f" ! {self.sink('min-clients=1')}",
+                second: f"{self.src('lossless=true')} ! filesink location={self.directory}/out",
+            }
+            processes = [
+                self.spawn("gst-launch-1.0", *pipeline.split(), env=self.env(build))
+                for build, pipeline in ends.items()
+            ]
+            for process in processes:
+                self.output_of(process)
+            self.assertEqual((self.directory / "out").read_bytes(), original.read_bytes())
+
+    def test_python_programs_share_frames_and_bytes(self):
+        for first, second in DIRECTIONS:
+            ends = (
+                self.python(PUBLISH, env=self.env(first)),
+                self.python(CONSUME, env=self.env(second)),
+            )
+            self.assertEqual(len({self.output_of(end) for end in ends}), 2)
+
+    def test_a_c_program_receives_from_the_elements(self):
+        white = (
+            "videotestsrc num-buffers=5 pattern=white ! video/x-raw,format=RGB,width=64,height=48"
+        )
+        for first, second in DIRECTIONS:
+            pipeline = f"{white} ! {self.sink('min-clients=1')}"
+            producer = self.spawn("gst-launch-1.0", *pipeline.split(), env=self.env(first))
+            wait_until(lambda: os.path.exists(self.address))
+            consumer = self.spawn(second / "examples/consume", self.address, env=self.env(second))
+            self.assertEqual(self.output_of(consumer).count("64x48"), 5)
+            self.output_of(producer)
+
+    def test_each_command_shows_the_others_status(self):
+        for first, second in DIRECTIONS:
+            producer, consumer = self.stamps(first), self.checker(second)
+            consumer.gets_frames()
+            command = second / "tools/command/cudaipc", "stat", "--json", self.address
+            status = json.loads(self.output_of(self.spawn(*command, env=self.env(second))))[0]
+            self.assertEqual([c["window"] for c in status["consumers"]], [8])
+            consumer.finish()
+            producer.ask("state null")
+
+    def test_the_released_c_tests_pass_with_todays_library(self):
+        program = OLD / "tests/apps/test-api"
+        env = {**self.env(BUILD), "LD_DEBUG": "libs"}
+        process = self.spawn(program, self.address, BACKEND, env=env)
+        written = (RELEASED / "tests/apps/test_api.c").read_text().count("  RUN(")
+        self.assertEqual(self.output_of(process).count("passed "), written)
+        self.assertIn(f"calling init: {LIBRARY}", self.text_of(process, "err"))
+
+    def test_the_released_python_tests_pass_with_todays_package_and_library(self):
+        names = ["arrays", "command", "elements", "python", "python_process"]
+        names += {"host": [], "simulated": ["contexts"], "cuda": ["contexts", "gpu_streams"]}[
+            TARGET
+        ]
+        for process in [
+            self.spawn(sys.executable, RELEASED / f"tests/apps/test_{name}.py") for name in names
+        ]:
+            self.assertRegex(self.output_of(process), r"(?m)^ok 1 ")
+
+    def test_the_released_package_works_on_todays_library(self):
+        env = {**self.env(OLD), "LD_PRELOAD": str(LIBRARY)}
+        ends = self.python(PUBLISH, env=env), self.python(CONSUME, env=env)
+        self.assertEqual({self.output_of(end) for end in ends}, {cudaipc.__version__ + "\n"})
+
+
+if __name__ == "__main__":
+    main()
