@@ -4,6 +4,7 @@
 #include "stream/mp4_fragments.h"
 
 #include <bit>
+#include <cstring>
 #include <string_view>
 
 #include "stream/bytes.h"
@@ -19,7 +20,10 @@ constexpr size_t scanned_bytes = size_t{16} << 10U;
 
 // Zero beyond the end.
 uint32_t word_at(wire::ByteView bytes, size_t at) {
-  return at + 4 <= bytes.size() ? GST_READ_UINT32_BE(bytes.data() + at) : 0;
+  uint32_t word = 0;
+  if (at + sizeof word <= bytes.size())
+    std::memcpy(&word, &bytes[at], sizeof word);
+  return GUINT32_FROM_BE(word);
 }
 
 std::string_view text_at(wire::ByteView bytes, size_t at) {
@@ -95,8 +99,9 @@ bool Mp4Fragments::feed(GstBuffer* buffer) {
 }
 
 void Mp4Fragments::begin_box() {
-  const uint64_t size =
-      box_.size() == long_head ? GST_READ_UINT64_BE(&box_[short_head]) : word_at(box_, 0);
+  const uint64_t size = box_.size() == long_head ? uint64_t{word_at(box_, short_head)} << 32U |
+                                                       word_at(box_, short_head + 4)
+                                                 : word_at(box_, 0);
   // A size of zero means the rest of the stream.
   remaining_ = size >= box_.size() ? size - box_.size() : UINT64_MAX;
   const std::string_view type = text_at(box_, 4);
