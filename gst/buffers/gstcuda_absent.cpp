@@ -32,19 +32,19 @@ const GstVideoInfo* info_of(GstMemory* /*memory*/) {
   return nullptr;
 }
 
-// NOLINTBEGIN(readability-named-parameter,performance-unnecessary-value-param)
+// NOLINTBEGIN(readability-named-parameter)
 // clang-format off
 Ref<GstContext> wrap_context(GstObject*) { fail(); }
 Context own_context(const cuda::Gpu&) { fail(); }
 int ordinal_of(GstObject*) { fail(); }
 std::shared_ptr<Device> device_for(GstObject*) { fail(); }
-Ref<GstMemory> wrap_slot(SlotHandle, Pointer, const Picture&, const SizedLayout&, GstObject*,
+Ref<GstMemory> wrap_slot(SlotHandle&&, Pointer, const Picture&, const SizedLayout&, GstObject*,
                          GstMiniObject*) { fail(); }
 GType pool_type() { fail(); }
 void set_pool_context(GstBufferPool*, GstObject*) { fail(); }
 Stream ensure_stream(GstStructure*, GstObject*) { fail(); }
 Ref<GstBufferPool> private_pool(GstObject*, const GstVideoInfo&) { fail(); }
 // clang-format on
-// NOLINTEND(readability-named-parameter,performance-unnecessary-value-param)
+// NOLINTEND(readability-named-parameter)
 
 }  // namespace cudaipc::gst::gstcuda
