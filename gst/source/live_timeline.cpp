@@ -158,7 +158,8 @@ void LiveTimeline::anchor(Break kind, const Arrival& arrival, const Span& span, 
     request.own = std::max<int64_t>(next - time, 0);
   request.lowest = request.own - far;
   request.highest = request.own + (kind == Break::drop ? small_overlap : far);
-  if (is_off_the_clock || !paced_ || span.is_clipped)
+  // Compressed frames are sent ahead of their PTS, so those after a break often overlap the last.
+  if (is_off_the_clock || !paced_ || span.is_clipped || (!in_order_ && !is_first))
     request.least = floor_ - time;
   shift_.align(request);
   early_by_ =
