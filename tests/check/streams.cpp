@@ -139,8 +139,11 @@ Result run(const Halves& halves, Course course, const Mode& mode) {
   if (linked && !is_late)
     linked->play();
   gate.await();
-  if (course == Course::seek)
+  if (course == Course::seek) {
+    // The sink plays before its pipeline has finished changing state, and a flush would race that.
+    gst_element_get_state(producer.get(), nullptr, nullptr, 10 * GST_SECOND);
     gate.seek();
+  }
   if (linked && is_late) {
     linked->play().await_element_message("cudaipc-connected");
     EVENTUALLY(producer.clients() == 1);
