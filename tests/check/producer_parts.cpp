@@ -279,7 +279,9 @@ TEST(a_dropped_loan_is_not_lent_again_until_its_work_is_complete) {
   const Loan next = borrow(*arena);
   CHECK(next.data() != written);
   device->finish_work();
-  EVENTUALLY(borrow(*arena).data() == written);
+  // They are kept, since the slot that came back last is the first to be lent again.
+  std::vector<Loan> later;
+  EVENTUALLY(later.emplace_back(borrow(*arena)).data() == written);
 }
 
 TEST(a_writer_that_drops_loans_faster_than_the_gpu_works_waits_and_may_give_up) {
