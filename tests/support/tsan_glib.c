@@ -48,12 +48,16 @@ gboolean g_cond_wait_until(GCond* condition, GMutex* mutex, gint64 end) {
   return signalled;
 }
 
-// Drops a reference that is not the last, with an atomic operation that the sanitizer sees.
-static gboolean drop_shared(gint* count) {
+// Drops a reference that is not the last. The sanitizer is told beforehand, and does not see the
+// atomic operation: it would update its record of the object after the count has fallen, and crash
+// if another thread had freed the object by then.
+__attribute__((no_sanitize("thread"))) static gboolean drop_shared(gint* count) {
+  __tsan_release(count);
   for (gint seen = __atomic_load_n(count, __ATOMIC_ACQUIRE); seen > 1;) {
     if (__atomic_compare_exchange_n(count, &seen, seen - 1, 0, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
       return TRUE;
   }
+  __tsan_acquire(count);
   return FALSE;
 }
 
