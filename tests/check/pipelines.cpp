@@ -56,7 +56,7 @@ std::string src(const std::string& properties) {
          with_defaults(properties, {"name=src", "address=" + address(), "connection-timeout=15"});
 }
 
-Pipeline::Pipeline(const std::string& description) {
+Pipeline::Pipeline(const std::string& description) : description_(description) {
   GError* error = nullptr;
   GstElement* parsed = gst_parse_launch(description.c_str(), &error);
   if (error)
@@ -131,7 +131,8 @@ Ref<GstMessage> Pipeline::take(const std::function<bool(GstMessage*)>& matches) 
       30s);
   if (!came) {
     fail_at(__FILE__, __LINE__,
-            "no such message came; " + (count(GST_MESSAGE_ERROR) > 0 ? await_error() : "no error"));
+            cat("no such message came from ", description_, "; ",
+                count(GST_MESSAGE_ERROR) > 0 ? await_error() : "no error"));
   }
   return taken;
 }

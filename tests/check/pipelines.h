@@ -46,6 +46,7 @@ class Pipeline {
  private:
   Ref<GstMessage> take(const std::function<bool(GstMessage*)>& matches);
 
+  std::string description_;
   Ref<GstElement> pipeline_;
   std::mutex mutex_;  // Guards what follows.
   std::deque<Ref<GstMessage>> messages_;

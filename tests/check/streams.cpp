@@ -94,7 +94,8 @@ class Gate {
       auto& self = *static_cast<Gate*>(data);
       if (++self.count_ == 13)
         EVENTUALLY(self.is_open_ || GST_PAD_IS_FLUSHING(pad));
-      return GST_PAD_PROBE_OK;
+      // Our pad flushes a moment before the next one does, which could still take the frame.
+      return GST_PAD_IS_FLUSHING(pad) ? GST_PAD_PROBE_DROP : GST_PAD_PROBE_OK;
     };
     gst_pad_add_probe(pad_.get(), GST_PAD_PROBE_TYPE_BUFFER, hold, this, nullptr);
   }
