@@ -60,6 +60,7 @@ enum Property : guint {
   timestamp_mode,
   processing_deadline,
   busy_poll,
+  wake_ahead,
   stats,
 };
 
@@ -109,6 +110,9 @@ void store(SourceSettings& settings, guint id, const GValue* value) {
     case busy_poll:
       settings.busy_poll = g_value_get_uint64(value);
       break;
+    case wake_ahead:
+      settings.wake_ahead = g_value_get_uint64(value);
+      break;
     default:
       g_warn_if_reached();
   }
@@ -152,6 +156,8 @@ void get_property(GObject* object, guint id, GValue* value, GParamSpec* spec) {
       return g_value_set_uint64(value, settings.processing_deadline);
     case busy_poll:
       return g_value_set_uint64(value, settings.busy_poll);
+    case wake_ahead:
+      return g_value_set_uint64(value, settings.wake_ahead);
     case stats:
       return g_value_take_boxed(value, source_of(object).stats().release());
     default:
@@ -210,6 +216,10 @@ void install_properties(GObjectClass* klass) {
   install(busy_poll, g_param_spec_uint64("busy-poll", "Busy poll",
                                          "Nanoseconds to poll for the next frame before sleeping",
                                          0, G_MAXUINT64, defaults.busy_poll, until_ready));
+  install(wake_ahead,
+          g_param_spec_uint64("wake-ahead", "Wake ahead",
+                              "Nanoseconds to poll before and after the next frame is due", 0,
+                              G_MAXUINT64, defaults.wake_ahead, until_ready));
   install(stats, g_param_spec_boxed("stats", "Statistics", "Counters of the link",
                                     GST_TYPE_STRUCTURE, read_only));
 }

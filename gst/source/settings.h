@@ -22,6 +22,7 @@ struct SourceSettings {
   TimestampMode timestamp_mode = TimestampMode::live;
   guint64 processing_deadline = 20 * GST_MSECOND;
   guint64 busy_poll = 0;
+  guint64 wake_ahead = 0;
 };
 
 }  // namespace cudaipc::gst

@@ -26,6 +26,7 @@ SourceStream::SourceStream(SourceParts& parts, const SourceSettings& settings, O
                  .buffer_size = settings.buffer_size,
                  .connection_timeout = std::chrono::seconds(settings.connection_timeout),
                  .busy_poll = Duration(std::min<guint64>(settings.busy_poll, G_MAXINT64)),
+                 .wake_ahead = Duration(std::min<guint64>(settings.wake_ahead, G_MAXINT64)),
                  .observer = [&parts](ConsumerNotice notice) { parts.report(std::move(notice)); },
                  .log = log}) {}
 

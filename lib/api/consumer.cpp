@@ -21,6 +21,8 @@ Consumer::Options link_options(const char* address, const cudaipc_consumer_optio
                                Warnings& warnings) {
   if (options.buffer_size == 0)
     throw Error(Errc::invalid, "buffer_size is 0; at least one frame must be able to wait");
+  if (options.wake_ahead_ns < 0)
+    throw Error(Errc::invalid, "wake_ahead is negative; give a time, or 0 to sleep as usual");
   return {.address = address,
           .name = options.name ? options.name : program_invocation_short_name,
           .lossless = options.lossless,
@@ -29,6 +31,7 @@ Consumer::Options link_options(const char* address, const cudaipc_consumer_optio
           .buffer_size = options.buffer_size,
           .connection_timeout = timeout_option(options.connection_timeout, "connection_timeout"),
           .busy_poll = Duration(options.busy_poll_ns),
+          .wake_ahead = Duration(options.wake_ahead_ns),
           .observer =
               [&warnings](Consumer::Notice notice) {
                 if (notice.kind == Consumer::Notice::Kind::warning)

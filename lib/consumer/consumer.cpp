@@ -11,24 +11,11 @@ namespace {
 
 using Lock = ConsumerCore::Lock;
 
-void wait_for_input(Lock& lock, ConsumerNotifier& notifier, Time spin_until, Time deadline) {
-  const bool spins = spin_until != Time() && Clock::now() < spin_until;
-  Poller& poller = notifier.receiver_will_wait(spins);
-  lock.unlock();
-  if (spins) {
-    while (!poller.wait(Time()) && Clock::now() < std::min(spin_until, deadline)) {
-    }
-  } else {
-    poller.wait(deadline);
-  }
-  lock.lock();
-  notifier.receiver_has_woken();
-}
-
 }  // namespace
 
 Consumer::Consumer(Options options)
     : core_(std::make_shared<ConsumerCore>(std::move(options))),
+      wait_(*core_),
       service_(spawn("cudaipc-watch", [core = core_] { ConsumerService(core).run(); })) {}
 
 Consumer::~Consumer() {
@@ -56,12 +43,11 @@ Consumer::~Consumer() {
 
   Delivery delivery;  // Every return names it, so that it is never moved.
   Lock lock(core_->mutex);
-  // A lossy consumer wants the newest, which may still be in the socket.
+  // A lossy consumer wants the newest, which may not have been read yet.
   if (!options.lossless && !subscription.queue().empty())
     read();
 
-  std::optional<Time> spin_until;
-  for (bool may_wait = true;;) {
+  for (bool may_wait = true, has_waited = false;;) {
     if (is_interrupted_) {
       delivery.kind = Delivery::Kind::interrupted;
       return delivery;
@@ -83,9 +69,11 @@ Consumer::~Consumer() {
       continue;
     }
 
-    if (!spin_until)
-      spin_until = options.busy_poll.count() > 0 ? deadline_after(options.busy_poll) : Time();
-    wait_for_input(lock, core_->notifier, *spin_until, deadline);
+    if (!subscription.current() || !subscription.current()->transport.has_input()) {
+      if (!std::exchange(has_waited, true))
+        wait_.begin();
+      wait_.wait(lock, deadline);
+    }
     read();
     may_wait = deadline == never || Clock::now() < deadline;
   }
@@ -111,6 +99,7 @@ Consumer::~Consumer() {
   frame.hold_ = held->hold;
   frame.description = std::move(held->description);
   frame.arrived = held->arrived;
+  wait_.note_arrival(held->arrived);
   frame.follows_gap = next->follows_gap;
   frame.is_first = next->is_first;
   frame.fills_window = next->fills_window;

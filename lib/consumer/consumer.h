@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // The consuming end of a link: connects, reconnects, and receives frames.
 //
-// The thread that waits for a frame reads it from the socket, and the thread that releases one
+// The thread that waits for a frame reads it itself, and the thread that releases one
 // tells the producer, because a hand-over between threads costs as much as the hop.
 #pragma once
 
@@ -9,6 +9,7 @@
 
 #include "consumer/frame.h"
 #include "consumer/options.h"
+#include "consumer/receiver_wait.h"
 
 namespace cudaipc {
 
@@ -68,6 +69,7 @@ class Consumer {
   bool take_next(Delivery& delivery);
 
   const std::shared_ptr<ConsumerCore> core_;
+  ReceiverWait wait_;
   std::thread service_;
   bool is_interrupted_ = false;  // Guarded by the core's mutex.
 };

@@ -25,19 +25,16 @@ void ConsumerNotifier::forget(int socket) {
   service_poller_.forget(socket);
 }
 
-[[gnu::hot]] Poller& ConsumerNotifier::receiver_will_wait(bool spins) {
-  receiver_waits_ = true;
-  receiver_spins_ = spins;
-  return receiver_poller_;
-}
-
 [[gnu::hot]] void ConsumerNotifier::receiver_has_woken() {
-  receiver_waits_ = receiver_spins_ = false;
+  receiver_.reset();
+  receiver_is_called_.store(false, std::memory_order_relaxed);
   receiver_wakeup_.clear();
 }
 
 void ConsumerNotifier::wake_receiver() {
-  if (receiver_waits_)
+  if (receiver_ == Way::polls_ring)
+    receiver_is_called_.store(true, std::memory_order_relaxed);
+  else if (receiver_)
     receiver_wakeup_.set();
 }
 

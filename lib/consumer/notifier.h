@@ -2,6 +2,7 @@
 // How a consumer's parts tell the application what has happened, and wake its two threads.
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <optional>
 
@@ -21,10 +22,11 @@ struct ConsumerNotice {
   Origin origin;
 };
 
-// Not thread-safe, except that a thread may wait on its poller.
+// Not thread-safe, except that the receiver may wait on its poller, or ask whether it is called.
 class ConsumerNotifier {
  public:
   using Observer = std::function<void(ConsumerNotice)>;
+  enum class Way { sleeps, polls_socket, polls_ring };
 
   ConsumerNotifier(Observer observer, Log log);
 
@@ -38,10 +40,19 @@ class ConsumerNotifier {
   void forget(int socket);
 
   // The receiver calls these around its wait, so that waking it costs nothing at other times.
-  Poller& receiver_will_wait(bool spins);
+  void receiver_will_wait(Way way) { receiver_ = way; }
   void receiver_has_woken();
-  bool receiver_spins() const { return receiver_spins_; }
+  Poller& receiver_poller() { return receiver_poller_; }
+  bool receiver_polls_socket() const { return receiver_ == Way::polls_socket; }
   void wake_receiver();
+  // For a receiver that polls the ring, and so does not see its poller.
+  bool receiver_is_called() const { return receiver_is_called_.load(std::memory_order_relaxed); }
+
+  // The service thread says whether it waits on service_input_fd().
+  void set_service_listens(bool listens) { service_listens_ = listens; }
+  // Whether a thread depends on the socket to learn of input.
+  bool needs_bell() const { return receiver_ ? receiver_ != Way::polls_ring : service_listens_; }
+
   // Says whether there is something to receive.
   void announce(bool has_news);
 
@@ -60,8 +71,9 @@ class ConsumerNotifier {
   Wakeup receiver_wakeup_;
   Wakeup service_wakeup_;
   std::optional<Wakeup> ready_;
-  bool receiver_waits_ = false;
-  bool receiver_spins_ = false;
+  std::optional<Way> receiver_;  // While it waits.
+  std::atomic<bool> receiver_is_called_{false};
+  bool service_listens_ = false;
 };
 
 }  // namespace cudaipc

@@ -16,6 +16,7 @@ struct ConsumerOptions {
   uint32_t buffer_size = 3;
   Duration connection_timeout = std::chrono::seconds(5);  // Zero waits for ever.
   Duration busy_poll{};
+  Duration wake_ahead{};
   // Called under the consumer's mutex: it must neither block nor call back. Not called after the
   // consumer is destroyed.
   ConsumerNotifier::Observer observer;

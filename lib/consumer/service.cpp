@@ -41,33 +41,41 @@ void ConsumerService::serve_once(Lock& lock) {
   Time deadline = subscription.keep_connecting();
   const bool receiver_is_about =
       std::exchange(frames_seen_, subscription.frames()) != subscription.frames() ||
-      core.notifier.receiver_spins();
+      core.notifier.receiver_polls_socket();
   // A user who polls is woken by this thread, so then it may not nap.
   core.service_is_napping = receiver_is_about && !core.notifier.has_ready_fd();
   if (core.service_is_napping)
     deadline = std::min(deadline, Clock::now() + nap);
 
   const bool reads_current = !core.service_is_napping && !subscription.queue().is_full();
+  core.notifier.set_service_listens(reads_current);
+  bool is_due = subscription.prepare_to_wait() && core.notifier.needs_bell();
   std::vector<pollfd> fds{{core.notifier.service().fd(), POLLIN, 0},
                           {reads_current ? core.notifier.service_input_fd() : -1, POLLIN, 0}};
   for (const auto& connection : subscription.connections()) {
+    Transport& transport = connection->transport;
     const bool lingers = connection.get() != subscription.current() && connection->is_listening();
-    const int events = (lingers ? POLLIN : 0) | (connection->transport.needs_room() ? POLLOUT : 0);
-    if (events != 0)
-      fds.push_back({connection->transport.fd(), static_cast<short>(events), 0});
+    if (lingers)
+      transport.set_wake(Wake::always);
+    is_due |= (lingers && transport.has_input()) || transport.has_found_room();
+    if (const int events = (lingers ? POLLIN : 0) | transport.room_event(); events != 0)
+      fds.push_back({transport.fd(), static_cast<short>(events), 0});
   }
 
   lock.unlock();
-  wait_for(fds, deadline);
+  wait_for(fds, is_due ? Time() : deadline);
   lock.lock();
 
   core.service_is_napping = false;
+  core.notifier.set_service_listens(false);
+  subscription.update_wake();
   for (const auto& connection : subscription.connections()) {
+    subscription.check_socket(*connection);
     connection->transport.flush();
     if (connection->is_listening())
       subscription.read(*connection);
     if (const std::optional<Error> failure = connection->transport.take_failure())
-      subscription.fail(*failure);
+      subscription.fail(blamed_on("producer", *failure));
   }
   core.flush_releases(lock);
 }

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "transport/ring_carrier.h"
+
 namespace cudaipc {
 namespace {
 
@@ -41,8 +43,10 @@ Time Subscription::keep_connecting() try {
   if (is_over() || is_behind || (current_ && current_->is_welcomed()))
     return never;
   const Time now = Clock::now();
-  if (Fd socket = current_ ? Fd() : dialer_.dial(now))
-    connect(Transport(std::move(socket)));
+  if (Fd socket = current_ ? Fd() : dialer_.dial(now)) {
+    connect(Transport(
+        std::make_unique<RingCarrier>(std::move(socket), RingCarrier::Role::consumer, log())));
+  }
   return dialer_.next_deadline(now, current_ != nullptr);
 } catch (const Error& error) {
   fail(error);
@@ -67,6 +71,7 @@ void Subscription::disconnect(const char* reason, const std::string& failure) {
   if (!connection)
     return;
   notifier_.forget(connection->transport.fd());
+  notifier_.wake_receiver();  // It may be polling this connection's ring.
   connection->transport.send(wire::Goodbye{failure});
   if (connection->is_welcomed()) {
     CUDAIPC_LOG(log(), info, "disconnected: ", reason);
@@ -160,7 +165,8 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
       on_loss(connection, "it closed the socket without a goodbye");
       connection.stop_listening();
     }
-    if (input != Input::drained || connection.has_unused_pool())
+    if (input != Input::drained || connection.has_unused_pool() ||
+        connection.transport.has_found_room())
       notifier_.service().set();
   } catch (const std::exception& error) {
     connection.decoder = {};
@@ -170,6 +176,22 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
       fail(blamed_on("producer", Error::from(error)));
   }
   notifier_.announce(has_news());
+}
+
+[[gnu::hot]] void Subscription::check_socket(Connection& connection) {
+  connection.transport.check_socket(inbox_);
+  if (connection.transport.has_found_room())
+    notifier_.service().set();
+}
+
+[[gnu::hot]] void Subscription::update_wake() {
+  if (current_)
+    current_->transport.set_wake(notifier_.needs_bell() ? Wake::always : Wake::never);
+}
+
+[[gnu::hot]] bool Subscription::prepare_to_wait() {
+  update_wake();
+  return current_ && current_->transport.has_input();
 }
 
 void Subscription::on_welcome(Connection& connection, const wire::Welcome& welcome) {
@@ -292,8 +314,7 @@ void Subscription::on_loss(Connection& connection, const std::string& cause) {
       CUDAIPC_LOG(log(), trace, "frame ", holds.front().sequence, " is released");
     }
     connection.transport.send(release_message_);
-    if (&connection != current_ || connection.has_unused_pool() ||
-        connection.transport.needs_room())
+    if (&connection != current_ || connection.has_unused_pool() || !connection.transport.is_quiet())
       notifier_.service().set();
   }
 }

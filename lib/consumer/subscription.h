@@ -28,7 +28,14 @@ class Subscription {
   // Dials if need be, and returns when to be called again.
   Time keep_connecting();
   void connect(Transport transport);
+  // It makes no system call on a ring, and so misses a closed socket unless check_socket() is
+  // first.
   void read(Connection& connection);
+  void check_socket(Connection& connection);
+  // Tells the producer whether to wake us, as the notifier has it. Call it when that changes.
+  void update_wake();
+  // The same before a thread waits for input. True if it must not, since there is some.
+  bool prepare_to_wait();
 
   // Null while there is no producer.
   Connection* current() const { return current_; }

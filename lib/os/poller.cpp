@@ -3,6 +3,7 @@
 
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 
 #include <algorithm>
 #include <climits>
@@ -36,6 +37,16 @@ void Wakeup::set() {
   eventfd_t count = 0;
   if (std::exchange(is_set_, false))
     eventfd_read(fd(), &count);
+}
+
+Alarm::Alarm() : fd_(Fd::checked(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "create a timer")) {}
+
+void Alarm::set(Time time) {
+  if (std::exchange(time_, time) == time)
+    return;
+  const int64_t ns = time == never ? 0 : Duration(time.time_since_epoch()).count();
+  const itimerspec when{.it_value = {ns / std::nano::den, ns % std::nano::den}};
+  timerfd_settime(fd(), TFD_TIMER_ABSTIME, &when, nullptr);
 }
 
 Poller::Poller() : fd_(Fd::checked(epoll_create1(EPOLL_CLOEXEC), "create an epoll set")) {}

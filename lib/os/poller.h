@@ -28,6 +28,19 @@ class Wakeup {
   bool is_set_ = false;
 };
 
+// A descriptor that is readable from a set time on. A poll's own timeout counts in milliseconds.
+class Alarm {
+ public:
+  Alarm();
+  int fd() const { return fd_.get(); }
+  // Replaces the time, also one that has passed. It may be `never`.
+  void set(Time time);
+
+ private:
+  Fd fd_;
+  Time time_ = never;
+};
+
 // An epoll set.
 class Poller {
  public:

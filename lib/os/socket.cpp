@@ -40,6 +40,15 @@ std::string why_absent(const Address& address, int number) {
 
 }  // namespace
 
+[[gnu::hot]] void Packet::check() const {
+  if (truncated)
+    throw Error(Errc::protocol, "an oversized packet");
+  if (extra_fds)
+    throw Error(Errc::protocol, "a stray file descriptor");
+  if (lost_fd)
+    throw Error(Errc::system, "cannot receive a memory pool: ", describe_errno(EMFILE));
+}
+
 Inbox::Inbox() : buffers_(std::make_unique_for_overwrite<Buffers>()) {
   for (size_t i = 0; i < batch; ++i) {
     vectors_[i] = {(*buffers_)[i].data(), max_packet_size};
@@ -76,7 +85,7 @@ Inbox::Inbox() : buffers_(std::make_unique_for_overwrite<Buffers>()) {
     packets_[i].truncated = (headers_[i].msg_hdr.msg_flags & MSG_TRUNC) != 0;
     take_fds(headers_[i].msg_hdr, packets_[i]);
   }
-  return {packets_.data(), used_};
+  return packets();
 }
 
 [[gnu::hot]] Sent send_packet(int socket, std::span<const uint8_t> head,
@@ -99,7 +108,7 @@ Inbox::Inbox() : buffers_(std::make_unique_for_overwrite<Buffers>()) {
   if (sendmsg(socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0)
     return Sent::yes;
   if (errno == EAGAIN)
-    return Sent::socket_full;
+    return Sent::full;
   if (errno == EPIPE || errno == ECONNRESET || errno == ENOTCONN)
     return Sent::peer_closed;
   throw_errno("write to the socket");

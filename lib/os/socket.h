@@ -21,6 +21,9 @@ struct Packet {
   bool truncated = false;
   bool extra_fds = false;  // More than one came; the others are closed.
   bool lost_fd = false;    // One was sent, and this process had no room for it.
+
+  // Throws if it has any of those faults.
+  void check() const;
 };
 
 // Room to read a batch of packets with one system call. One serves any number of sockets.
@@ -33,6 +36,14 @@ class Inbox {
   std::span<Packet> read(int socket);
   // Closes the descriptors that nobody took from the last batch.
   void discard();
+
+  // To make a batch by hand after discard(), write a packet into the next buffer and add it.
+  std::span<uint8_t, max_packet_size> next_buffer() { return (*buffers_)[used_]; }
+  Packet& add(size_t size) {
+    packets_[used_].bytes = next_buffer().first(size);
+    return packets_[used_++];
+  }
+  std::span<Packet> packets() { return {packets_.data(), used_}; }
 
  private:
   struct Control {
@@ -48,7 +59,7 @@ class Inbox {
   size_t used_ = 0;
 };
 
-enum class Sent { yes, socket_full, peer_closed };
+enum class Sent { yes, full, peer_closed };
 
 // Sends `head` and `body` as one packet, with `fd` unless it is negative.
 Sent send_packet(int socket, std::span<const uint8_t> head, std::span<const uint8_t> body, int fd);

@@ -39,6 +39,12 @@ class ClientList {
         session->read();
     }
   }
+  // The same, and it also notices those that have closed. That costs a system call for each.
+  void check_all() {
+    for (const SharedSession& session : sessions_)
+      session->check_socket();
+    read_all();
+  }
   Time last_read() const { return last_read_; }
 
  private:

@@ -83,6 +83,8 @@ void ClientSession::join(const wire::Hello& hello, const StreamState& state, Seq
   state_sent_.emplace();
   welcome(hello, last);
   catch_up();
+  if (hello.features & wire::feature::ring)
+    transport_.offer_ring();
   CUDAIPC_LOG(log(), info, "consumer ", quote(name()), " has joined: uid ", status_.uid,
               ", protocol ", transport_.version(), hello.lossless ? ", lossless" : ", lossy");
   notify(Kind::joined);
@@ -152,6 +154,7 @@ void ClientSession::say_goodbye(Sequence last) {
       transport_.send(wire::End{last, true});
     transport_.send(wire::Goodbye{});
   }
+  check_socket();
   read();
   linger("the producer stopped");
 }
@@ -434,15 +437,38 @@ void ClientSession::handle(const wire::Goodbye& goodbye) {
 
 // ---- The service thread's part ----
 
+void ClientSession::update_wake() {
+  transport_.set_wake(publisher_sleeps_ ? Wake::always : service_wake_);
+}
+
+bool ClientSession::publisher_will_sleep() {
+  publisher_sleeps_ = true;
+  update_wake();
+  return !transport_.has_input();
+}
+
+void ClientSession::publisher_has_woken() {
+  publisher_sleeps_ = false;
+  update_wake();
+  check_socket();
+  read();
+}
+
 pollfd ClientSession::prepare_poll(bool frames_flow) {
-  room_is_watched_ = transport_.needs_room();
-  const int events =
-      (frames_flow && is_taking() ? POLLRDHUP : POLLIN) | (room_is_watched_ ? POLLOUT : 0);
+  // Releases can wait for the publisher, unless they show how a backlog or a goodbye is getting on.
+  const Wake wanted = is_joined() && transport_.is_flushed() ? Wake::unless_lazy : Wake::always;
+  const bool listens = !frames_flow || !is_taking();
+  service_wake_ = listens ? wanted : Wake::never;
+  update_wake();
+  is_due_ = (listens && transport_.has_input()) || transport_.has_found_room();
+  watched_room_event_ = transport_.room_event();
+  const int events = (listens ? POLLIN : POLLRDHUP) | watched_room_event_;
   return {transport_.fd(), static_cast<short>(events), 0};
 }
 
 void ClientSession::serve(bool has_events, Time now) {
-  if (has_events) {
+  if (std::exchange(is_due_, false) || has_events || transport_.has_found_room()) {
+    check_socket();
     transport_.flush();
     read();
     if (is_joined())
@@ -464,10 +490,12 @@ void ClientSession::settle() {
   if (!failure_)
     failure_ = transport_.take_failure();
   // If this throws for lack of memory, the next call tries again.
-  if (failure_)
+  if (failure_ && failure_->code() == Errc::protocol)
+    refuse(blamed_on("consumer", *failure_).what(), failure_->origin());
+  else if (failure_)
     fail(*failure_);
   failure_.reset();
-  if (transport_.needs_room() && !room_is_watched_)
+  if ((transport_.room_event() & ~watched_room_event_) != 0 || transport_.has_found_room())
     context_.notifier.service().set();
 }
 

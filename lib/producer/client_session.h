@@ -97,10 +97,17 @@ class ClientSession {
   Time drains_until(Time start) const;
 
   // Reading, and the service thread's part.
+  // It makes no system call on a ring, and so misses a closed socket unless check_socket() is
+  // first.
   void read();
+  void check_socket() { transport_.check_socket(context_.inbox); }
+  // The publisher calls these around its sleep on the socket. The first is false if it must not.
+  bool publisher_will_sleep();
+  void publisher_has_woken();
   // While frames flow, the publisher reads a consumer that takes them.
   pollfd prepare_poll(bool frames_flow);
-  Time deadline() const { return deadline_; }
+  // After prepare_poll(). It is in the past if something waits that the socket may not show.
+  Time deadline() const { return is_due_ ? Time() : deadline_; }
   void serve(bool has_events, Time now);
   // Follows up what sending has left behind. Call it before the producer's mutex is unlocked.
   void settle();
@@ -125,6 +132,7 @@ class ClientSession {
   void fail(const Error& error);
   void set_taking(bool taking);
   void mark_ready();
+  void update_wake();
   bool catch_up();
   template <class Message>
   void send_state(const Message& message);
@@ -150,8 +158,13 @@ class ClientSession {
   bool is_taking_ = false;  // Only while it is joined.
   bool is_ready_ = false;
   bool was_told_end_ = false;
-  bool is_unreadable_ = false;    // We have lost a message, and can only wait for it to close.
-  bool room_is_watched_ = false;  // The service thread polls it for POLLOUT.
+  bool is_unreadable_ = false;  // We have lost a message, and can only wait for it to close.
+
+  // What the service thread's poll is for.
+  Wake service_wake_ = Wake::never;
+  short watched_room_event_ = 0;
+  bool is_due_ = false;
+  bool publisher_sleeps_ = false;
 
   std::optional<Error> failure_;  // Until settle() has acted on it.
 

@@ -21,16 +21,18 @@ class Producer::Waiter {
 
   // Sleeps until something changes, `session` speaks, or it is time to `wake`. Returns an outcome
   // instead if the call must give up.
-  std::optional<Outcome> sleep(Time deadline, Time wake = never,
-                               const ClientSession* session = nullptr) {
+  std::optional<Outcome> sleep(Time deadline, Time wake = never, ClientSession* session = nullptr) {
     if (producer_.is_interrupted_)
       return Outcome::interrupted;
     if (Clock::now() >= deadline)
       return Outcome::timed_out;
     std::array<pollfd, 2> fds{{{core_.notifier.publisher_will_sleep(), POLLIN, 0},
                                {session ? session->transport().fd() : -1, POLLIN, 0}}};
-    lock_.wait_for(fds, std::min(wake, deadline));
+    if (!session || session->publisher_will_sleep())
+      lock_.wait_for(fds, std::min(wake, deadline));
     core_.notifier.publisher_has_woken();
+    if (session)
+      session->publisher_has_woken();
     return std::nullopt;
   }
 
@@ -287,7 +289,7 @@ size_t Producer::ready_consumers() {
 
 wire::Status Producer::status() {
   const Lock lock(*core_);
-  core_->clients.read_all();
+  core_->clients.check_all();
   return core_->status();
 }
 

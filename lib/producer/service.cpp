@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "producer/service.h"
 
+#include "transport/ring_carrier.h"
+
 namespace cudaipc {
 namespace {
 
@@ -51,7 +53,7 @@ void ProducerService::serve_once(ProducerCore::Lock& lock) {
   now = Clock::now();
   // First, so that a consumer which restarts is not refused for the place that it has just left.
   if (fds.back().revents || core.clients.count(&ClientSession::is_greeting) > 0)
-    core.clients.read_all();
+    core.clients.check_all();
   if (fds.back().revents)
     accept();
   for (size_t i = 0; i < polled.size(); ++i)
@@ -66,7 +68,9 @@ void ProducerService::accept() try {
     if (!socket)
       return;
     const uid_t uid = peer_uid(socket.get());
-    ClientSession& session = core_->clients.add(Transport(std::move(socket)), uid);
+    auto carrier = std::make_unique<RingCarrier>(std::move(socket), RingCarrier::Role::producer,
+                                                 core_->notifier.log());
+    ClientSession& session = core_->clients.add(Transport(std::move(carrier)), uid);
     if (const auto objection = core_->admission.objection_to(uid))
       session.refuse(*objection);
     limit_greetings();

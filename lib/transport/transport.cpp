@@ -36,9 +36,8 @@ void Transport::flush() {
     wire::Header part = header;
     part.flags |= last ? 0U : wire::Header::more;
     const Sent outcome =
-        carrier_->send({reinterpret_cast<const uint8_t*>(&part), sizeof part},
-                       body.subspan(sent, size), last && attached ? attached->get() : -1);
-    if (outcome == Sent::socket_full)
+        carrier_->send(part, body.subspan(sent, size), last && attached ? attached->get() : -1);
+    if (outcome == Sent::full)
       return false;
     if (outcome == Sent::peer_closed) {
       stop_sending();
@@ -63,20 +62,11 @@ void Transport::give_up(const std::exception& error) {
 }
 
 Transport::Input Transport::skip_input(Inbox& inbox) {
-  const std::span<Packet> packets = carrier_->read(inbox);
-  const bool is_closed = std::ranges::any_of(packets, [](auto& p) { return p.bytes.empty(); });
-  const bool is_full = packets.size() == Inbox::batch;
+  const Carrier::Batch batch = carrier_->read(inbox);
+  const bool is_closed =
+      std::ranges::any_of(batch.packets, [](auto& p) { return p.bytes.empty(); });
   inbox.discard();
-  return is_closed ? Input::closed : is_full ? Input::more : Input::drained;
-}
-
-[[gnu::hot]] void Transport::check_packet(const Packet& packet) {
-  if (packet.truncated)
-    throw Error(Errc::protocol, "an oversized packet");
-  if (packet.extra_fds)
-    throw Error(Errc::protocol, "a stray file descriptor");
-  if (packet.lost_fd)
-    throw Error(Errc::system, "cannot receive a memory pool: ", describe_errno(EMFILE));
+  return is_closed ? Input::closed : batch.has_more ? Input::more : Input::drained;
 }
 
 }  // namespace cudaipc

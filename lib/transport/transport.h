@@ -38,12 +38,14 @@ class Transport {
   void send(wire::Header header, wire::ByteView body, const SharedFd& attached, Gate gate);
 
   // Gives up the backlog to say one last thing, if the carrier has room for it. Either way the peer
-  // then reads the end of its input.
+  // then reads the end of its input, and it is no new failure.
   template <class Message>
   void send_last(const Message& message) {
     stop_sending();
     is_mute_ = false;
+    std::optional<Error> earlier = take_failure();
     send(message);
+    failure_ = std::move(earlier);
     end_output();
   }
   void end_output() {
@@ -57,8 +59,11 @@ class Transport {
 
   const Backlog& backlog() const { return backlog_; }
   bool is_flushed() const { return backlog_.empty(); }
-  // Whether to poll for POLLOUT.
   bool needs_room() const { return backlog_.has_next(); }
+  // What to poll fd() for, if anything, before the next flush().
+  short room_event() const { return needs_room() ? carrier_->room_event() : short{0}; }
+  // Whether to flush() whatever fd() shows, since another thread may have taken the news of room.
+  bool has_found_room() const { return needs_room() && carrier_->has_found_room(); }
   // Its backlog waits for GPU work, and not for the peer.
   bool is_gated() const { return !backlog_.empty() && !backlog_.has_next(); }
   // Whether the backlog stays within its bounds with one more message of this size. If not, send
@@ -69,6 +74,13 @@ class Transport {
   // Why sending has stopped, once. A peer that has closed is no failure; receive() reports that.
   std::optional<Error> take_failure() { return std::exchange(failure_, std::nullopt); }
 
+  // See Carrier.
+  void offer_ring() { carrier_->offer_ring(); }
+  void set_wake(Wake wake) { carrier_->set_wake(wake); }
+  bool has_input() const { return carrier_->has_input(); }
+  Lookout lookout() const { return carrier_->lookout(); }
+  void check_socket(Inbox& inbox) { carrier_->check_socket(inbox); }
+
   // Reads one batch and calls handle(message, fd) for each message.
   template <class Message, class Handler>
   Input receive(Inbox& inbox, wire::Decoder<Message>& decoder, const Handler& handle) {
@@ -77,24 +89,23 @@ class Transport {
       ~Discard() { inbox.discard(); }
     } const discard{inbox};
 
-    const std::span<Packet> packets = carrier_->read(inbox);
-    for (Packet& packet : packets) {
+    const Carrier::Batch batch = carrier_->read(inbox);
+    for (Packet& packet : batch.packets) {
       if (packet.bytes.empty())
         return Input::closed;
-      check_packet(packet);
+      packet.check();
       if (std::optional<Message> message = decoder.feed(packet.bytes))
         std::visit([&](auto& body) { handle(body, packet.fd); }, *message);
       if (packet.fd)
         throw Error(Errc::protocol, "a stray file descriptor");
     }
-    return packets.size() == Inbox::batch ? Input::more : Input::drained;
+    return batch.has_more ? Input::more : Input::drained;
   }
 
   // Reads one batch and ignores it, for a peer whose messages we can no longer follow.
   Input skip_input(Inbox& inbox);
 
  private:
-  static void check_packet(const Packet& packet);
   // Advances `sent`. False if the carrier filled up first.
   bool send_packets(wire::Header header, wire::ByteView body, size_t& sent, const Fd* attached);
   void give_up(const std::exception& error);

@@ -19,6 +19,10 @@ struct Header {
   static void fields(auto& self, auto& io) { io(self.type, self.flags); }
 };
 
+// The packets of feature::ring. They have no body, and the carrier keeps them from the decoder.
+inline constexpr Header ring_offer{17, Header::optional};  // With the sender's ring attached.
+inline constexpr Header ring_bell{18, 0};
+
 // A message declares `is_optional` if a reader may do without it.
 template <class Message>
 concept OptionalMessage = Message::is_optional;

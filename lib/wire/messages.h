@@ -25,7 +25,8 @@ inline constexpr Version newest_version = 2;
 using Features = uint64_t;
 namespace feature {
 inline constexpr Features packets = 1;  // Frame::start and Frame::is_packet.
-inline constexpr Features all = packets;
+inline constexpr Features ring = 2;     // See transport/ring_carrier.h.
+inline constexpr Features all = packets | ring;
 }  // namespace feature
 
 // Never reused, unlike addresses: a stale import of a reused address shows the old bytes.

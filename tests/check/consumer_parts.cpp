@@ -111,7 +111,8 @@ TEST(a_notifier_wakes_the_receiver_only_while_it_waits) {
   ConsumerNotifier notifier(nullptr, Log());
   const int ready = notifier.ready_fd();
   notifier.announce(true);
-  Poller& poller = notifier.receiver_will_wait(false);
+  notifier.receiver_will_wait(ConsumerNotifier::Way::sleeps);
+  Poller& poller = notifier.receiver_poller();
   CHECK(is_readable(ready) && !poller.wait(Time()));
   notifier.announce(true);
   CHECK(poller.wait(Time()));

@@ -49,22 +49,22 @@ class FakeCarrier final : public Carrier {
   explicit FakeCarrier(Line& line) : line_(line) {}
 
   int fd() const override { return never_ready_.fd(); }
-  Sent send(wire::ByteView head, wire::ByteView body, int attached) override {
+  Sent send(wire::Header header, wire::ByteView body, int attached) override {
     if (line_.room == 0)
-      return Sent::socket_full;
+      return Sent::full;
     --line_.room;
-    wire::Bytes& packet = line_.output.emplace_back(head.begin(), head.end());
+    wire::Bytes& packet = line_.output.emplace_back(wire::pack(header));
     packet.insert(packet.end(), body.begin(), body.end());
     if (attached >= 0)
       line_.attached.push_back(attached);
     return Sent::yes;
   }
-  std::span<Packet> read(Inbox& /*inbox*/) override {
+  Batch read(Inbox& /*inbox*/) override {
     batch_ = std::exchange(line_.input, {});
     packets_.clear();
     for (const wire::Bytes& bytes : batch_)
       packets_.push_back({bytes});
-    return packets_;
+    return {packets_};
   }
   void end_output() override { line_.room = 0; }
 

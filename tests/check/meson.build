@@ -21,12 +21,15 @@ suites = {
   'payloads': targets,
   'producer_parts': ['host'],
   'protocol': targets,
+  'ring': targets,
+  'ring_model': ['host'],
   'shared_parts': ['host'],
   'sharing': targets,
   'states': targets,
   'stock_metas': targets,
   'streams': targets,
   'timing': targets,
+  'waiting': ['host'],
   'wire': ['host'],
 }
 
@@ -60,7 +63,7 @@ foreach suite, suite_targets : suites
       suite: target,
       protocol: 'tap',
       timeout: 900,
-      is_parallel: suite not in ['lifetime', 'timing'],
+      is_parallel: suite not in ['lifetime', 'timing', 'waiting'],
     )
   endforeach
 endforeach

@@ -22,7 +22,7 @@ class Mock {
   }
 
   void send_raw(const wire::Bytes& packet, int fd = -1) {
-    EVENTUALLY(send_packet(transport_.fd(), packet, {}, fd) != Sent::socket_full);
+    EVENTUALLY(send_packet(transport_.fd(), packet, {}, fd) != Sent::full);
   }
 
   // The next message of this type.

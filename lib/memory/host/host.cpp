@@ -1,41 +1,15 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "memory/host/host.h"
 
-#include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/vfs.h>
-
 #include <algorithm>
 #include <cstring>
+
+#include "os/shared_memory.h"
 
 namespace cudaipc {
 namespace {
 
 constexpr uint64_t slot_alignment = 4096;
-
-class Mapping {
- public:
-  Mapping(const Fd& fd, uint64_t size, int protection)
-      : data_(mmap(nullptr, size, protection, MAP_SHARED | MAP_NORESERVE, fd.get(), 0)),
-        size_(size) {
-    if (data_ == MAP_FAILED)
-      throw_errno("map a host memory pool");
-  }
-  Mapping(const Mapping&) = delete;
-  ~Mapping() { munmap(data_, size_); }
-
-  bool contains(uint64_t offset, uint64_t size) const {
-    return offset <= size_ && size <= size_ - offset;
-  }
-  Pointer at(uint64_t offset) const { return static_cast<Pointer>(data_) + offset; }
-
- private:
-  void* data_;
-  uint64_t size_;
-};
 
 uint64_t whole_pages(uint64_t size) {
   return (size + slot_alignment - 1) / slot_alignment * slot_alignment;
@@ -52,37 +26,20 @@ uint64_t capacity_for(const PoolPlan& plan) {
   const uint64_t wanted = std::max(
       {slot, least_capacity, std::min(few_slots * slot, most_for_a_few), plan.bytes_in_use / 2});
 
-  // A memfd is a file, and one beyond this limit would raise SIGXFSZ.
-  rlimit files{};
-  getrlimit(RLIMIT_FSIZE, &files);
-  if (slot > files.rlim_cur) {
+  const uint64_t limit = largest_memfd();
+  if (slot > limit) {
     throw Error(Errc::limit, "a slot of ", slot,
-                " bytes exceeds this process's file size limit of ", files.rlim_cur,
+                " bytes exceeds this process's file size limit of ", limit,
                 ", which applies to shared host memory; raise it (ulimit -f)");
   }
-  return std::min<uint64_t>(wanted, files.rlim_cur) / slot * slot;
-}
-
-Fd sparse_memfd(uint64_t size) {
-  Fd fd(memfd_create("cudaipc", MFD_CLOEXEC | MFD_ALLOW_SEALING));
-  // A lack of descriptors, like one of memory, need not end a stream that has slots already.
-  if (!fd)
-    throw Error(Errc::no_memory, "cannot create a host memory pool: ", describe_errno(errno));
-  if (ftruncate(fd.get(), static_cast<off_t>(size)) < 0)
-    throw_errno("size a host memory pool");
-  return fd;
+  return std::min(wanted, limit) / slot * slot;
 }
 
 class HostPool : public ExportedPool {
  public:
   explicit HostPool(uint64_t capacity)
-      : fd_(std::make_shared<Fd>(sparse_memfd(capacity))),
-        mapping_(*fd_, capacity, PROT_READ | PROT_WRITE) {
-    // Leaves our own mapping as the only writable one. Kernels before 5.1 lack this seal.
-    fcntl(fd_->get(), F_ADD_SEALS, F_SEAL_FUTURE_WRITE);
-    if (fcntl(fd_->get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
-      throw_errno("seal a host memory pool");
-  }
+      : fd_(std::make_shared<Fd>(make_memfd("cudaipc", capacity))),
+        mapping_(Mapping::of_own(*fd_, capacity)) {}
 
   const SharedFd& fd() const override { return fd_; }
   bool has_room(uint64_t size) const final { return mapping_.contains(used_, size); }
@@ -90,13 +47,7 @@ class HostPool : public ExportedPool {
   Allocation allocate(uint64_t size) override {
     if (!has_room(size))
       throw Error(Errc::no_memory, "the host memory pool is full");
-    // Without this, a lack of memory would show as SIGBUS on the first write.
-    while (fallocate(fd_->get(), 0, static_cast<off_t>(used_), static_cast<off_t>(size)) < 0) {
-      if (errno == EOPNOTSUPP)
-        break;
-      if (errno != EINTR)
-        throw_errno("allocate host memory for a frame");
-    }
+    reserve(*fd_, used_, size);
     Allocation allocation{.data = mapping_.at(used_)};
     std::memcpy(allocation.export_data.data(), &used_, sizeof used_);
     used_ += whole_pages(size);
@@ -109,20 +60,9 @@ class HostPool : public ExportedPool {
   uint64_t used_ = 0;
 };
 
-// Reading a file that its owner can shrink, or that has holes it cannot fill, ends in SIGBUS.
-uint64_t sealed_size(const Fd& fd) {
-  const int seals = fcntl(fd.get(), F_GET_SEALS);
-  struct stat status {};
-  struct statfs system {};
-  if (seals < 0 || !(seals & F_SEAL_SHRINK) || fstat(fd.get(), &status) < 0 ||
-      fstatfs(fd.get(), &system) < 0 || system.f_type == HUGETLBFS_MAGIC || status.st_size == 0)
-    throw Error(Errc::protocol, "host memory that is not a sealed memfd");
-  return static_cast<uint64_t>(status.st_size);
-}
-
 class HostImport : public ImportedPool {
  public:
-  explicit HostImport(const Fd& fd) : mapping_(fd, sealed_size(fd), PROT_READ) {}
+  explicit HostImport(const Fd& fd) : mapping_(Mapping::of_peer(fd)) {}
 
   Pointer import(uint64_t /*slot_id*/, uint64_t size, const ExportData& export_data) override {
     uint64_t offset = 0;

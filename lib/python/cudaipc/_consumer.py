@@ -35,6 +35,7 @@ class Consumer(Link):
         connection_timeout: float | None = 5.0,
         forward_eos: bool = True,
         busy_poll: float = 0.0,
+        wake_ahead: float = 0.0,
     ) -> None:
         super().__init__(address, lib.cudaipc_consumer_take_warning, lib.cudaipc_consumer_get_stats)
         self._unclaimed: list[Hold] = []  # Received by a call that an exception then ended.
@@ -48,6 +49,7 @@ class Consumer(Link):
             lossless=lossless,
             forward_eos=forward_eos,
             busy_poll_ns=round(busy_poll * 1e9),
+            wake_ahead_ns=round(wake_ahead * 1e9),
         )
         check(lib.cudaipc_consumer_open(c_text(self.address, "address"), options, self._handle))
 

@@ -104,6 +104,7 @@ class ConsumerOptions(Struct):
         ("lossless", c_bool),
         ("forward_eos", c_bool),
         ("busy_poll_ns", i64),
+        ("wake_ahead_ns", i64),
     )
 
 

@@ -1,0 +1,78 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "consumer/receiver_wait.h"
+
+namespace cudaipc {
+namespace {
+
+using Lock = ConsumerCore::Lock;
+using Way = ConsumerNotifier::Way;
+
+// Any value beyond this polls all the time anyway, and could overflow a time.
+constexpr Duration longest_ahead = std::chrono::hours(24);
+
+}  // namespace
+
+ReceiverWait::ReceiverWait(ConsumerCore& core) : core_(core) {
+  if (core.options.wake_ahead > Duration::zero())
+    core.notifier.receiver_poller().watch(alarm_.emplace().fd());
+}
+
+[[gnu::hot]] void ReceiverWait::begin() {
+  const ConsumerOptions& options = core_.options;
+  if (options.busy_poll > Duration::zero())
+    busy_until_ = deadline_after(options.busy_poll);
+  if (const std::optional<Time> due = alarm_ ? cadence_.next_arrival() : std::nullopt) {
+    const Duration ahead = std::min(options.wake_ahead, longest_ahead);
+    ahead_from_ = *due - ahead;
+    ahead_until_ = *due + ahead;
+  }
+}
+
+[[gnu::hot]] void ReceiverWait::wait(Lock& lock, Time deadline) {
+  const Time now = Clock::now();
+  const Time polls_until = std::max(busy_until_, now >= ahead_from_ ? ahead_until_ : Time());
+  const Connection* current = core_.subscription.current();
+  const Lookout lookout = current && now < polls_until ? current->transport.lookout() : Lookout();
+  if (lookout)
+    return poll_ring(lock, lookout, std::min(polls_until, deadline));
+
+  if (alarm_)
+    alarm_->set(now < ahead_from_ ? ahead_from_ : never);
+  if (now < polls_until)
+    wait_on_socket(lock, Way::polls_socket, std::min(polls_until, deadline));
+  else
+    wait_on_socket(lock, Way::sleeps, deadline);
+}
+
+[[gnu::hot]] void ReceiverWait::poll_ring(Lock& lock, const Lookout& lookout, Time until) {
+  ConsumerNotifier& notifier = core_.notifier;
+  notifier.receiver_will_wait(Way::polls_ring);
+  if (!core_.subscription.prepare_to_wait()) {
+    lock.unlock();
+    while (!lookout.sees_input() && !notifier.receiver_is_called() && Clock::now() < until) {
+    }
+    lock.lock();
+  }
+  notifier.receiver_has_woken();
+  core_.subscription.update_wake();
+}
+
+[[gnu::hot]] void ReceiverWait::wait_on_socket(Lock& lock, Way way, Time until) {
+  ConsumerNotifier& notifier = core_.notifier;
+  Subscription& subscription = core_.subscription;
+  if (std::exchange(socket_is_unchecked_, false) && subscription.current())
+    subscription.check_socket(*subscription.current());
+  notifier.receiver_will_wait(way);
+  if (!subscription.prepare_to_wait()) {
+    Poller& poller = notifier.receiver_poller();
+    lock.unlock();
+    do {
+      socket_is_unchecked_ = poller.wait(way == Way::sleeps ? until : Time());
+    } while (way == Way::polls_socket && !socket_is_unchecked_ && Clock::now() < until);
+    lock.lock();
+  }
+  notifier.receiver_has_woken();
+  subscription.update_wake();
+}
+
+}  // namespace cudaipc

@@ -1,0 +1,347 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The ring as a transport: both ends on one thread, and then under a real link.
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <fstream>
+#include <random>
+
+#include "check/fakes.h"
+#include "check/mocks.h"
+#include "check/pipelines.h"
+#include "transport/ring_carrier.h"
+
+using namespace cudaipc;
+using namespace cudaipc::test;
+
+namespace {
+
+using Role = RingCarrier::Role;
+using Input = Transport::Input;
+
+const Log silence;
+
+bool is_readable(int fd) {
+  pollfd entry{fd, POLLIN, 0};
+  return poll(&entry, 1, 0) > 0;
+}
+
+template <class Incoming>
+struct End {
+  End(int socket, Role role)
+      : transport(std::make_unique<RingCarrier>(Fd(socket), role, silence)) {}
+
+  // As a thread does that the socket has woken.
+  Input read() {
+    transport.check_socket(inbox);
+    transport.flush();
+    Input input = Input::more;
+    while (input == Input::more) {
+      input = transport.receive(inbox, decoder, [this](auto& message, Fd& fd) {
+        got.emplace_back(std::move(message));
+        has_fd.push_back(static_cast<bool>(std::exchange(fd, {})));
+      });
+    }
+    return input;
+  }
+  bool is_woken() const { return is_readable(transport.fd()); }
+
+  Transport transport;
+  Inbox inbox;
+  wire::Decoder<Incoming> decoder;
+  std::vector<Incoming> got;
+  std::vector<bool> has_fd;
+};
+
+struct Ends {
+  Ends() {
+    std::array<int, 2> sockets{};
+    CHECK_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, sockets.data()), 0);
+    producer.emplace(sockets[0], Role::producer);
+    consumer.emplace(sockets[1], Role::consumer);
+  }
+  void talk() {
+    for (int i = 0; i < 2; ++i)
+      consumer->read(), producer->read();
+  }
+  void move_to_rings() {
+    producer->transport.offer_ring();
+    talk();
+    CHECK(producer->transport.lookout() && consumer->transport.lookout());
+  }
+
+  std::optional<End<wire::ToProducer>> producer;
+  std::optional<End<wire::ToConsumer>> consumer;
+};
+
+// The rings that this process maps with these permissions, the larger first.
+std::vector<std::span<uint8_t>> mapped_rings(const std::string& permissions) {
+  std::vector<std::span<uint8_t>> rings;
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    void* start = nullptr;
+    void* end = nullptr;
+    char dash = 0;
+    std::istringstream(line) >> start >> dash >> end;
+    if (line.find(permissions) != std::string::npos && line.find("ring.cudaipc") != line.npos)
+      rings.emplace_back(static_cast<uint8_t*>(start), static_cast<uint8_t*>(end));
+  }
+  std::ranges::sort(rings, std::greater(), &std::span<uint8_t>::size);
+  return rings;
+}
+
+std::span<uint8_t> ring_of(Role role) {
+  return mapped_rings("rw-s").at(role == Role::producer ? 0 : 1);
+}
+
+// The race with the ring's owner is the point.
+__attribute__((no_sanitize("thread"))) void scribble(volatile uint8_t* bytes, size_t size,
+                                                     uint32_t seed) {
+  for (size_t i = 0; i < size; ++i)
+    bytes[i] = static_cast<uint8_t>((seed = seed * 1664525 + 1013904223) >> 24U);
+}
+
+SharedFd any_fd() {
+  return std::make_shared<Fd>(dup(STDERR_FILENO));
+}
+
+}  // namespace
+
+TEST_ON(host, messages_and_descriptors_keep_their_order_across_the_move_to_the_rings) {
+  Ends ends;
+  auto& [producer, consumer] = ends;
+  constexpr uint64_t count = 20000;  // Several laps of each ring.
+  for (uint64_t i = 0; i < count; ++i) {
+    producer->transport.send(wire::Pool{i}, i % 7 == 0 ? any_fd() : nullptr);
+    consumer->transport.send(wire::LetGo{i});
+    if (i == 3)
+      producer->transport.offer_ring();
+    if (i % 3 == 0)
+      consumer->read();
+    if (i % 5 == 0)
+      producer->read();
+  }
+  ends.talk();
+  CHECK(producer->transport.lookout() && consumer->transport.lookout());
+  CHECK(producer->got.size() == count && consumer->got.size() == count);
+  for (uint64_t i = 0; i < count; ++i) {
+    CHECK_EQ(std::get<wire::Pool>(consumer->got[i]).id, i);
+    CHECK_EQ(static_cast<bool>(consumer->has_fd[i]), i % 7 == 0);
+    CHECK_EQ(std::get<wire::LetGo>(producer->got[i]).pool, i);
+  }
+}
+
+TEST_ON(host, a_writer_wakes_only_a_reader_that_has_asked_and_only_once) {
+  Ends ends;
+  ends.move_to_rings();
+  auto& [producer, consumer] = ends;
+  const Lookout lookout = consumer->transport.lookout();
+  CHECK(!lookout.sees_input());
+  producer->transport.send(wire::Retire{});
+  CHECK(lookout.sees_input() && consumer->transport.has_input() && !consumer->is_woken());
+
+  consumer->transport.set_wake(Wake::always);
+  consumer->read();
+  producer->transport.send(wire::Retire{});
+  CHECK(consumer->is_woken());
+  consumer->transport.check_socket(consumer->inbox);
+  producer->transport.send(wire::Retire{});
+  CHECK(!consumer->is_woken());
+  consumer->read();
+  producer->transport.send(wire::Retire{});
+  CHECK(consumer->is_woken());
+}
+
+TEST_ON(host, a_release_wakes_only_a_producer_that_waits_for_it_or_lets_them_pile_up) {
+  Ends ends;
+  ends.move_to_rings();
+  auto& [producer, consumer] = ends;
+  producer->transport.set_wake(Wake::unless_lazy);
+  while (consumer->transport.is_flushed()) {
+    CHECK(!producer->is_woken());
+    consumer->transport.send(wire::Release{false, {1}});
+  }
+  CHECK(producer->is_woken());
+  ends.talk();
+  consumer->transport.send(wire::Demand{});
+  CHECK(producer->is_woken());
+
+  producer->transport.set_wake(Wake::always);
+  producer->read();
+  consumer->transport.send(wire::Release{false, {1}});
+  CHECK(producer->is_woken());
+}
+
+TEST_ON(host, a_message_larger_than_the_ring_crosses_with_a_wake_up_for_each_part) {
+  Ends ends;
+  ends.move_to_rings();
+  auto& [producer, consumer] = ends;
+  wire::Event large{.payload = wire::Bytes(3 * wire::mebibyte + 1)};
+  scribble(large.payload.data(), large.payload.size(), 1);
+  consumer->transport.set_wake(Wake::always);
+  producer->transport.send(large);
+  while (!producer->transport.is_flushed()) {
+    CHECK(producer->transport.room_event() == POLLIN && !producer->transport.has_found_room());
+    CHECK(consumer->is_woken() && !producer->is_woken());
+    consumer->read();
+    CHECK(producer->is_woken() && producer->transport.has_found_room());
+    producer->read();
+  }
+  consumer->read();
+  CHECK(std::get<wire::Event>(consumer->got.at(0)).payload == large.payload);
+}
+
+TEST_ON(host, what_a_dead_producer_left_in_its_ring_is_delivered) {
+  Ends ends;
+  ends.move_to_rings();
+  auto& [producer, consumer] = ends;
+  for (uint64_t i = 0; i < 100; ++i)
+    producer->transport.send(wire::Pool{i}, any_fd());
+  producer.reset();
+  CHECK(consumer->is_woken() && consumer->read() == Input::closed);
+  CHECK_EQ(std::ranges::count(consumer->has_fd, true), 100);
+  // And nothing waits for room that will never come.
+  consumer->transport.send(wire::Event{.payload = wire::Bytes(wire::mebibyte)});
+  CHECK(consumer->transport.is_quiet());
+}
+
+TEST_ON(host, a_side_that_cannot_make_or_take_a_ring_keeps_both_on_the_socket) {
+  for (const auto resource : {RLIMIT_FSIZE, RLIMIT_NOFILE}) {
+    for (int starved = 0; starved < (resource == RLIMIT_NOFILE ? 3 : 2); ++starved) {
+      set_case(cat("resource ", resource, ", step ", starved));
+      Ends ends;
+      const std::array<std::function<void()>, 3> steps{
+          [&] { ends.producer->transport.offer_ring(); }, [&] { ends.consumer->read(); },
+          [&] { ends.producer->read(); }};
+      rlimit usual{};
+      getrlimit(resource, &usual);
+      for (int step = 0; step < 3; ++step) {
+        const rlimit limit{step == starved ? 0 : usual.rlim_cur, usual.rlim_max};
+        setrlimit(resource, &limit);
+        steps.at(step)();
+        setrlimit(resource, &usual);
+      }
+      ends.producer->transport.send(wire::Retire{});
+      ends.consumer->transport.send(wire::LetGo{});
+      ends.talk();
+      CHECK(!ends.producer->transport.lookout() && !ends.consumer->transport.lookout());
+      CHECK(ends.producer->got.size() == 1 && ends.consumer->got.size() == 1);
+    }
+  }
+}
+
+TEST_ON(host, a_reader_cannot_write_its_peers_ring) {
+  Ends ends;
+  ends.move_to_rings();
+  CHECK_EQ(mapped_rings("r--s").size(), 2);
+  for (const std::span<uint8_t> ring : mapped_rings("r--s"))
+    CHECK_EQ(mprotect(ring.data(), ring.size(), PROT_READ | PROT_WRITE), -1);
+}
+
+TEST_ON(host, any_flipped_bit_in_a_packet_is_an_error_after_the_packets_before_it) {
+  const size_t room = Ring::room_for(sizeof(wire::Header) + sizeof(wire::Retire));
+  const size_t used = sizeof(Ring::Record) + sizeof(wire::Header) + sizeof(wire::Retire);
+  for (size_t bit = 0; bit < 8 * used; ++bit) {
+    set_case(cat("bit ", bit));
+    Ends ends;
+    ends.move_to_rings();
+    for (int i = 0; i < 3; ++i)
+      ends.producer->transport.send(wire::Retire{});
+    ring_of(Role::producer)[sizeof(Ring::Head) + room + bit / 8] ^= 1U << (bit % 8);
+    CHECK_EQ(error_of([&] { ends.consumer->read(); }), "garbage in its ring");
+    CHECK_EQ(ends.consumer->got.size(), 1);
+  }
+}
+
+TEST_ON(host, a_peer_that_misuses_the_socket_beside_a_ring_is_a_named_error) {
+  struct Case {
+    const char* error;
+    bool has_rings;
+    wire::Header header;
+    std::function<Fd()> attached = [] { return Fd(); };
+  };
+  const auto sealed = [](uint64_t size) {
+    Fd memfd = make_memfd("test", size);
+    Mapping::of_own(memfd, size);
+    return memfd;
+  };
+  const auto cases = std::to_array<Case>({
+      {"a bell without a ring", false, wire::ring_bell},
+      {"not a sealed memfd", false, wire::ring_offer},
+      {"not a sealed memfd", false, wire::ring_offer, [] { return make_memfd("test", 33024); }},
+      {"a ring of 8 bytes", false, wire::ring_offer, [&] { return sealed(8); }},
+      {"a ring of 50000 bytes", false, wire::ring_offer, [&] { return sealed(50000); }},
+      {"after it had moved to its ring", true, wire::ring_offer},
+      {"after it had moved to its ring", true, wire::header_of<wire::Goodbye>()},
+      {"a stray file descriptor", true, wire::ring_bell, [] { return Fd(dup(STDERR_FILENO)); }},
+  });
+  for (const Case& one : cases) {
+    set_case(one.error);
+    Ends ends;
+    one.has_rings ? ends.move_to_rings() : ends.producer->transport.offer_ring();
+    send_packet(ends.consumer->transport.fd(), wire::pack(one.header), {}, one.attached().get());
+    CHECK_SAYS(error_of([&] { ends.producer->read(); }), one.error);
+  }
+}
+
+TEST(a_link_moves_to_its_rings_and_frees_them_when_it_ends) {
+  {
+    Link link;
+    EVENTUALLY(mapped_rings("r--s").size() == 2);
+    link.sender.push_stamps(0, 5);
+    link.receiver.expect_stamps(0, 5);
+    // Each has written to its own: frames, and releases.
+    for (const Role role : {Role::producer, Role::consumer})
+      EVENTUALLY(reinterpret_cast<const Ring::Head*>(ring_of(role).data())->written > 0);
+  }
+  EVENTUALLY(mapped_rings("-s ").empty());
+}
+
+TEST(a_consumer_of_version_1_is_offered_no_ring) {
+  Sender sender;
+  MockConsumer mock;
+  mock.join();
+  sender.set_caps(stamp_caps());
+  sender.push_stamps(0, 1);
+  mock.expect<wire::Frame>();
+  CHECK(mapped_rings("-s ").empty());
+}
+
+TEST(garbage_in_either_ring_at_any_moment_ends_that_connection_with_a_named_error) {
+  Sender sender("max-clients=1");
+  sender.set_caps(stamp_caps());
+  std::minstd_rand random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  for (int round = 0; round < 20; ++round) {
+    const Role victim = round % 2 == 0 ? Role::producer : Role::consumer;
+    set_case(cat("round ", round));
+    Pipeline consumer(src(round % 4 < 2 ? "" : "busy-poll=1000000") + "! fakesink sync=false");
+    consumer.play();
+    for (auto frames = random() % 200 + 1; consumer.stat("src", "frames") < frames;)
+      sender.push_stamps(0, 1);
+    EVENTUALLY(sender.push_stamps(0, 1), mapped_rings("r--s").size() == 2);
+    // A mapping of our own, which stays when the connection goes.
+    const std::span<uint8_t> ring = ring_of(victim);
+    auto* alias = static_cast<uint8_t*>(mremap(ring.data(), 0, ring.size(), MREMAP_MAYMOVE));
+    CHECK(alias != MAP_FAILED);
+    const auto has_ended = [&] {
+      sender.push_stamps(0, 1);
+      scribble(alias, ring.size(), static_cast<uint32_t>(random()));
+      return consumer.count(GST_MESSAGE_ERROR) + sender.count(GST_MESSAGE_WARNING) > 0;
+    };
+    CHECK(eventually(has_ended));
+    munmap(alias, ring.size());
+    if (victim == Role::producer)
+      CHECK_SAYS(consumer.await_error(), "protocol error: the producer sent");
+    else
+      CHECK_SAYS(sender.await_warning(), "protocol error: the consumer sent");
+    consumer.set_state(GST_STATE_NULL);
+    while (consumer.count(GST_MESSAGE_ERROR) > 0)
+      CHECK_SAYS(consumer.await_error(), "protocol error: the consumer sent");
+    EVENTUALLY(mapped_rings("-s ").empty());
+  }
+  Receiver receiver;
+  sender.await_clients();
+  sender.push_stamps(0, 5);
+  receiver.expect_stamps(0, 5);
+}
