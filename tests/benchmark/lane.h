@@ -79,8 +79,12 @@ class Lane {
 
 // A pipeline. With `caps` the lane pushes into its element "link"; otherwise it notes what leaves
 // that element. `write=1` fills each frame on the GPU, `check=1` writes and compares every pixel,
-// and `kernels=1` runs a kernel on each.
+// and `kernels=1` runs a kernel on each. With `meta=1` each carries a custom meta, and with
+// `detections=N` that many.
 std::unique_ptr<Lane> element_lane(const Settings& settings);
+
+// A producer for `readers`, or with none, a consumer.
+std::unique_ptr<Lane> api_lane(const Settings& settings);
 
 // A bare socket hop: a message of a frame's size to each of `readers`, or with none, the reader.
 std::unique_ptr<Lane> floor_lane(const Settings& settings);

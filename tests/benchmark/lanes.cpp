@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "benchmark/lane.h"
+#include "benchmark/metas.h"
 #include "buffers/device_memory.h"
 #include "os/clock.h"
 
@@ -43,7 +44,9 @@ class ElementLane : public Lane {
   explicit ElementLane(const Settings& settings)
       : writes_(number_in(settings, "write") != 0),
         checks_(number_in(settings, "check") != 0),
-        has_kernels_(number_in(settings, "kernels") != 0) {
+        has_kernels_(number_in(settings, "kernels") != 0),
+        has_meta_(number_in(settings, "meta") != 0),
+        detections_(number_in(settings, "detections")) {
     GError* error = nullptr;
     GstElement* parsed = gst_parse_launch(settings.at("pipeline").c_str(), &error);
     if (error)
@@ -75,6 +78,10 @@ class ElementLane : public Lane {
     next_.reset(buffer);
     GST_BUFFER_PTS(buffer) = gst_element_get_current_running_time(link_.get());
     ++last_value_;
+    if (has_meta_)
+      add_custom_meta(buffer, last_value_);
+    if (detections_ > 0)
+      add_detections(buffer, detections_);
     if (writes_)
       write_pixels(device_pointer(buffer, GST_MAP_WRITE), gst_buffer_get_size(buffer));
     if (checks_)
@@ -161,6 +168,9 @@ class ElementLane : public Lane {
 
   void note(GstBuffer* buffer) {
     record([now = monotonic_ns()](Log& log) { log.times.push_back(now); });
+    if ((has_meta_ && !has_custom_meta(buffer)) ||
+        (detections_ > 0 && count_detections(buffer) != detections_))
+      record([](Log& log) { ++log.wrong; });
     if (has_kernels_) {
       const int64_t delay = gpu_time_since(device_pointer(buffer, GST_MAP_READ));
       record([delay](Log& log) { log.delays.push_back(delay); });
@@ -181,6 +191,8 @@ class ElementLane : public Lane {
   bool writes_;
   bool checks_;
   bool has_kernels_;
+  bool has_meta_;
+  int detections_;
   uint8_t last_value_ = 0;
   Ref<GstElement> pipeline_;
   Ref<GstElement> link_;

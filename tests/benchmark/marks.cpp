@@ -18,8 +18,8 @@
 
 namespace {
 
-enum Mark { sending, woken, read_done };
-constexpr std::array names{"sending", "woken", "read"};
+enum Mark { sending, woken };
+constexpr std::array names{"sending", "woken"};
 
 std::atomic<bool> is_noting{false};
 std::mutex mutex;  // Guards times.
@@ -45,13 +45,6 @@ extern "C" int epoll_wait(int fd, epoll_event* events, int most, int timeout) {
   if (ready > 0)
     note(woken);
   return ready;
-}
-
-extern "C" int recvmmsg(int fd, mmsghdr* messages, unsigned count, int flags, timespec* timeout) {
-  const auto got = static_cast<int>(syscall(SYS_recvmmsg, fd, messages, count, flags, timeout));
-  if (got > 0)
-    note(read_done);
-  return got;
 }
 
 std::string cudaipc::test::take_marks(bool keep_noting) {

@@ -43,15 +43,16 @@ def gpu_mebibytes():
 
 
 def linked(rig, workers, contender, size=DEFAULT_SIZE, lossless=False, **settings):
+    settings.setdefault("meta", int(contender.plugin != "shm"))
     address = rig.open_producer(workers[0], contender, size, len(workers) - 1, **settings)
     for worker in workers[1:]:
         rig.open_consumer(worker, contender, address, lossless, **settings)
     return workers[0], workers[1:]
 
 
-def latency(rig, contender, seconds=2.5, write=1):
+def latency(rig, contender, seconds=2.5, fps=FPS, write=1, **settings):
     with rig.workers(contender, 2) as workers:
-        sent, got = stream(*linked(rig, workers, contender, write=write), FPS, seconds)
+        sent, got = stream(*linked(rig, workers, contender, write=write, **settings), fps, seconds)
         time.sleep(0.25)
         idle = sum(worker.ask("report")["cpu"] for worker in workers)
     values = latencies(sent, got)
@@ -62,6 +63,7 @@ def latency(rig, contender, seconds=2.5, write=1):
         "CPU a frame (µs)": (sent["cpu"] + got["cpu"]) / 1000 / sent["count"],
         "CPU when idle (%)": idle / 0.25e7,
         "dropped": sent["count"] - got["count"],
+        "without their metas": got["wrong"],
     }
 
 
@@ -76,7 +78,6 @@ def profile(rig, contender, size=DEFAULT_SIZE):
     stages = {
         "push to sendmsg (µs)": theirs["sending"],
         "to the reader's wake-up (µs)": ours["woken"],
-        "to recvmmsg's return (µs)": ours["read"],
         "to the pad (µs)": got["times"],
     }
     figures, starts = {}, sent["times"][:-1]

@@ -24,6 +24,7 @@ class Contender:
     source: str = ""
     lossless: str = ""
     on_gpu: bool = True
+    lane: str = "pipeline"  # Or "floor" or "api", whose `source` says only whether it polls.
 
     def with_source(self, name, properties):
         return replace(self, name=name, source=f"{self.source} {properties}")
@@ -47,15 +48,19 @@ OURS = Contender(
     "lossless=true window=64",
 )
 BUSY = OURS.with_source("cudaipc, busy-poll", "busy-poll=10000000")
-FLOOR = Contender("bare socket", "none")
-POLLED_FLOOR = Contender("bare socket, polled", "none", source="polls")
+AHEAD = OURS.with_source("cudaipc, wake-ahead", "wake-ahead=200000")
+API = Contender("C API", "none", lane="api")
+POLLED_API = replace(API, name="C API, polled", source="polls")
+FLOOR = Contender("bare socket", "none", lane="floor")
+POLLED_FLOOR = replace(FLOOR, name="bare socket, polled", source="polls")
 PEERS = [
     nvcodec("nvcodec legacy, copy", "ipc-mode=legacy", "io-mode=copy"),
     nvcodec("nvcodec legacy, import", "ipc-mode=legacy", "io-mode=import"),
     nvcodec("nvcodec mmap", "ipc-mode=mmap", ""),
 ]
-HOST = replace(
-    OURS, name="cudaipc, host", sink="cudapoolsink backend=host address={}", on_gpu=False
+HOST, HOST_BUSY, HOST_AHEAD, HOST_API, HOST_POLLED_API = (
+    replace(one, name=f"{one.name}, host", sink=one.sink.replace("=cuda", "=host"), on_gpu=False)
+    for one in (OURS, BUSY, AHEAD, API, POLLED_API)
 )
 SHM = Contender(
     "shmsink and shmsrc",
@@ -155,16 +160,18 @@ class Rig:
 
     def open_producer(self, worker, contender, size=DEFAULT_SIZE, readers=1, **settings):
         address = self.address()
-        if contender.plugin == "none":
-            self.open(worker, contender, floor=address, readers=readers, **settings)
+        if contender.lane != "pipeline":
+            settings |= {contender.lane: address, "gpu": int(contender.on_gpu)}
+            self.open(worker, contender, readers=readers, **settings)
         else:
             pipeline = f"{contender.sink.format(address)} {SINK}"
             self.open(worker, contender, pipeline=pipeline, caps=contender.caps(size), **settings)
         return address
 
     def open_consumer(self, worker, contender, address, lossless=False, **settings):
-        if contender.plugin == "none":
-            return self.open(worker, contender, floor=address, polls=int(bool(contender.source)))
+        if contender.lane != "pipeline":
+            settings |= {contender.lane: address, "polls": int(bool(contender.source))}
+            return self.open(worker, contender, **settings)
         source = f"{contender.source.format(address)} {contender.lossless * lossless} name=link"
         return self.open(worker, contender, pipeline=f"{source} ! {DRAIN}", **settings)
 

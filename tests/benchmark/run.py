@@ -13,7 +13,25 @@ from functools import partial
 from pathlib import Path
 
 import measures
-from rig import BUSY, FLOOR, HOST, OURS, PEERS, POLLED_FLOOR, SHM, SIZES, Contender, Rig
+from rig import (
+    AHEAD,
+    API,
+    BUSY,
+    FLOOR,
+    HOST,
+    HOST_AHEAD,
+    HOST_API,
+    HOST_BUSY,
+    HOST_POLLED_API,
+    OURS,
+    PEERS,
+    POLLED_API,
+    POLLED_FLOOR,
+    SHM,
+    SIZES,
+    Contender,
+    Rig,
+)
 
 
 def card():
@@ -50,9 +68,20 @@ def plan(has_gpu, stream_file):
         ]
 
     unwritten = partial(measures.latency, seconds=1.0, write=0)
+    close_together = partial(unwritten, fps=5000)
+
+    def by_metadata(contender):
+        loads = {"none": {"meta": 0}, "a custom meta": {}, "100 detections too": {"detections": 100}}
+        return [
+            (partial(unwritten, **load), replace(contender, name=name))
+            for name, load in loads.items()
+        ]
+
     host = {
-        "host-latency": each(unwritten, HOST, SHM, FLOOR),
-        "host-throughput": each(measures.throughput, HOST, SHM),
+        "host-latency": each(unwritten, HOST, HOST_AHEAD, HOST_BUSY, SHM, FLOOR, POLLED_FLOOR),
+        "host-metadata": by_metadata(HOST_BUSY),
+        "host-api-latency": each(close_together, HOST_API, HOST_POLLED_API),
+        "host-throughput": each(measures.throughput, HOST, HOST_API, HOST_POLLED_API, SHM),
         "host-profile-sizes": profiled_by_size(HOST),
     }
     if not has_gpu:
@@ -65,15 +94,17 @@ def plan(has_gpu, stream_file):
     decoders = each(partial(measures.decode, stream_file=stream_file), OURS, alone, *PEERS)
     return {
         "content": each(measures.content, OURS, HOST, *PEERS),
-        "latency": each(measures.latency, OURS, BUSY, FLOOR, POLLED_FLOOR, *PEERS),
+        "latency": each(measures.latency, OURS, AHEAD, BUSY, FLOOR, POLLED_FLOOR, *PEERS),
         "latency-unwritten": each(unwritten, OURS, BUSY, FLOOR, *PEERS),
-        "profile": each(measures.profile, OURS, BUSY, HOST),
-        "throughput": each(measures.throughput, OURS, *PEERS),
+        "metadata": by_metadata(BUSY),
+        "api-latency": each(close_together, API, POLLED_API),
+        "profile": each(measures.profile, OURS, HOST),
+        "throughput": each(measures.throughput, OURS, POLLED_API, *PEERS),
         "eight-consumers": each(measures.fan_out, OURS, FLOOR, *PEERS),
         "sizes": each(measures.sizes, OURS),
         "profile-sizes": profiled_by_size(OURS),
         "decode": decoders if stream_file else [],
-        "kernel-to-kernel": each(measures.kernel_to_kernel, OURS, *PEERS),
+        "kernel-to-kernel": each(measures.kernel_to_kernel, OURS, BUSY, *PEERS),
         "first-frame": each(measures.first_frame, OURS, *PEERS),
         **host,
         "streams": scaled("streams", 1, 16, 64),

@@ -15,6 +15,7 @@
 
 #include "benchmark/lane.h"
 #include "benchmark/marks.h"
+#include "benchmark/metas.h"
 #include "os/clock.h"
 
 using namespace cudaipc;
@@ -83,7 +84,9 @@ std::string obey(Lanes& lanes, const std::string& line) {
 
   const int64_t began = monotonic_ns();
   if (verb == "open") {
-    lanes.push_back(settings.contains("floor") ? floor_lane(settings) : element_lane(settings));
+    lanes.push_back(settings.contains("floor") ? floor_lane(settings)
+                    : settings.contains("api") ? api_lane(settings)
+                                               : element_lane(settings));
     return cat(R"({"plugin":")", lanes.back()->plugin(), R"(","began":)", began, '}');
   }
   if (verb == "marks")
@@ -106,6 +109,7 @@ int main(int argc, char** argv) try {
   // The plugin that loads last has the names cudaipcsink and cudaipcsrc.
   if (argc > 1 && !adopt(gst_plugin_load_by_name(argv[1])))
     throw std::runtime_error(cat("no plugin ", argv[1]));
+  register_metas();
   const Machine machine(on_gpu());
   Lanes lanes;
   std::cout << "{}" << std::endl;

@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// Lanes made of the C API, with no GStreamer and no GPU work.
+
+#include <thread>
+
+#include "benchmark/lane.h"
+#include "cudaipc.h"
+
+namespace cudaipc::test {
+namespace {
+
+void must(cudaipc_result result) {
+  if (result != CUDAIPC_OK)
+    g_error("the C API says %d: %s", result, cudaipc_last_error());
+}
+
+class ApiSender : public Lane {
+ public:
+  ApiSender(const std::string& address, bool is_on_gpu) {
+    cudaipc_producer_options options = CUDAIPC_PRODUCER_OPTIONS_INIT;
+    options.backend = is_on_gpu ? CUDAIPC_BACKEND_CUDA : CUDAIPC_BACKEND_HOST;
+    must(cudaipc_producer_open(address.c_str(), &options, &producer_));
+    format_.name = "NV12";
+    format_.width = 1920;
+    format_.height = 1080;
+  }
+  ~ApiSender() override { cudaipc_producer_close(producer_, nullptr); }
+
+  void prepare() override {
+    must(cudaipc_producer_borrow(producer_, &format_, CUDAIPC_FOREVER, &next_));
+  }
+  void send() override {
+    timed([this] {
+      must(
+          cudaipc_producer_publish(producer_, &next_, nullptr, CUDAIPC_NO_STREAM, CUDAIPC_FOREVER));
+    });
+  }
+
+ private:
+  cudaipc_producer* producer_ = nullptr;
+  cudaipc_format format_ = CUDAIPC_FORMAT_INIT;
+  cudaipc_frame* next_ = nullptr;
+};
+
+class ApiReader : public Lane {
+ public:
+  ApiReader(const std::string& address, bool polls) {
+    cudaipc_consumer_options options = CUDAIPC_CONSUMER_OPTIONS_INIT;
+    options.lossless = true;
+    options.window = 64;
+    options.busy_poll_ns = polls ? 10'000'000 : 0;
+    must(cudaipc_consumer_open(address.c_str(), &options, &consumer_));
+    thread_ = std::jthread([this](const std::stop_token& stop) {
+      for (cudaipc_frame* frame = nullptr; !stop.stop_requested();) {
+        const cudaipc_result result = cudaipc_consumer_receive(consumer_, 100, &frame);
+        if (result == CUDAIPC_END)
+          return;
+        if (result == CUDAIPC_TIMEOUT)
+          continue;
+        must(result);
+        record([now = monotonic_ns()](Log& log) { log.times.push_back(now); });
+        cudaipc_frame_release(frame, CUDAIPC_NO_STREAM);
+      }
+    });
+  }
+  ~ApiReader() override {
+    thread_ = {};
+    cudaipc_consumer_close(consumer_);
+  }
+
+ private:
+  cudaipc_consumer* consumer_ = nullptr;
+  std::jthread thread_;
+};
+
+}  // namespace
+
+std::unique_ptr<Lane> api_lane(const Settings& settings) {
+  if (number_in(settings, "readers") > 0)
+    return std::make_unique<ApiSender>(settings.at("api"), number_in(settings, "gpu") != 0);
+  return std::make_unique<ApiReader>(settings.at("api"), number_in(settings, "polls") != 0);
+}
+
+}  // namespace cudaipc::test
