@@ -35,7 +35,7 @@ std::optional<Time> Cadence::next_arrival() const {
     guesses.at(age) = arrival(age) + period * (age + 1);
   const Time guess = median(std::span<Time>(guesses));
   // After a gap or a stall the older arrivals mislead.
-  return guess > arrival(0) + period / 2 ? guess : guesses.front();
+  return guess > arrival(0) + period / 2 ? guess : arrival(0) + period;
 }
 
 }  // namespace cudaipc

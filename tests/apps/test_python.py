@@ -334,6 +334,8 @@ class Failures(AppTest):
             "window is out of range": lambda: self.consumer(window=-1),
             "buffer_size is 0": lambda: self.consumer(buffer_size=0),
             "connection_timeout is -1": lambda: self.consumer(connection_timeout=-1),
+            "wake_ahead is negative": lambda: self.consumer(wake_ahead=-0.001),
+            "wake_ahead is nan": lambda: self.consumer(wake_ahead=float("nan")),
             "timeout is nan": lambda: consumer.receive(float("nan")),
             "address has a NUL": lambda: cudaipc.Consumer("a\0b"),
             "backend is 'gpu'": lambda: cudaipc.Producer(self.address, backend="gpu"),

@@ -11,7 +11,7 @@ from . import _native
 from ._errors import WINDOW_FULL, EndOfStream, check
 from ._frame import Frame
 from ._hold import Hold
-from ._link import Address, Link, timeout_option
+from ._link import Address, Link, nanoseconds_option, timeout_option
 from ._native import c_text, lib
 
 # Seconds that another thread has to release a frame before a full window is an error.
@@ -48,8 +48,8 @@ class Consumer(Link):
             connection_timeout=timeout_option(connection_timeout, "connection_timeout"),
             lossless=lossless,
             forward_eos=forward_eos,
-            busy_poll_ns=round(busy_poll * 1e9),
-            wake_ahead_ns=round(wake_ahead * 1e9),
+            busy_poll_ns=nanoseconds_option(busy_poll, "busy_poll"),
+            wake_ahead_ns=nanoseconds_option(wake_ahead, "wake_ahead"),
         )
         check(lib.cudaipc_consumer_open(c_text(self.address, "address"), options, self._handle))
 

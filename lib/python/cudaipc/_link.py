@@ -40,6 +40,13 @@ def timeout_option(seconds: float | None, name: str) -> int:
     return math.ceil(seconds * 1000) if seconds and seconds < math.inf else _native.FOREVER
 
 
+def nanoseconds_option(seconds: float, name: str) -> int:
+    if math.isnan(seconds):
+        raise ValueError(f"{name} is nan; give seconds")
+    century = 3.2e9
+    return round(max(-century, min(seconds, century)) * 1e9)
+
+
 class Link:
     def __init__(self, address: Address, take_warning: Any, get_stats: Any) -> None:
         self.address = os.fsdecode(address)
