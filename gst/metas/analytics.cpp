@@ -22,7 +22,7 @@ enum class Kind : uint8_t { detection = 1, classification = 2, track = 3 };
 
 struct Entry {
   Kind kind{};
-  wire::Bytes body;
+  wire::ByteView body;
 
   static void fields(auto& self, auto& io) { io(self.kind, self.body); }
 };
@@ -132,18 +132,25 @@ bool encode(GstMeta* raw, MetaOutput& out) {
   auto* meta = reinterpret_cast<GstAnalyticsRelationMeta*>(raw);
   Graph graph;
   std::vector<Entry>& entries = graph.entries;
+  // The bodies lie in one buffer, which moves as it grows, so the entries point there only later.
+  wire::Bytes bodies;
+  const auto add_entry = [&](Kind kind, const auto& body) {
+    wire::Writer{bodies}(static_cast<uint32_t>(wire::size_of_fields(body, 1)), body);
+    entries.push_back({kind, {}});
+  };
   std::vector<std::optional<uint32_t>> places(gst_analytics_relation_get_length(meta));  // By id.
+  entries.reserve(places.size());
   gpointer state = nullptr;
   GstAnalyticsMtd mtd{};
-  while (gst_analytics_relation_get_length(meta) > 0 &&
+  while (!places.empty() &&
          gst_analytics_relation_meta_iterate(meta, &state, GST_ANALYTICS_MTD_TYPE_ANY, &mtd)) {
     const GstAnalyticsMtdType type = gst_analytics_mtd_get_mtd_type(&mtd);
     if (type == gst_analytics_od_mtd_get_mtd_type()) {
-      entries.push_back({Kind::detection, wire::pack(detection_of(mtd))});
+      add_entry(Kind::detection, detection_of(mtd));
     } else if (type == gst_analytics_cls_mtd_get_mtd_type()) {
-      entries.push_back({Kind::classification, wire::pack(classification_of(mtd))});
+      add_entry(Kind::classification, classification_of(mtd));
     } else if (type == gst_analytics_tracking_mtd_get_mtd_type()) {
-      entries.push_back({Kind::track, wire::pack(track_of(mtd))});
+      add_entry(Kind::track, track_of(mtd));
     } else {
       out.left_out.push_back(cat("analytics ", gst_analytics_mtd_type_get_name(type)));
       continue;
@@ -152,6 +159,8 @@ bool encode(GstMeta* raw, MetaOutput& out) {
   }
   if (entries.size() > max_entries)
     return false;
+  for (wire::Reader read(bodies); Entry & entry : entries)
+    read(entry.body);
 
   for (guint from = 0; from < places.size(); ++from) {
     for (state = nullptr; places[from] && gst_analytics_relation_meta_get_direct_related(
@@ -202,6 +211,7 @@ bool decode(GstBuffer* buffer, wire::Reader& read) {
   GstAnalyticsRelationMetaInitParams room{count, std::max<gsize>(count * usual_entry_size, 1024)};
   GstAnalyticsRelationMeta* meta = gst_buffer_add_analytics_relation_meta_full(buffer, &room);
   std::vector<std::optional<guint>> ids;
+  ids.reserve(entries.size());
   for (const Entry& entry : entries) {
     GstAnalyticsMtd mtd{};
     const bool added =

@@ -24,6 +24,7 @@ struct MetaOutput {
 
 struct MetaCodec {
   uint8_t kind;  // On the wire.
+  // The answer is remembered for the meta's type, except that of video_flags_codec.
   bool (*handles)(const GstMeta* meta);
   // These return false if the meta cannot be written, or rebuilt in this process.
   bool (*encode)(GstMeta* meta, MetaOutput& out);
@@ -42,6 +43,7 @@ std::span<const MetaCodec> video_codecs();
 // These come last, since one of them takes any meta that can serialise itself.
 std::span<const MetaCodec> core_codecs();
 
+extern const MetaCodec custom_codec;
 // What a GstVideoMeta says beyond a frame's layout. It is not among the video codecs.
 extern const MetaCodec video_flags_codec;
 // Video that crosses as opaque bytes.

@@ -3,6 +3,8 @@
 
 #include <string_view>
 
+#include "stream/plain_structures.h"
+
 namespace cudaipc::gst {
 namespace {
 
@@ -64,7 +66,9 @@ bool can_cross(const GValue* value) {
   return !G_VALUE_HOLDS_POINTER(value) && !G_VALUE_HOLDS_OBJECT(value);
 }
 
-std::optional<std::string> to_text(const GstStructure* structure) {
+[[gnu::hot]] std::optional<std::string> to_text(const GstStructure* structure) {
+  if (std::optional<std::string> plain = plain_text(structure))
+    return plain;
   if (!fields_can_cross(structure))
     return std::nullopt;
 #if GST_CHECK_VERSION(1, 24, 0)
@@ -88,7 +92,24 @@ std::string to_text(const GstCaps* caps, Omissions& omissions) {
 }
 
 Ref<GstStructure> parse_structure(const std::string& text) {
+  if (const std::string name(plain_name(text)); !name.empty()) {
+    Ref<GstStructure> plain(gst_structure_new_empty(name.c_str()));
+    if (set_plain_fields(plain.get(), text))
+      return plain;
+  }
   return adopt(is_shallow(text) ? gst_structure_from_string(text.c_str(), nullptr) : nullptr);
+}
+
+[[gnu::hot]] bool parse_fields(GstStructure* target, std::string_view text) {
+  if (set_plain_fields(target, text))
+    return true;
+  gst_structure_remove_all_fields(target);
+  const Ref<GstStructure> parsed = parse_structure(std::string(text));
+  for (int i = 0; parsed && i < gst_structure_n_fields(parsed.get()); ++i) {
+    const char* field = gst_structure_nth_field_name(parsed.get(), i);
+    gst_structure_set_value(target, field, gst_structure_get_value(parsed.get(), field));
+  }
+  return parsed != nullptr;
 }
 
 Ref<GstCaps> parse_caps(const std::string& text) {

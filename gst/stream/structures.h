@@ -24,5 +24,7 @@ std::string to_text(const GstCaps* caps, Omissions& omissions);
 // Null if the text is malformed, or names a type that this process lacks.
 Ref<GstStructure> parse_structure(const std::string& text);
 Ref<GstCaps> parse_caps(const std::string& text);
+// The same into an empty structure, which keeps its name.
+bool parse_fields(GstStructure* target, std::string_view text);
 
 }  // namespace cudaipc::gst

@@ -15,6 +15,7 @@
 #include <cstring>
 #include <span>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -78,9 +79,14 @@ class Encoder {
         put(item);
     }
   }
-  void put(const std::string& text) {
+  void put(std::string_view text) {
     put(static_cast<uint32_t>(text.size()));
     raw_(text.data(), text.size());
+  }
+  void put(const std::string& text) { put(std::string_view(text)); }
+  void put(ByteView bytes) {
+    put(static_cast<uint32_t>(bytes.size()));
+    raw_(bytes.data(), bytes.size());
   }
 
   Raw raw_;
@@ -196,20 +202,25 @@ class Reader {
     // An empty record is four bytes on the wire, and many times that in memory.
     if (count > max_list_size)
       throw Error(Errc::protocol, "a list of ", count, " items");
+    items.reserve(std::min<size_t>({count, rest_.size(), usual_list_size}));
     while (items.size() < count)
       get(items.emplace_back());
   }
-  void get(Bytes& bytes) {
-    const ByteView taken = take(next<uint32_t>());
-    bytes.assign(taken.begin(), taken.end());
-  }
-  void get(std::string& text) {
-    const ByteView taken = take(next<uint32_t>());
-    text.assign(taken.begin(), taken.end());
-    if (text.find('\0') != std::string::npos)
+  // A view points into the bytes that are being read.
+  void get(ByteView& bytes) { bytes = take(next<uint32_t>()); }
+  void get(std::string_view& text) {
+    const auto taken = next<ByteView>();
+    text = {reinterpret_cast<const char*>(taken.data()), taken.size()};
+    if (text.find('\0') != std::string_view::npos)
       throw Error(Errc::protocol, "text with a NUL byte");
   }
+  void get(Bytes& bytes) {
+    const auto taken = next<ByteView>();
+    bytes.assign(taken.begin(), taken.end());
+  }
+  void get(std::string& text) { text = next<std::string_view>(); }
 
+  static constexpr size_t usual_list_size = 256;
   static constexpr uint32_t max_list_size = 1U << 21U;
 
   ByteView rest_;

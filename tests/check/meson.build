@@ -19,6 +19,7 @@ suites = {
   'metas': targets,
   'packets': targets,
   'payloads': targets,
+  'plain_structures': ['host'],
   'producer_parts': ['host'],
   'protocol': targets,
   'ring': targets,
@@ -45,6 +46,12 @@ endforeach
 checks = executable(
   'checks',
   check_sources,
+  objects: plugin.extract_objects(
+    'common/report.cpp',
+    'stream/omissions.cpp',
+    'stream/plain_structures.cpp',
+    'stream/structures.cpp',
+  ),
   dependencies: [support_dep, gst_check_dep, analytics_dep, cuda_dep],
   cpp_pch: 'pch/checks_pch.h',
   # Otherwise ccache does not see the precompiled headers change, and serves stale objects.

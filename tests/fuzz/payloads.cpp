@@ -13,6 +13,7 @@
 #include "stream/events.h"
 #include "stream/mp4_fragments.h"
 #include "stream/picture.h"
+#include "stream/plain_structures.h"
 #include "stream/structures.h"
 
 using namespace cudaipc;
@@ -20,7 +21,7 @@ using namespace cudaipc::gst;
 
 namespace {
 
-enum Kind : uint8_t { metas, event, caps, mp4 };
+enum Kind : uint8_t { metas, event, caps, mp4, structure };
 
 Omissions omissions([](const std::string&, Origin) {});
 
@@ -49,6 +50,16 @@ wire::Bytes some_metas() {
   return frame.metas;
 }
 
+// Whatever the quick parser takes, GStreamer's takes too, with the same result.
+void compare_parsers(const std::string& text) {
+  if (!set_plain_fields(adopt(gst_structure_new_empty("a")).get(), text))
+    return;
+  const Ref<GstStructure> theirs(gst_structure_from_string(text.c_str(), nullptr));
+  if (!theirs || take_string(gst_structure_to_string(theirs.get())) !=
+                     take_string(gst_structure_to_string(parse_structure(text).get())))
+    std::abort();
+}
+
 }  // namespace
 
 // GStreamer's parsers leak on some malformed text, and its quarks and types are for ever.
@@ -67,13 +78,16 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   gst_toc_append_entry(chapters, gst_toc_entry_new(GST_TOC_ENTRY_TYPE_CHAPTER, "one"));
   const Ref<GstEvent> toc(gst_event_new_toc(chapters, FALSE));
   const std::string_view video = "video/x-raw,format=NV12,width=3,height=5";
+  const std::string_view plain =
+      "a, b=(int)-1, c=(uint)2, d=(gint64)3, e=(guint64)4, f=(double)0.5, g=(float)1e-3, "
+      "h=(boolean)true, i=(string)word;";
   fuzz::sow(
       *argc, *argv,
       {seed(metas, some_metas()), seed(event, wire::pack(to_wire(custom.get(), omissions).value())),
        seed(event, wire::pack(to_wire(tags.get(), omissions).value())),
        seed(event, wire::pack(to_wire(toc.get(), omissions).value())),
        seed(mp4, {0, 0, 0, 20, 'm', 'o', 'o', 'v', 0, 0, 0, 12, 'm', 'v', 'e', 'x', 0, 0, 0, 0}),
-       seed(caps, {video.begin(), video.end()})});
+       seed(structure, {plain.begin(), plain.end()}), seed(caps, {video.begin(), video.end()})});
   return 0;
 }
 
@@ -86,6 +100,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
                  adopt(gst_buffer_new_allocate(nullptr, 4096, nullptr)).get(), omissions);
   } else if (data[0] == event) {
     from_wire(wire::unpack<wire::Event>(body), GST_EVENT_TYPE_DOWNSTREAM, omissions);
+  } else if (data[0] == structure) {
+    compare_parsers({body.begin(), body.end()});
   } else if (data[0] == mp4) {
     Mp4Fragments fragments;
     for (const wire::ByteView part : {body.first(body.size() / 2), body.subspan(body.size() / 2)})
