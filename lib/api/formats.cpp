@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "wire/formats.h"
 #include "wire/limits.h"
 
 namespace cudaipc::api {
@@ -45,16 +44,16 @@ uint64_t lay_out(std::string_view format, wire::Layout& layout, const Device& de
   return device.location().backend == Backend::cuda ? layout.pitch(device.row_alignment()) : size;
 }
 
-cudaipc_plane shape_of(std::string_view format, const wire::Layout& layout, size_t index) {
+cudaipc_plane shape_of(const wire::Format& format, const wire::Layout& layout, size_t index) {
   const wire::Plane& plane = layout.plane.at(index);
-  if (const wire::Format parts = wire::format_named(format); parts.has_planes()) {
-    const wire::PlaneFormat& part = parts.planes.at(index);
-    const uint64_t row_bytes = part.width(layout.width) * part.channels * parts.sample_bytes;
-    const bool is_aligned = (plane.offset | plane.stride) % parts.sample_bytes == 0;
+  if (format.has_planes()) {
+    const wire::PlaneFormat& part = format.planes.at(index);
+    const uint64_t row_bytes = part.width(layout.width) * part.channels * format.sample_bytes;
+    const bool is_aligned = (plane.offset | plane.stride) % format.sample_bytes == 0;
     if (row_bytes > 0 && row_bytes <= plane.row_bytes && is_aligned) {
       const uint64_t rows = std::min<uint64_t>(part.height(layout.height), plane.rows);
       return {nullptr, plane.stride,  part.width(layout.width),
-              rows,    part.channels, parts.sample_bytes};
+              rows,    part.channels, format.sample_bytes};
     }
   }
   return {nullptr, plane.stride, plane.row_bytes, plane.rows, 1, 1};

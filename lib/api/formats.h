@@ -6,6 +6,7 @@
 
 #include "cudaipc.h"
 #include "memory/device.h"
+#include "wire/formats.h"
 #include "wire/layout.h"
 
 namespace cudaipc::api {
@@ -15,6 +16,6 @@ uint64_t lay_out(std::string_view format, wire::Layout& layout, const Device& de
 
 // A plane's shape, without its address. Rows of bytes, if the format is unknown or is not what the
 // layout holds.
-cudaipc_plane shape_of(std::string_view format, const wire::Layout& layout, size_t index);
+cudaipc_plane shape_of(const wire::Format& format, const wire::Layout& layout, size_t index);
 
 }  // namespace cudaipc::api

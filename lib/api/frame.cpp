@@ -92,8 +92,9 @@ void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_g
           .follows_gap = follows_gap,
           .region_count = regions_.size(),
           .regions = regions_.data()};
+  const wire::Format format = wire::format_named(stream->format);
   for (size_t i = 0; i < layout.plane_count; ++i) {
-    info.planes[i] = shape_of(stream->format, layout, i);
+    info.planes[i] = shape_of(format, layout, i);
     info.planes[i].data = data + layout.plane.at(i).offset;
   }
 }

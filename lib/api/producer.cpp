@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // The producing end of the C API.
 
-#include "api/formats.h"
-#include "api/frame.h"
+#include "api/frame_plan.h"
 #include "api/log.h"
 #include "api/warnings.h"
-#include "wire/codec.h"
 
 using namespace cudaipc;
 using namespace cudaipc::api;
@@ -50,31 +48,6 @@ Producer::Options link_options(const char* address, const cudaipc_producer_optio
       .log = log_for("producer", address)};
 }
 
-std::unique_ptr<cudaipc_frame> plan_frame(const cudaipc_format& format, const AppDevice& where) {
-  const bool is_video = format.name != nullptr;
-  if (is_video ? format.caps || format.size > 0 : !format.caps || !*format.caps)
-    throw Error(Errc::invalid,
-                "a format needs either a name and a picture size, or caps and a size");
-  wire::Stream stream{.location = where.device->location(),
-                      .format = is_video ? format.name : "",
-                      .width = format.width,
-                      .height = format.height,
-                      .rate_numerator = format.rate_numerator,
-                      .rate_denominator = format.rate_denominator,
-                      .caps = is_video ? "" : format.caps};
-  wire::check(stream);
-
-  auto frame =
-      std::make_unique<cudaipc_frame>(where, std::make_shared<wire::Stream>(std::move(stream)));
-  wire::Frame& description = frame->description;
-  description.size = format.size;
-  if (is_video) {
-    description.layout = {.width = format.width, .height = format.height};
-    description.size = lay_out(format.name, description.layout, *where.device);
-  }
-  return frame;
-}
-
 uint64_t time_or(int64_t given, uint64_t otherwise, const char* name) {
   if (given < 0 && given != CUDAIPC_NO_TIME)
     throw Error(Errc::invalid, "a negative ", name);
@@ -102,6 +75,12 @@ struct cudaipc_producer {
   cudaipc_producer(const char* address, const cudaipc_producer_options& options)
       : where(choose_device(options, warnings)), link(link_options(address, options, warnings)) {}
 
+  std::unique_ptr<cudaipc_frame> plan_frame(const cudaipc_format& format) {
+    if (!plan || !plan->is_for(format))
+      plan = FramePlan(format, *where.device);
+    return plan->make_frame(format, where);
+  }
+
   // Pictures of a new size get a new pool, so that the old one's memory returns.
   Arena& arena_for(uint64_t size_of_picture) {
     if (std::exchange(picture_size, size_of_picture) != size_of_picture || !arena)
@@ -113,6 +92,8 @@ struct cudaipc_producer {
   Warnings warnings;
   const AppDevice where;
   Producer link;  // After what its observer uses.
+  std::optional<FramePlan> plan;
+  std::shared_ptr<const wire::Stream> announced;
   std::shared_ptr<Arena> arena;
   uint64_t picture_size = 0;
   std::optional<int64_t> first_clock_time;
@@ -158,8 +139,8 @@ cudaipc_result cudaipc_producer_borrow(cudaipc_producer* producer, const cudaipc
   return guarded([&] {
     required(frame, "frame") = nullptr;
     required(producer, "producer").fork_guard.check();
-    auto lent = plan_frame(read_struct(&required(format, "format"), CUDAIPC_FORMAT_INIT, "format"),
-                           producer->where);
+    auto lent = producer->plan_frame(
+        read_struct(&required(format, "format"), CUDAIPC_FORMAT_INIT, "format"));
     const uint64_t size = lent->description.size;
     const bool is_video = lent->stream->is_raw_video();
 
@@ -205,7 +186,10 @@ cudaipc_result cudaipc_producer_publish(cudaipc_producer* producer, cudaipc_fram
     // With another reference, work may be added after the link has fenced the frame.
     const bool is_only_reference = lent->references == 1;
     lent->add_work(stream);
-    producer->link.set_stream(*lent->stream);
+    if (producer->announced != lent->stream) {
+      producer->link.set_stream(*lent->stream);
+      producer->announced = lent->stream;
+    }
     if (producer->link.publish(description, *loan, lent->work(), deadline_in(timeout)) !=
         Producer::Outcome::done)
       return CUDAIPC_TIMEOUT;

@@ -104,7 +104,7 @@ Loan Arena::acquire_bytes(uint64_t size, Spare spare, const GiveUp& give_up) {
 }
 
 [[gnu::hot]] bool Arena::has_enough_slots(uint64_t size, Spare spare) const {
-  const Allocator::Stock stock = core_->slots.stock(supply_, size);
+  const Allocator::Stock stock = core_->slots.stock(supply_, size, 2 + max_kept_loans);
   return stock.free > (spare == Spare::keep ? 1 + std::min(stock.loans, max_kept_loans) : 0);
 }
 

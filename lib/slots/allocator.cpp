@@ -34,10 +34,10 @@ void Allocator::remove_supply(SupplyId id) {
   supplies_.erase(id);
 }
 
-[[gnu::hot]] Allocator::Stock Allocator::stock(SupplyId id, uint64_t size) const {
+[[gnu::hot]] Allocator::Stock Allocator::stock(SupplyId id, uint64_t size, size_t enough) const {
   Stock total;
   for (const PoolId pool : supplies_.at(id).pools) {
-    const Stock stock = ledger_.stock(pool, size);
+    const Stock stock = ledger_.stock(pool, size, enough - total.free);
     total.free += stock.free;
     total.loans += stock.loans;
   }

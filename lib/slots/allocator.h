@@ -58,8 +58,8 @@ class Allocator {
   // Closes its pools.
   void remove_supply(SupplyId id);
 
-  // Counts the free slots of this size, and the loans of any.
-  Stock stock(SupplyId id, uint64_t size) const;
+  // Counts the free slots of this size, up to `enough`, and the loans of any.
+  Stock stock(SupplyId id, uint64_t size, size_t enough = SIZE_MAX) const;
   // Null if no slot of this size is free.
   ExportedSlot* lend(SupplyId id, uint64_t size);
   void give_back(const ExportedSlot& slot);

@@ -136,12 +136,15 @@ Ledger::Settlement Ledger::settle() {
   return settlement;
 }
 
-[[gnu::hot]] Ledger::Stock Ledger::stock(PoolId pool, uint64_t size) const {
+[[gnu::hot]] Ledger::Stock Ledger::stock(PoolId pool, uint64_t size, size_t enough) const {
   const auto entry = pools_.find(pool);
   if (entry == pools_.end() || entry->second.phase != Phase::open)
     return {};
-  return {static_cast<size_t>(std::ranges::count(entry->second.free, size, &SlotEntry::size)),
-          entry->second.loans};
+  const std::vector<SlotEntry*>& free = entry->second.free;
+  size_t found = 0;
+  for (auto slot = free.rbegin(); slot != free.rend() && found < enough; ++slot)
+    found += (*slot)->size == size ? 1 : 0;
+  return {found, entry->second.loans};
 }
 
 uint64_t Ledger::free_bytes(PoolId pool) const {

@@ -66,8 +66,8 @@ class Ledger {
   // Moves closed pools on as far as they can go.
   Settlement settle();
 
-  // Nothing, unless the pool is open.
-  Stock stock(PoolId pool, uint64_t size) const;
+  // Nothing, unless the pool is open. It stops counting free slots at `enough`.
+  Stock stock(PoolId pool, uint64_t size, size_t enough = SIZE_MAX) const;
   uint64_t free_bytes(PoolId pool) const;
   size_t holds(ConsumerId consumer) const { return consumers_.at(consumer).holds.size(); }
   const WindowUse& window_use(ConsumerId consumer) const { return consumers_.at(consumer).use; }

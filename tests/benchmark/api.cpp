@@ -21,8 +21,9 @@ class ApiSender : public Lane {
     options.backend = is_on_gpu ? CUDAIPC_BACKEND_CUDA : CUDAIPC_BACKEND_HOST;
     must(cudaipc_producer_open(address.c_str(), &options, &producer_));
     format_.name = "NV12";
-    format_.width = 1920;
-    format_.height = 1080;
+    // Nobody touches the pixels, but the kernel would clear each new slot of host memory.
+    format_.width = is_on_gpu ? 1920 : 64;
+    format_.height = is_on_gpu ? 1080 : 64;
   }
   ~ApiSender() override { cudaipc_producer_close(producer_, nullptr); }
 

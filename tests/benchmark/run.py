@@ -71,7 +71,11 @@ def plan(has_gpu, stream_file):
     close_together = partial(unwritten, fps=5000)
 
     def by_metadata(contender):
-        loads = {"none": {"meta": 0}, "a custom meta": {}, "100 detections too": {"detections": 100}}
+        loads = {
+            "none": {"meta": 0},
+            "a custom meta": {},
+            "100 detections too": {"detections": 100},
+        }
         return [
             (partial(unwritten, **load), replace(contender, name=name))
             for name, load in loads.items()
