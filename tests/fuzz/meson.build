@@ -1,6 +1,7 @@
 fuzzers = {
   'to_consumer': [],
   'to_producer': [],
+  'ring': [],
   'payloads': stream_sources,
 }
 
