@@ -6,14 +6,12 @@ import json
 import os
 import sys
 import unittest
-from pathlib import Path
 
 from support import BACKEND, BUILD, TARGET, AppTest, cudaipc, main, needs_elements, wait_until
 
 import harness  # isort: skip
+from harness import OLD, RELEASED, env_for  # isort: skip
 
-RELEASED = Path(os.environ.get("CUDAIPC_RELEASED", "/nonexistent"))
-OLD = RELEASED / "build"
 DIRECTIONS = [(OLD, BUILD), (BUILD, OLD)]
 LIBRARY = BUILD / "lib/libcudaipc.so.1"
 
@@ -40,20 +38,8 @@ CONSUME = """
 
 @unittest.skipUnless(OLD.is_dir(), "no release in CUDAIPC_RELEASED")
 class Releases(AppTest):
-    def env(self, build):
-        """What makes a process use that build's library, plugin and package."""
-        driver = [BUILD / "tests/simulated"] if TARGET == "simulated" else []
-        others = os.environ.get("LD_LIBRARY_PATH", "").split(":")
-        libraries = [build / "lib", *driver, *(p for p in others if p and p != str(BUILD / "lib"))]
-        return {
-            "LD_LIBRARY_PATH": ":".join(map(str, libraries)),
-            "PYTHONPATH": str(build / "lib/python"),
-            "GST_PLUGIN_PATH": str(build / "gst"),
-            "GST_REGISTRY": os.environ["GST_REGISTRY"] + (".released" if build == OLD else ""),
-        }
-
     def peer(self, build, pipeline):
-        peer = self.start(pipeline, env=self.env(build), build=build)
+        peer = self.start(pipeline, env=env_for(build), build=build)
         peer.expect("started")
         self.assertIn(str((build / "gst").resolve()), peer.proc("maps").read_text())
         return peer
@@ -87,7 +73,7 @@ class Releases(AppTest):
                 second: f"{self.src('lossless=true')} ! filesink location={self.directory}/out",
             }
             processes = [
-                self.spawn("gst-launch-1.0", *pipeline.split(), env=self.env(build))
+                self.spawn("gst-launch-1.0", *pipeline.split(), env=env_for(build))
                 for build, pipeline in ends.items()
             ]
             for process in processes:
@@ -97,8 +83,8 @@ class Releases(AppTest):
     def test_python_programs_share_frames_and_bytes(self):
         for first, second in DIRECTIONS:
             ends = (
-                self.python(PUBLISH, env=self.env(first)),
-                self.python(CONSUME, env=self.env(second)),
+                self.python(PUBLISH, env=env_for(first)),
+                self.python(CONSUME, env=env_for(second)),
             )
             self.assertEqual(len({self.output_of(end) for end in ends}), 2)
 
@@ -108,9 +94,9 @@ class Releases(AppTest):
         )
         for first, second in DIRECTIONS:
             pipeline = f"{white} ! {self.sink('min-clients=1')}"
-            producer = self.spawn("gst-launch-1.0", *pipeline.split(), env=self.env(first))
+            producer = self.spawn("gst-launch-1.0", *pipeline.split(), env=env_for(first))
             wait_until(lambda: os.path.exists(self.address))
-            consumer = self.spawn(second / "examples/consume", self.address, env=self.env(second))
+            consumer = self.spawn(second / "examples/consume", self.address, env=env_for(second))
             self.assertEqual(self.output_of(consumer).count("64x48"), 5)
             self.output_of(producer)
 
@@ -119,14 +105,14 @@ class Releases(AppTest):
             producer, consumer = self.stamps(first), self.checker(second)
             consumer.gets_frames()
             command = second / "tools/command/cudaipc", "stat", "--json", self.address
-            status = json.loads(self.output_of(self.spawn(*command, env=self.env(second))))[0]
+            status = json.loads(self.output_of(self.spawn(*command, env=env_for(second))))[0]
             self.assertEqual([c["window"] for c in status["consumers"]], [8])
             consumer.finish()
             producer.ask("state null")
 
     def test_the_released_c_tests_pass_with_todays_library(self):
         program = OLD / "tests/apps/test-api"
-        env = {**self.env(BUILD), "LD_DEBUG": "libs"}
+        env = {**env_for(BUILD), "LD_DEBUG": "libs"}
         process = self.spawn(program, self.address, BACKEND, env=env)
         written = (RELEASED / "tests/apps/test_api.c").read_text().count("  RUN(")
         self.assertEqual(self.output_of(process).count("passed "), written)
@@ -143,7 +129,7 @@ class Releases(AppTest):
             self.assertRegex(self.output_of(process), r"(?m)^ok 1 ")
 
     def test_the_released_package_works_on_todays_library(self):
-        env = {**self.env(OLD), "LD_PRELOAD": str(LIBRARY)}
+        env = {**env_for(OLD), "LD_PRELOAD": str(LIBRARY)}
         ends = self.python(PUBLISH, env=env), self.python(CONSUME, env=env)
         self.assertEqual({self.output_of(end) for end in ends}, {cudaipc.__version__ + "\n"})
 

@@ -2,7 +2,8 @@
 """Kills, freezes and restarts producers and consumers at random, and checks every pixel.
 
 Each rig has two links. On one the producer is never killed, and on the other one consumer is not:
-those are the processes whose resources must return to their baseline.
+those are the processes whose resources must return to their baseline. Given CUDAIPC_RELEASED, every
+other process of a mortal role is of the last release, which speaks protocol 1.
 """
 
 import argparse
@@ -13,7 +14,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from harness import BACKEND, TARGET, Peer, gpu_memory, has_gpu, stamp_caps, wait_until
+from harness import BACKEND, OLD, TARGET, Peer, env_for, gpu_memory, has_gpu, stamp_caps, wait_until
 
 MEBIBYTE = 1 << 20
 
@@ -27,11 +28,15 @@ class Role:
         self.is_consumer = "stampsink" in pipeline
         self.generation = 0
         self.earlier_frames = 0
+        self.old_peers = 0
         self.start()
 
     def start(self):
         self.generation += 1
-        self.peer = Peer(self.pipeline.format(id=self.generation % 200))
+        is_old = self.generation % 2 == 0 and OLD.is_dir()
+        self.old_peers += is_old
+        release = {"build": OLD, "env": env_for(OLD)} if is_old else {}
+        self.peer = Peer(self.pipeline.format(id=self.generation % 200), **release)
 
     def frames(self):
         return self.earlier_frames + self.peer.stats("check")["frames"] if self.is_consumer else 0
@@ -162,6 +167,7 @@ def main():
         finally:
             for role in roles:
                 role.peer.process.kill()
+    print(f"# {sum(role.old_peers for role in roles)} peers spoke protocol 1")
     print(f"ok 1 - chaos: {options.faults} faults, {frames} frames checked, none wrong")
 
 

@@ -5,6 +5,7 @@ CUDAIPC_BUILD_DIR      the build directory, or a copy of it
 CUDAIPC_TEST_BACKEND   host, cuda or simulated
 CUDAIPC_TEST_GSTCUDA   set if the build has gstreamer-cuda
 CUDAIPC_REQUIRE_GPU    set to fail, not skip, without a GPU
+CUDAIPC_RELEASED       where tools/build-release has built the last release
 CUDAIPC_MEDIA          a directory with bigbuckbunny.mp4 and bigbuckbunny.i420.md5
 """
 
@@ -26,6 +27,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("CUDAIPC_BUILD_DIR", ROOT / "build"))
+RELEASED = Path(os.environ.get("CUDAIPC_RELEASED", "/nonexistent"))
+OLD = RELEASED / "build"
 TARGET = os.environ.get("CUDAIPC_TEST_BACKEND", "host")
 ON_GPU = TARGET != "host"
 BACKEND = "cuda" if ON_GPU else "host"
@@ -109,6 +112,19 @@ def isolated(uid=None):
     drop = f"setpriv --reuid={uid} --regid=4000 --clear-groups --inh-caps=-all --bounding-set=-all"
     script = f'mount -t tmpfs tmpfs /dev/shm && exec {drop if uid else ""} "$@"'
     return ["unshare", "-pimnf", "--kill-child", "--mount-proc", "sh", "-c", script, "sh"]
+
+
+def env_for(build):
+    """What makes a process use that build's library, plugin and package."""
+    driver = [BUILD / "tests/simulated"] if TARGET == "simulated" else []
+    others = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    libraries = [build / "lib", *driver, *(p for p in others if p and p != str(BUILD / "lib"))]
+    return {
+        "LD_LIBRARY_PATH": ":".join(map(str, libraries)),
+        "PYTHONPATH": str(build / "lib/python"),
+        "GST_PLUGIN_PATH": str(build / "gst"),
+        "GST_REGISTRY": os.environ["GST_REGISTRY"] + (".released" if build == OLD else ""),
+    }
 
 
 class Peer:
