@@ -44,7 +44,7 @@ Consumer::~Consumer() {
   Delivery delivery;  // Every return names it, so that it is never moved.
   Lock lock(core_->mutex);
   // A lossy consumer wants the newest, which may not have been read yet.
-  if (!options.lossless && !subscription.queue().empty())
+  if (subscription.queue().empty() ? subscription.has_input() : !options.lossless)
     read();
 
   for (bool may_wait = true, has_waited = false;;) {
@@ -69,11 +69,9 @@ Consumer::~Consumer() {
       continue;
     }
 
-    if (!subscription.current() || !subscription.current()->transport.has_input()) {
-      if (!std::exchange(has_waited, true))
-        wait_.begin();
-      wait_.wait(lock, deadline);
-    }
+    if (!std::exchange(has_waited, true))
+      wait_.begin();
+    wait_.wait(lock, deadline);
     read();
     may_wait = deadline == never || Clock::now() < deadline;
   }

@@ -31,8 +31,11 @@ ReceiverWait::ReceiverWait(ConsumerCore& core) : core_(core) {
 [[gnu::hot]] void ReceiverWait::wait(Lock& lock, Time deadline) {
   const Time now = Clock::now();
   const Time polls_until = std::max(busy_until_, now >= ahead_from_ ? ahead_until_ : Time());
+  // With input waiting it takes the slower way, so that a producer which sends without end leaves
+  // other threads time to take the mutex.
   const Connection* current = core_.subscription.current();
-  const Lookout lookout = current && now < polls_until ? current->transport.lookout() : Lookout();
+  const bool may_poll_ring = current && now < polls_until && !current->transport.has_input();
+  const Lookout lookout = may_poll_ring ? current->transport.lookout() : Lookout();
   if (lookout)
     return poll_ring(lock, lookout, std::min(polls_until, deadline));
 
@@ -47,12 +50,11 @@ ReceiverWait::ReceiverWait(ConsumerCore& core) : core_(core) {
 [[gnu::hot]] void ReceiverWait::poll_ring(Lock& lock, const Lookout& lookout, Time until) {
   ConsumerNotifier& notifier = core_.notifier;
   notifier.receiver_will_wait(Way::polls_ring);
-  if (!core_.subscription.prepare_to_wait()) {
-    lock.unlock();
-    while (!lookout.sees_input() && !notifier.receiver_is_called() && Clock::now() < until) {
-    }
-    lock.lock();
+  core_.subscription.update_wake();
+  lock.unlock();
+  while (!lookout.sees_input() && !notifier.receiver_is_called() && Clock::now() < until) {
   }
+  lock.lock();
   notifier.receiver_has_woken();
   core_.subscription.update_wake();
 }
@@ -63,14 +65,15 @@ ReceiverWait::ReceiverWait(ConsumerCore& core) : core_(core) {
   if (std::exchange(socket_is_unchecked_, false) && subscription.current())
     subscription.check_socket(*subscription.current());
   notifier.receiver_will_wait(way);
-  if (!subscription.prepare_to_wait()) {
-    Poller& poller = notifier.receiver_poller();
-    lock.unlock();
-    do {
-      socket_is_unchecked_ = poller.wait(way == Way::sleeps ? until : Time());
-    } while (way == Way::polls_socket && !socket_is_unchecked_ && Clock::now() < until);
-    lock.lock();
-  }
+  subscription.update_wake();
+  if (subscription.has_input())
+    until = Time();
+  Poller& poller = notifier.receiver_poller();
+  lock.unlock();
+  do {
+    socket_is_unchecked_ = poller.wait(way == Way::sleeps ? until : Time());
+  } while (way == Way::polls_socket && !socket_is_unchecked_ && Clock::now() < until);
+  lock.lock();
   notifier.receiver_has_woken();
   subscription.update_wake();
 }

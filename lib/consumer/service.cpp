@@ -49,7 +49,8 @@ void ConsumerService::serve_once(Lock& lock) {
 
   const bool reads_current = !core.service_is_napping && !subscription.queue().is_full();
   core.notifier.set_service_listens(reads_current);
-  bool is_due = subscription.prepare_to_wait() && core.notifier.needs_bell();
+  subscription.update_wake();
+  bool is_due = subscription.has_input() && core.notifier.needs_bell();
   std::vector<pollfd> fds{{core.notifier.service().fd(), POLLIN, 0},
                           {reads_current ? core.notifier.service_input_fd() : -1, POLLIN, 0}};
   for (const auto& connection : subscription.connections()) {
@@ -74,7 +75,10 @@ void ConsumerService::serve_once(Lock& lock) {
     connection->transport.flush();
     if (connection->is_listening())
       subscription.read(*connection);
-    if (const std::optional<Error> failure = connection->transport.take_failure())
+    // Whatever a former producer has in its ring, the present one's stream goes on.
+    const std::optional<Error> failure = connection->transport.take_failure();
+    if (failure &&
+        (connection.get() == subscription.current() || failure->code() != Errc::protocol))
       subscription.fail(blamed_on("producer", *failure));
   }
   core.flush_releases(lock);

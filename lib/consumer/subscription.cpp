@@ -189,11 +189,6 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
     current_->transport.set_wake(notifier_.needs_bell() ? Wake::always : Wake::never);
 }
 
-[[gnu::hot]] bool Subscription::prepare_to_wait() {
-  update_wake();
-  return current_ && current_->transport.has_input();
-}
-
 void Subscription::on_welcome(Connection& connection, const wire::Welcome& welcome) {
   connection.accept(welcome);
   if (&connection != current_)

@@ -34,8 +34,8 @@ class Subscription {
   void check_socket(Connection& connection);
   // Tells the producer whether to wake us, as the notifier has it. Call it when that changes.
   void update_wake();
-  // The same before a thread waits for input. True if it must not, since there is some.
-  bool prepare_to_wait();
+  // After that, a thread must not sleep on the socket while this holds.
+  bool has_input() const { return current_ && current_->transport.has_input(); }
 
   // Null while there is no producer.
   Connection* current() const { return current_; }

@@ -377,8 +377,15 @@ Time ClientSession::drains_until(Time start) const {
   else if (input == Transport::Input::more)
     context_.notifier.service().set();  // The service thread ends its nap, and reads the rest.
 } catch (const Error& error) {
-  refuse(blamed_on("consumer", error).what(), error.origin());
+  if (error.code() == Errc::protocol || is_unreadable_)
+    refuse(blamed_on("consumer", error).what(), error.origin());
+  else
+    stop_reading(error);
 } catch (const std::bad_alloc& error) {
+  stop_reading(error);
+}
+
+void ClientSession::stop_reading(const std::exception& error) {
   is_unreadable_ = true;
   decoder_ = {};
   failure_ = Error::from(error);

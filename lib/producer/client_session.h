@@ -133,6 +133,7 @@ class ClientSession {
   void set_taking(bool taking);
   void mark_ready();
   void update_wake();
+  void stop_reading(const std::exception& error);
   bool catch_up();
   template <class Message>
   void send_state(const Message& message);

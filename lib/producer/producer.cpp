@@ -28,8 +28,9 @@ class Producer::Waiter {
       return Outcome::timed_out;
     std::array<pollfd, 2> fds{{{core_.notifier.publisher_will_sleep(), POLLIN, 0},
                                {session ? session->transport().fd() : -1, POLLIN, 0}}};
-    if (!session || session->publisher_will_sleep())
-      lock_.wait_for(fds, std::min(wake, deadline));
+    // Even with input waiting, since a consumer that sends without end must not keep the mutex.
+    const bool may_sleep = !session || session->publisher_will_sleep();
+    lock_.wait_for(fds, may_sleep ? std::min(wake, deadline) : Time());
     core_.notifier.publisher_has_woken();
     if (session)
       session->publisher_has_woken();

@@ -30,11 +30,11 @@ static_assert(RingWord::is_always_lock_free && sizeof(Ring::Head) == 256);
 
 }  // namespace
 
-Ring Ring::create(uint32_t capacity, Fd& memfd) {
+Ring Ring::create(const char* name, uint32_t capacity, Fd& memfd) {
   const uint64_t size = sizeof(Head) + capacity;
   if (size > largest_memfd())
     throw Error(Errc::limit, "a ring exceeds this process's file size limit (ulimit -f)");
-  memfd = make_memfd("ring.cudaipc", size);
+  memfd = make_memfd(name, size);
   reserve(memfd, 0, size);
   return Ring(Mapping::of_own(memfd, size));
 }

@@ -29,7 +29,7 @@ class Ring {
   static constexpr uint32_t most_capacity = uint32_t{1} << 20U;
 
   // `capacity` is a power of two within the limits above. Sets `memfd`, for the peer.
-  static Ring create(uint32_t capacity, Fd& memfd);
+  static Ring create(const char* name, uint32_t capacity, Fd& memfd);
   // Throws Errc::protocol unless it is a ring.
   static Ring of_peer(const Fd& memfd);
 

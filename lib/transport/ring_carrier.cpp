@@ -4,9 +4,8 @@
 namespace cudaipc {
 namespace {
 
-// About as many frames as a socket's buffer holds. Little but releases goes the other way.
-constexpr uint32_t producer_capacity = uint32_t{128} << 10U;
-constexpr uint32_t consumer_capacity = Ring::least_capacity;
+// No less than a socket's usual buffer, so that whatever went at once by the socket still does.
+constexpr uint32_t capacity = uint32_t{256} << 10U;
 
 bool is_a(const Packet& packet, wire::Header header) {
   return packet.bytes.size() >= sizeof header &&
@@ -23,7 +22,8 @@ void RingCarrier::do_without(const char* why) const {
 
 void RingCarrier::offer_ring() try {
   Fd memfd;
-  Ring ring = Ring::create(role_ == Role::producer ? producer_capacity : consumer_capacity, memfd);
+  const char* name = role_ == Role::producer ? "producer-ring.cudaipc" : "consumer-ring.cudaipc";
+  Ring ring = Ring::create(name, capacity, memfd);
   if (SocketCarrier::send(wire::ring_offer, {}, memfd.get()) != Sent::yes)
     return do_without("the socket is full");
   own_.emplace(std::move(ring));
@@ -53,8 +53,6 @@ void RingCarrier::on_offer(Packet& packet) {
   cursors_.emplace(RingCursors<RingWord>::Side{own_->head(), own_->capacity()},
                    RingCursors<RingWord>::Side{peers_->head(), peers_->capacity()});
   cursors_->set_wake(wake_);
-  if (may_write_ring())
-    ring_bell();
 }
 
 // A side that waits for room polls for input. A consumer, which may have stopped reading, can do so
@@ -81,8 +79,7 @@ bool RingCarrier::may_write_ring() const {
     throw Error(Errc::protocol, "a stray file descriptor");
   if (packet.fd)
     early_fds_.push_back(std::move(packet.fd));
-  if (!std::exchange(reads_ring_, true) && !writes_ring_)
-    ring_bell();
+  reads_ring_ = true;
 }
 
 // ---- Sending ----
@@ -134,7 +131,7 @@ bool RingCarrier::has_found_room() const {
     take_bells(inbox);
 }
 
-// Reads one batch. True if more may be waiting.
+// Reads one batch. False if there was nothing.
 [[gnu::hot]] bool RingCarrier::take_bells(Inbox& inbox) {
   if (socket_has_ended_)
     return false;
@@ -151,7 +148,7 @@ bool RingCarrier::has_found_room() const {
     fault_ = Error::from(error);
   }
   inbox.discard();
-  return batch.has_more;
+  return !batch.packets.empty();
 }
 
 [[gnu::hot]] Carrier::Batch RingCarrier::read(Inbox& inbox) {

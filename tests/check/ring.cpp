@@ -10,6 +10,8 @@
 #include "check/fakes.h"
 #include "check/mocks.h"
 #include "check/pipelines.h"
+#include "consumer/consumer.h"
+#include "producer/producer.h"
 #include "transport/ring_carrier.h"
 
 using namespace cudaipc;
@@ -68,15 +70,22 @@ struct Ends {
   void move_to_rings() {
     producer->transport.offer_ring();
     talk();
+    producer->transport.send(wire::Event{});
+    talk();
+    consumer->transport.send(wire::Event{});
+    talk();
     CHECK(producer->transport.lookout() && consumer->transport.lookout());
+    producer->got.clear();
+    consumer->got.clear();
   }
 
   std::optional<End<wire::ToProducer>> producer;
   std::optional<End<wire::ToConsumer>> consumer;
 };
 
-// The rings that this process maps with these permissions, the larger first.
-std::vector<std::span<uint8_t>> mapped_rings(const std::string& permissions) {
+// The rings that this process maps with these permissions.
+std::vector<std::span<uint8_t>> mapped_rings(const std::string& permissions,
+                                             const std::string& name = "ring.cudaipc") {
   std::vector<std::span<uint8_t>> rings;
   std::ifstream maps("/proc/self/maps");
   for (std::string line; std::getline(maps, line);) {
@@ -84,15 +93,14 @@ std::vector<std::span<uint8_t>> mapped_rings(const std::string& permissions) {
     void* end = nullptr;
     char dash = 0;
     std::istringstream(line) >> start >> dash >> end;
-    if (line.find(permissions) != std::string::npos && line.find("ring.cudaipc") != line.npos)
+    if (line.find(permissions) != std::string::npos && line.find(name) != std::string::npos)
       rings.emplace_back(static_cast<uint8_t*>(start), static_cast<uint8_t*>(end));
   }
-  std::ranges::sort(rings, std::greater(), &std::span<uint8_t>::size);
   return rings;
 }
 
 std::span<uint8_t> ring_of(Role role) {
-  return mapped_rings("rw-s").at(role == Role::producer ? 0 : 1);
+  return mapped_rings("rw-s", role == Role::producer ? "producer-ring" : "consumer-ring").at(0);
 }
 
 // The race with the ring's owner is the point.
@@ -111,7 +119,7 @@ SharedFd any_fd() {
 TEST_ON(host, messages_and_descriptors_keep_their_order_across_the_move_to_the_rings) {
   Ends ends;
   auto& [producer, consumer] = ends;
-  constexpr uint64_t count = 20000;  // Several laps of each ring.
+  constexpr uint64_t count = 50000;  // Several laps of each ring.
   for (uint64_t i = 0; i < count; ++i) {
     producer->transport.send(wire::Pool{i}, i % 7 == 0 ? any_fd() : nullptr);
     consumer->transport.send(wire::LetGo{i});
@@ -246,9 +254,10 @@ TEST_ON(host, any_flipped_bit_in_a_packet_is_an_error_after_the_packets_before_i
     set_case(cat("bit ", bit));
     Ends ends;
     ends.move_to_rings();
+    const size_t second = sizeof(Ring::Head) + ends.consumer->transport.lookout().read + room;
     for (int i = 0; i < 3; ++i)
       ends.producer->transport.send(wire::Retire{});
-    ring_of(Role::producer)[sizeof(Ring::Head) + room + bit / 8] ^= 1U << (bit % 8);
+    ring_of(Role::producer)[second + bit / 8] ^= 1U << (bit % 8);
     CHECK_EQ(error_of([&] { ends.consumer->read(); }), "garbage in its ring");
     CHECK_EQ(ends.consumer->got.size(), 1);
   }
@@ -296,6 +305,58 @@ TEST(a_link_moves_to_its_rings_and_frees_them_when_it_ends) {
       EVENTUALLY(reinterpret_cast<const Ring::Head*>(ring_of(role).data())->written > 0);
   }
   EVENTUALLY(mapped_rings("-s ").empty());
+}
+
+TEST_ON(host, a_peer_that_keeps_its_ring_full_does_not_keep_the_other_threads_out) {
+  // Handling a message takes longer than sending it, so there is always input.
+  const auto slowly = [](const auto& /*notice*/) { std::this_thread::sleep_for(10us); };
+  const auto flood = [](const std::stop_token& stop, auto& end, const auto& message) {
+    while (!stop.stop_requested()) {
+      end.read();
+      while (end.transport.is_flushed())
+        end.transport.send(message);
+    }
+  };
+  std::string absence;
+  {
+    Producer producer({.address = address(), .stall_timeout = {}, .observer = slowly});
+    producer.set_stream({});
+    End<wire::ToConsumer> consumer(dup(try_connect(Address(address()), absence).get()),
+                                   Role::consumer);
+    consumer.transport.send(wire::with_our_versions({.lossless = true, .window = 1}));
+    consumer.transport.set_version(2);
+    EVENTUALLY(consumer.read(), producer.send_event_now({}),
+               static_cast<bool>(consumer.transport.lookout()));
+    wire::Frame frame;
+    producer.publish(frame, {}, {});
+    const std::jthread flooder([&](std::stop_token stop) { flood(stop, consumer, wire::Event{}); });
+    auto blocked = std::async(std::launch::async, [&] { return producer.publish(frame, {}, {}); });
+    CHECK(blocked.wait_for(100ms) == std::future_status::timeout);
+    producer.set_interrupted(true);
+    CHECK(blocked.get() == Producer::Outcome::interrupted);
+  }
+  const SocketFile listener(Address(address()), 0600);
+  Consumer consumer({.address = address(), .observer = slowly});
+  EVENTUALLY(is_readable(listener.fd()));
+  End<wire::ToProducer> producer(accept(listener.fd(), nullptr, nullptr), Role::producer);
+  producer.transport.send(wire::Welcome{.chosen_version = 2, .features = wire::feature::all});
+  producer.transport.set_version(2);
+  producer.transport.offer_ring();
+  EVENTUALLY(producer.read(), mapped_rings("r--s").size() == 2);
+  const std::jthread flooder([&](std::stop_token stop) { flood(stop, producer, wire::Stalled{}); });
+  auto waiting = std::async(std::launch::async, [&] { return consumer.receive(never).kind; });
+  CHECK(waiting.wait_for(100ms) == std::future_status::timeout);
+  consumer.set_interrupted(true);
+  CHECK(waiting.get() == Consumer::Delivery::Kind::interrupted);
+}
+
+TEST_ON(host, a_ring_takes_at_once_as_much_as_a_usual_socket) {
+  Ends ends;
+  ends.move_to_rings();
+  for (Transport* transport : {&ends.producer->transport, &ends.consumer->transport}) {
+    transport->send(wire::Event{.payload = wire::Bytes(212'992)});
+    CHECK(transport->is_flushed());
+  }
 }
 
 TEST(a_consumer_of_version_1_is_offered_no_ring) {

@@ -88,7 +88,7 @@ class Game {
   RingCarrier carrier_;
   Fd socket_;
   Fd memfd_;
-  Ring ring_ = Ring::create(Ring::least_capacity, memfd_);
+  Ring ring_ = Ring::create("fuzz", Ring::least_capacity, memfd_);
   Inbox inbox_;
   uint32_t written_ = 0;
   std::deque<std::pair<wire::Bytes, bool>> unread_;
