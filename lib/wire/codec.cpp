@@ -90,7 +90,8 @@ void check(const Stream& stream) {
   check_frame_size(frame.size);
   check_limit("a frame's metadata", frame.metas.size(), max_metadata_size, "16 MiB");
   check_limit("a frame's region metadata", frame.region_bytes(), max_metadata_size, "16 MiB");
-  require(frame.start <= max_frame_size, "a frame that reaches beyond its slot");
+  require(frame.start <= (frame.slot == no_slot ? 0 : max_frame_size),
+          "a frame that reaches beyond its slot");
   require(!frame.is_packet || (frame.slot != no_slot && frame.may_be_packet()),
           "a packet without a slot, or too large for one");
   require(frame.start == 0 || frame.layout.plane_count == 0, "a picture inside another's slot");

@@ -107,6 +107,11 @@ TEST(a_release_batcher_keeps_back_less_than_a_quarter_of_the_window_of_one_devic
   CHECK(batcher.empty());
 }
 
+TEST(a_frame_without_a_slot_cannot_start_anywhere_but_at_zero) {
+  CHECK_EQ(error_of([] { wire::check(wire::Frame{.start = 1}); }),
+           "a frame that reaches beyond its slot");
+}
+
 TEST(a_notifier_wakes_the_receiver_only_while_it_waits) {
   ConsumerNotifier notifier(nullptr, Log());
   const int ready = notifier.ready_fd();

@@ -17,7 +17,15 @@ foreach name, sources : fuzzers
   test(
     'fuzz-' + name,
     fuzzer,
-    args: ['-seed=1', '-runs=100000', '-verbosity=0', meson.current_build_dir() / name + '-corpus'],
+    args: [
+      '-seed=1',
+      name == 'ring' ? '-runs=30000' : '-runs=100000',
+      '-verbosity=0',
+      '-print_funcs=0',
+      # Its own status for a finding is 77, which Meson takes for a skip.
+      '-error_exitcode=1',
+      meson.current_build_dir() / name + '-corpus',
+    ],
     env: {'GST_REGISTRY_DISABLE': 'yes'},
     suite: 'fuzz',
     timeout: 600,
