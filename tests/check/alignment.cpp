@@ -100,6 +100,15 @@ TEST(running_time_starts_at_the_earliest_stream_whichever_comes_first) {
 
 TEST(live_streams_keep_their_spacing_and_offset_through_latency_and_a_reset) {
   TwoStreams streams("lossless=true", raw, 2000 * ms, 10'000 * ms);
+  const auto latency = [&] {
+    const Ref<GstQuery> query(gst_query_new_latency());
+    GstClockTime least = 0;
+    CHECK(gst_element_query(streams.consumer.element("src1"), query.get()));
+    gst_query_parse_latency(query.get(), nullptr, &least, nullptr);
+    return least;
+  };
+  // The source has heard of the producer's latency, and reports more than its processing deadline.
+  EVENTUALLY(latency() > 20 * ms);
   const int64_t captured = streams.now() - 2000 * ms;
   for (const int64_t start : {captured, int64_t{0}}) {
     const size_t before = streams.first.buffers().size();
@@ -115,11 +124,7 @@ TEST(live_streams_keep_their_spacing_and_offset_through_latency_and_a_reset) {
     check_near(sounds.back() - pictures.back(), 15);
   }
   // The frames are due as they come, and not 2 s later.
-  const Ref<GstQuery> query(gst_query_new_latency());
-  GstClockTime latency = 0;
-  CHECK(gst_element_query(streams.consumer.element("src1"), query.get()));
-  gst_query_parse_latency(query.get(), nullptr, &latency, nullptr);
-  CHECK(latency < 1000 * ms);
+  CHECK(latency() < 1000 * ms);
 }
 
 TEST(a_late_joiner_in_reverse_playback_starts_at_zero) {

@@ -115,7 +115,7 @@ TEST(preroll_completes_only_with_min_clients_and_nothing_is_lost) {
   EVENTUALLY(producer.clients() == 1);
   CHECK_EQ(gst_element_get_state(producer.get(), nullptr, nullptr, 200 * GST_MSECOND),
            GST_STATE_CHANGE_ASYNC);
-  Receiver second("");
+  Receiver second("buffer-size=5");
   second.expect_stamps(0, 5);
   first.expect_stamps(0, 5);
   producer.await(GST_MESSAGE_EOS);

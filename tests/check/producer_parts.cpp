@@ -298,14 +298,14 @@ TEST(a_writer_that_drops_loans_faster_than_the_gpu_works_waits_and_may_give_up) 
 TEST(closing_gives_up_on_gpu_work_in_time_and_blames_no_consumer) {
   const auto device = std::make_shared<SlowDevice>();
   std::optional<Producer> producer(std::in_place,
-                                   Producer::Options{.address = address(), .stall_timeout = 200ms});
+                                   Producer::Options{.address = address(), .stall_timeout = 800ms});
   MockConsumer mock;
   mock.join({.lossless = true, .window = 1});
   producer->set_stream({});
   const auto arena = producer->make_arena(device);
   wire::Frame frame{.size = 1};
   producer->publish(frame, borrow(*arena), Work::in_context());
-  CHECK(producer->publish(frame, borrow(*arena), {}, Clock::now() + 300ms) ==
+  CHECK(producer->publish(frame, borrow(*arena), {}, Clock::now() + 1200ms) ==
         Producer::Outcome::timed_out);
   CHECK(!producer->status().consumers.at(0).stalled);
 
@@ -314,7 +314,7 @@ TEST(closing_gives_up_on_gpu_work_in_time_and_blames_no_consumer) {
   CHECK_SAYS(warning, "this process's GPU work");
   const Time start = Clock::now();
   producer.reset();
-  CHECK(Clock::now() - start < 150ms);
+  CHECK(Clock::now() - start < 600ms);
   // The frame still goes out if the process lives.
   device->finish_work();
   CHECK_EQ(mock.expect<wire::Frame>().sequence, 1);

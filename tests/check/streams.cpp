@@ -142,12 +142,15 @@ Result run(const Halves& halves, Course course, const Mode& mode) {
   gate.await();
   if (course == Course::seek) {
     // The sink plays before its pipeline has finished changing state, and a flush would race that.
-    gst_element_get_state(producer.get(), nullptr, nullptr, 10 * GST_SECOND);
+    CHECK_EQ(gst_element_get_state(producer.get(), nullptr, nullptr, 20 * GST_SECOND),
+             GST_STATE_CHANGE_SUCCESS);
     gate.seek();
   }
   if (linked && is_late) {
     linked->play().await_element_message("cudaipc-connected");
     EVENTUALLY(producer.clients() == 1);
+    // This has the sink read what the source has said, such as that it now takes frames.
+    producer.stats("sink");
   }
   gate.open();
   consumer.await(GST_MESSAGE_EOS);

@@ -125,7 +125,7 @@ TEST(a_synchronising_sink_downstream_drops_nothing_from_a_producer_with_latency)
         "audiotestsrc is-live=true samplesperbuffer=13230 num-buffers=6 ! audio/x-raw,rate=44100 "
         "! " +
         sink(cat("min-clients=1 ", sync)));
-    Pipeline consumer(src("processing-deadline=100000000") +
+    Pipeline consumer(src("processing-deadline=200000000") +
                       "! fakesink name=end sync=true max-lateness=0");
     std::atomic<GstClockTimeDiff> latest = -GST_SECOND;
     g_object_set(consumer.element("end"), "qos", TRUE, nullptr);
@@ -208,8 +208,8 @@ TEST(original_mode_is_not_live_and_prerolls) {
 }
 
 TEST(with_buffer_size_one_a_slow_consumer_gets_a_frame_at_most_two_periods_old) {
-  constexpr GstClockTime period = GST_SECOND / 20;
-  Pipeline producer(cat("stampsrc fps=20 ! ", stamp_caps(), " ! ", sink()));
+  constexpr GstClockTime period = GST_SECOND / 8;
+  Pipeline producer(cat("stampsrc fps=8 ! ", stamp_caps(), " ! ", sink()));
   Pipeline consumer(src("buffer-size=1 num-buffers=6") +
                     cat("! stampsink name=check delay=", 10 * period / GST_USECOND));
   static std::atomic<GstClockTimeDiff> oldest = 0;

@@ -188,6 +188,9 @@ class Descriptors(Scenario):
         producer = self.producer("async=false", "fps=30", held_back)
         consumer = self.consumer()
         consumer.expect("cudaipc-connected")
+        # Setting up the rings takes descriptors for a moment. The stats wait for that to end.
+        consumer.ask("hog-fds")
+        consumer.stats("src")
         consumer.ask("hog-fds")
         producer.ask("set valve drop false")
         self.assertIn("out of file descriptors", consumer.take_error())
