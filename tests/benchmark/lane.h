@@ -87,6 +87,7 @@ std::unique_ptr<Lane> element_lane(const Settings& settings);
 std::unique_ptr<Lane> api_lane(const Settings& settings);
 
 // A bare socket hop: a message of a frame's size to each of `readers`, or with none, the reader.
+// With `memory=1` the reader polls a count in shared memory instead.
 std::unique_ptr<Lane> floor_lane(const Settings& settings);
 
 // Queue a kernel that writes the GPU's clock to a frame; and one that tells how long ago that was.

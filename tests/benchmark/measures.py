@@ -122,13 +122,18 @@ def kernel_to_kernel(rig, contender):
 
 
 def first_frame(rig, contender):
-    with rig.workers(contender, 2) as (producer, consumer):
-        address = rig.open_producer(producer, contender)
-        producer.tell("send", fps=FPS, ms=400)
-        time.sleep(0.05)
-        began = rig.open_consumer(consumer, contender, address)["began"]
-        producer.answer()
-        return {"first frame (ms)": (percentile(consumer.ask("report")["times"], 0) - began) / 1e6}
+    """Ours starts at the next frame, so the faster producer shows more of what connecting takes."""
+
+    def milliseconds(fps):
+        with rig.workers(contender, 2) as (producer, consumer):
+            address = rig.open_producer(producer, contender)
+            producer.tell("send", fps=fps, ms=400)
+            time.sleep(0.05)
+            began = rig.open_consumer(consumer, contender, address)["began"]
+            producer.answer()
+            return (percentile(consumer.ask("report")["times"], 0) - began) / 1e6
+
+    return {f"at {fps:,} fps (ms)": milliseconds(fps) for fps in (FPS, 2000)}
 
 
 def scale(rig, contender, consumers=1, streams=1):

@@ -25,9 +25,15 @@ class Contender:
     lossless: str = ""
     on_gpu: bool = True
     lane: str = "pipeline"  # Or "floor" or "api", whose `source` says only whether it polls.
+    by_memory: bool = False  # For a floor.
 
     def with_source(self, name, properties):
         return replace(self, name=name, source=f"{self.source} {properties}")
+
+    def bare(self, address):
+        """The settings of a lane that is no pipeline."""
+        flags = {"gpu": self.on_gpu, "polls": bool(self.source), "memory": self.by_memory}
+        return {self.lane: address} | {name: int(flag) for name, flag in flags.items()}
 
     def caps(self, size):
         memory = "(memory:CUDAMemory)" if self.on_gpu else ""
@@ -53,6 +59,7 @@ API = Contender("C API", "none", lane="api")
 POLLED_API = replace(API, name="C API, polled", source="polls")
 FLOOR = Contender("bare socket", "none", lane="floor")
 POLLED_FLOOR = replace(FLOOR, name="bare socket, polled", source="polls")
+MEMORY_FLOOR = replace(FLOOR, name="shared memory, polled", by_memory=True)
 PEERS = [
     nvcodec("nvcodec legacy, copy", "ipc-mode=legacy", "io-mode=copy"),
     nvcodec("nvcodec legacy, import", "ipc-mode=legacy", "io-mode=import"),
@@ -161,8 +168,7 @@ class Rig:
     def open_producer(self, worker, contender, size=DEFAULT_SIZE, readers=1, **settings):
         address = self.address()
         if contender.lane != "pipeline":
-            settings |= {contender.lane: address, "gpu": int(contender.on_gpu)}
-            self.open(worker, contender, readers=readers, **settings)
+            self.open(worker, contender, readers=readers, **contender.bare(address), **settings)
         else:
             pipeline = f"{contender.sink.format(address)} {SINK}"
             self.open(worker, contender, pipeline=pipeline, caps=contender.caps(size), **settings)
@@ -170,8 +176,7 @@ class Rig:
 
     def open_consumer(self, worker, contender, address, lossless=False, **settings):
         if contender.lane != "pipeline":
-            settings |= {contender.lane: address, "polls": int(bool(contender.source))}
-            return self.open(worker, contender, **settings)
+            return self.open(worker, contender, **contender.bare(address), **settings)
         source = f"{contender.source.format(address)} {contender.lossless * lossless} name=link"
         return self.open(worker, contender, pipeline=f"{source} ! {DRAIN}", **settings)
 

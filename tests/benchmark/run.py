@@ -23,6 +23,7 @@ from rig import (
     HOST_API,
     HOST_BUSY,
     HOST_POLLED_API,
+    MEMORY_FLOOR,
     OURS,
     PEERS,
     POLLED_API,
@@ -81,11 +82,13 @@ def plan(has_gpu, stream_file):
             for name, load in loads.items()
         ]
 
+    floors = FLOOR, POLLED_FLOOR, MEMORY_FLOOR
     host = {
-        "host-latency": each(unwritten, HOST, HOST_AHEAD, HOST_BUSY, SHM, FLOOR, POLLED_FLOOR),
+        "host-latency": each(unwritten, HOST, HOST_AHEAD, HOST_BUSY, SHM, *floors),
         "host-metadata": by_metadata(HOST_BUSY),
         "host-api-latency": each(close_together, HOST_API, HOST_POLLED_API),
         "host-throughput": each(measures.throughput, HOST, HOST_API, HOST_POLLED_API, SHM),
+        "host-first-frame": each(measures.first_frame, HOST),
         "host-profile-sizes": profiled_by_size(HOST),
     }
     if not has_gpu:
@@ -98,7 +101,7 @@ def plan(has_gpu, stream_file):
     decoders = each(partial(measures.decode, stream_file=stream_file), OURS, alone, *PEERS)
     return {
         "content": each(measures.content, OURS, HOST, *PEERS),
-        "latency": each(measures.latency, OURS, AHEAD, BUSY, FLOOR, POLLED_FLOOR, *PEERS),
+        "latency": each(measures.latency, OURS, AHEAD, BUSY, *floors, *PEERS),
         "latency-unwritten": each(unwritten, OURS, BUSY, FLOOR, *PEERS),
         "metadata": by_metadata(BUSY),
         "api-latency": each(close_together, API, POLLED_API),
