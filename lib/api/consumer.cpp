@@ -56,8 +56,12 @@ struct cudaipc_consumer {
   }
 
   cudaipc_frame* wrap(Consumer::Delivery& delivery) {
-    auto frame =
-        std::make_unique<cudaipc_frame>(device_for(delivery.stream->location), delivery.stream);
+    if (stream != delivery.stream) {
+      stream = delivery.stream;
+      format = wire::format_named(stream->format);
+    }
+    auto frame = std::make_unique<cudaipc_frame>(device_for(stream->location),
+                                                 std::move(delivery.stream), format);
     Pointer data = delivery.frame.import(*frame->where.device);
     frame->description = std::move(delivery.frame.description);
     frame->describe(data, delivery.connection, delivery.frame.follows_gap);
@@ -70,7 +74,9 @@ struct cudaipc_consumer {
   const std::shared_ptr<std::atomic<uint64_t>> copies_made =
       std::make_shared<std::atomic<uint64_t>>(0);
   AppDevice where;
-  void* context = nullptr;  // The one that was current when `where` was chosen.
+  void* context = nullptr;                     // The one that was current when `where` was chosen.
+  std::shared_ptr<const wire::Stream> stream;  // Of the last frame.
+  wire::Format format;                         // Of `stream`.
   Warnings warnings;
   Consumer link;  // After what its observer uses.
 };

@@ -92,7 +92,6 @@ void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_g
           .follows_gap = follows_gap,
           .region_count = regions_.size(),
           .regions = regions_.data()};
-  const wire::Format format = wire::format_named(stream->format);
   for (size_t i = 0; i < layout.plane_count; ++i) {
     info.planes[i] = shape_of(format, layout, i);
     info.planes[i].data = data + layout.plane.at(i).offset;
@@ -152,7 +151,7 @@ cudaipc_result cudaipc_frame_copy(cudaipc_frame* frame, cudaipc_backend backend,
       throw Error(Errc::invalid, "a frame in host memory can be copied only to host memory");
 
     auto made = std::make_unique<cudaipc_frame>(
-        wanted == Backend::cuda ? from : app_device_on_host(), frame->stream);
+        wanted == Backend::cuda ? from : app_device_on_host(), frame->stream, frame->format);
     const uint64_t size = frame->description.size;
     made->private_bytes = wanted == Backend::cuda ? from.copies->take(size) : host_bytes(size);
     made->description = frame->description;

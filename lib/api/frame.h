@@ -10,11 +10,13 @@
 #include "api/boundary.h"
 #include "consumer/consumer.h"
 #include "producer/producer.h"
+#include "wire/formats.h"
 
 struct cudaipc_frame {
   cudaipc_frame(cudaipc::api::AppDevice on_device,
-                std::shared_ptr<const cudaipc::wire::Stream> of_stream)
-      : where(std::move(on_device)), stream(std::move(of_stream)) {}
+                std::shared_ptr<const cudaipc::wire::Stream> of_stream,
+                const cudaipc::wire::Format& in_format)
+      : where(std::move(on_device)), stream(std::move(of_stream)), format(in_format) {}
 
   // Fills `info` from the stream and the description.
   void describe(cudaipc::Pointer pixels, uint64_t connection = 0, bool follows_gap = false);
@@ -26,6 +28,7 @@ struct cudaipc_frame {
   const cudaipc::api::ForkGuard fork_guard;
   const cudaipc::api::AppDevice where;
   const std::shared_ptr<const cudaipc::wire::Stream> stream;
+  const cudaipc::wire::Format format;  // The stream's, which is too slow to look up for each frame.
   cudaipc::wire::Frame description;
   cudaipc::Pointer data = nullptr;
   cudaipc_frame_info info{};

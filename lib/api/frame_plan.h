@@ -24,6 +24,7 @@ class FramePlan {
                                                     .rate_denominator = format.rate_denominator,
                                                     .caps = is_video ? "" : format.caps});
     wire::check(*stream_);
+    format_ = wire::format_named(stream_->format);
     if (is_video) {
       layout_ = {.width = format.width, .height = format.height};
       picture_size_ = lay_out(format.name, layout_, device);
@@ -43,7 +44,7 @@ class FramePlan {
 
   std::unique_ptr<cudaipc_frame> make_frame(const cudaipc_format& format,
                                             const AppDevice& where) const {
-    auto frame = std::make_unique<cudaipc_frame>(where, stream_);
+    auto frame = std::make_unique<cudaipc_frame>(where, stream_, format_);
     frame->description.layout = layout_;
     frame->description.size = stream_->is_raw_video() ? picture_size_ : format.size;
     return frame;
@@ -51,6 +52,7 @@ class FramePlan {
 
  private:
   std::shared_ptr<const wire::Stream> stream_;
+  wire::Format format_;
   wire::Layout layout_;
   uint64_t picture_size_ = 0;
 };

@@ -11,7 +11,7 @@ namespace {
 // Far more than a producer that keeps to the windows ever announces.
 constexpr size_t max_slots = size_t{1} << 18U;
 
-void require(bool condition, const char* otherwise) {
+inline void require(bool condition, const char* otherwise) {
   if (!condition)
     throw Error(Errc::protocol, otherwise);
 }

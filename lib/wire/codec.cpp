@@ -6,7 +6,7 @@
 namespace cudaipc::wire {
 namespace {
 
-void require(bool condition, const char* otherwise) {
+inline void require(bool condition, const char* otherwise) {
   if (!condition)
     throw Error(Errc::invalid, otherwise);
 }
