@@ -2,6 +2,7 @@
 #include "metas/labels.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 
 namespace cudaipc::gst {
@@ -14,6 +15,15 @@ constexpr size_t budget = 65536 * least_cost;
 std::atomic<size_t> spent{0};
 thread_local size_t refused = 0;
 
+// GLib takes a global lock to find a quark, and a detector repeats a few labels on every frame.
+GQuark existing_quark(const std::string& label) {
+  thread_local std::array<GQuark, 256> recent{};
+  GQuark& quark = recent.at(std::hash<std::string>()(label) % recent.size());
+  if (!quark || label != g_quark_to_string(quark))
+    quark = g_quark_try_string(label.c_str());
+  return quark;
+}
+
 }  // namespace
 
 std::string label_of(GQuark quark) {
@@ -23,7 +33,7 @@ std::string label_of(GQuark quark) {
 GQuark quark_of(const std::string& label) {
   if (label.empty())
     return 0;
-  if (const GQuark known = g_quark_try_string(label.c_str()))
+  if (const GQuark known = existing_quark(label))
     return known;
   const size_t cost = std::max(label.size(), least_cost);
   if (spent.fetch_add(cost) + cost <= budget)

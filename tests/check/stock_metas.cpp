@@ -263,6 +263,27 @@ TEST(detections_arrive_in_every_build) {
 #endif
 }
 
+TEST(each_of_many_repeating_labels_stays_with_its_region) {
+  const SocketFile listener(Address(address()), 0600);
+  Receiver receiver;
+  MetaSender sender(listener);
+  std::vector<wire::Region> regions(3000);
+  for (size_t i = 0; i < regions.size(); ++i)
+    regions[i] = {.x = static_cast<int32_t>(i), .label = cat("class ", i % 1000)};
+  sender.send(0, {}, regions);
+
+  const Ref<GstBuffer> buffer = receiver.pull();
+  size_t count = 0;
+  gpointer state = nullptr;
+  while (GstMeta* meta = gst_buffer_iterate_meta_filtered(
+             buffer.get(), &state, GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE)) {
+    const auto& region = *reinterpret_cast<GstVideoRegionOfInterestMeta*>(meta);
+    CHECK_EQ(std::string(g_quark_to_string(region.roi_type)), regions.at(region.x).label);
+    ++count;
+  }
+  CHECK_EQ(count, regions.size());
+}
+
 TEST(labels_that_never_repeat_stop_becoming_quarks) {
   const SocketFile listener(Address(address()), 0600);
   Receiver receiver;
