@@ -62,8 +62,10 @@ Consumer::~Consumer() {
       delivery.stream = subscription.last_stream();
       return delivery;
     }
-    if (!may_wait)
+    if (!may_wait) {
+      wait_.note_timeout();
       return delivery;
+    }
     if (!core_->batcher.empty()) {
       core_->flush_releases(lock);
       continue;

@@ -12,20 +12,29 @@ constexpr Duration longest_ahead = std::chrono::hours(24);
 
 }  // namespace
 
-ReceiverWait::ReceiverWait(ConsumerCore& core) : core_(core) {
+ReceiverWait::ReceiverWait(ConsumerCore& core) : core_(core), busy_left_(core.options.busy_poll) {
   if (core.options.wake_ahead > Duration::zero())
     core.notifier.receiver_poller().watch(alarm_.emplace().fd());
 }
 
 [[gnu::hot]] void ReceiverWait::begin() {
-  const ConsumerOptions& options = core_.options;
-  if (options.busy_poll > Duration::zero())
-    busy_until_ = deadline_after(options.busy_poll);
+  if (busy_left_ > Duration::zero())
+    busy_until_ = deadline_after(busy_left_);
   if (const std::optional<Time> due = alarm_ ? cadence_.next_arrival() : std::nullopt) {
-    const Duration ahead = std::min(options.wake_ahead, longest_ahead);
+    const Duration ahead = std::min(core_.options.wake_ahead, longest_ahead);
     ahead_from_ = *due - ahead;
     ahead_until_ = *due + ahead;
   }
+}
+
+void ReceiverWait::note_timeout() {
+  busy_left_ = busy_until_ - Clock::now();
+}
+
+[[gnu::hot]] void ReceiverWait::note_arrival(Time time) {
+  busy_left_ = core_.options.busy_poll;
+  if (alarm_)
+    cadence_.note_arrival(time);
 }
 
 [[gnu::hot]] void ReceiverWait::wait(Lock& lock, Time deadline) {

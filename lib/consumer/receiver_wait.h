@@ -17,10 +17,8 @@ class ReceiverWait {
   void begin();
   // Unlocks the mutex until there may be input. It may return early.
   void wait(ConsumerCore::Lock& lock, Time deadline);
-  void note_arrival(Time time) {
-    if (alarm_)
-      cadence_.note_arrival(time);
-  }
+  void note_timeout();
+  void note_arrival(Time time);
 
  private:
   void poll_ring(ConsumerCore::Lock& lock, const Lookout& lookout, Time until);
@@ -29,6 +27,9 @@ class ReceiverWait {
   ConsumerCore& core_;
   Cadence cadence_;
   std::optional<Alarm> alarm_;  // Only with wake-ahead.
+  // What remains of busy-poll for the next frame. A caller that waits in slices, as Python does,
+  // would otherwise poll for ever on an idle link.
+  Duration busy_left_;
   Time busy_until_;
   // The time around the next frame's arrival, in which wake-ahead polls.
   Time ahead_from_;

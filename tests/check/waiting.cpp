@@ -109,6 +109,22 @@ TEST(wake_ahead_does_not_sleep_through_a_frame_that_comes_early) {
   CHECK(Clock::now() - start < 600ms);
 }
 
+TEST(busy_poll_runs_once_for_each_frame_however_many_calls_wait_for_it) {
+  Pair pair({.busy_poll = 600ms});
+  const auto cpu_to_time_out = [&](int calls) {
+    const Duration before = cpu_of_this_thread();
+    for (int i = 0; i < calls; ++i)
+      CHECK(pair.consumer.receive(Clock::now() + 50ms).kind == Kind::timed_out);
+    return cpu_of_this_thread() - before;
+  };
+  for (int frame = 0; frame < 2; ++frame) {
+    pair.cpu_to_receive({0s});
+    cpu_to_time_out(1);
+    CHECK(cpu_to_time_out(11) > 15ms);
+    CHECK(cpu_to_time_out(10) < 15ms);
+  }
+}
+
 TEST(polling_without_end_still_sees_a_timeout_an_interruption_and_the_next_producer) {
   for (const Consumer::Options& options : {Consumer::Options{.busy_poll = Duration::max()},
                                            Consumer::Options{.wake_ahead = Duration::max()}}) {
