@@ -336,6 +336,7 @@ class Failures(AppTest):
             "connection_timeout is -1": lambda: self.consumer(connection_timeout=-1),
             "wake_ahead is negative": lambda: self.consumer(wake_ahead=-0.001),
             "wake_ahead is nan": lambda: self.consumer(wake_ahead=float("nan")),
+            "wake_ahead is 200000; give at most 1": lambda: self.consumer(wake_ahead=200000),
             "timeout is nan": lambda: consumer.receive(float("nan")),
             "address has a NUL": lambda: cudaipc.Consumer("a\0b"),
             "backend is 'gpu'": lambda: cudaipc.Producer(self.address, backend="gpu"),

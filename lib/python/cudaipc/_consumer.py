@@ -41,6 +41,8 @@ class Consumer(Link):
         self._unclaimed: list[Hold] = []  # Received by a call that an exception then ended.
         if name is None:
             name = os.path.basename(sys.argv[0] if sys.argv else "") or "python"
+        if wake_ahead > 1:
+            raise ValueError(f"wake_ahead is {wake_ahead}; give at most 1 second, such as 0.0002")
         options = _native.ConsumerOptions(
             name=c_text(name, "name"),
             window=window,
