@@ -19,6 +19,8 @@ constexpr Duration window_patience = std::chrono::seconds(1);
 
 Consumer::Options link_options(const char* address, const cudaipc_consumer_options& options,
                                Warnings& warnings) {
+  if (options.reserved != 0)
+    refuse_unknown_fields("options");
   if (options.buffer_size == 0)
     throw Error(Errc::invalid, "buffer_size is 0; at least one frame must be able to wait");
   if (options.wake_ahead_ns < 0)

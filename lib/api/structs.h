@@ -46,17 +46,26 @@ void check_size(const Struct& given, const char* name) {
     throw Error(Errc::invalid, "'", name, "' has a wrong struct_size; start from its _INIT macro");
 }
 
-// The fields that the caller does not know keep their defaults. A caller that was built for a later
-// release must not have its settings ignored in silence.
+// A struct that we read grows by multiples of this, padded with a reserved field if need be. So a
+// size that is 8 too large, which release 1.0 refuses, never becomes a valid one.
+inline constexpr size_t growth_step = 16;
+
+// A caller that was built for a later release must not have its settings ignored in silence.
+[[noreturn]] inline void refuse_unknown_fields(const char* name) {
+  throw Error(Errc::invalid, "'", name, "' was not made by its _INIT macro, or comes from a later ",
+              "cudaipc.h than this library's, ", CUDAIPC_VERSION, "; if so, update the library");
+}
+
+// The fields that the caller does not know keep their defaults.
 template <class Struct>
 Struct read_struct(const Struct* given, Struct defaults, const char* name) {
+  static_assert((sizeof(Struct) - first_size<Struct>) % growth_step == 0);
   if (!given)
     return defaults;
   check_size(*given, name);
-  if (given->struct_size > sizeof(Struct)) {
-    throw Error(Errc::invalid, "'", name, "' comes from a later cudaipc.h than this library's, ",
-                CUDAIPC_VERSION, "; update the library");
-  }
+  if (given->struct_size > sizeof(Struct) ||
+      (sizeof(Struct) - given->struct_size) % growth_step != 0)
+    refuse_unknown_fields(name);
   std::memcpy(&defaults, given, given->struct_size);
   return defaults;
 }

@@ -165,9 +165,10 @@ typedef struct cudaipc_consumer_options {
   bool forward_eos;           /* False: after the end, wait for the next producer. */
   int64_t busy_poll_ns;       /* Poll this long for a frame before sleeping. */
   int64_t wake_ahead_ns;      /* Poll this long before and after the next frame is due. */
+  uint64_t reserved;          /* 0. */
 } cudaipc_consumer_options;
 #define CUDAIPC_CONSUMER_OPTIONS_INIT \
-  { sizeof(cudaipc_consumer_options), NULL, 0, 3, 5000, false, true, 0, 0 }
+  { sizeof(cudaipc_consumer_options), NULL, 0, 3, 5000, false, true, 0, 0, 0 }
 
 /* Connects in the background to a socket path, or "@name". `options` may be NULL. */
 cudaipc_result cudaipc_consumer_open(const char* address, const cudaipc_consumer_options* options,

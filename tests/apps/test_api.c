@@ -150,6 +150,11 @@ static void bad_arguments_are_named(void) {
   INVALID(cudaipc_consumer_open(address, &options, &other), "_INIT macro");
   options.struct_size = sizeof options + 8;
   INVALID(cudaipc_consumer_open(address, &options, &other), "later cudaipc.h");
+  options.struct_size = sizeof options - 8;
+  INVALID(cudaipc_consumer_open(address, &options, &other), "_INIT macro");
+  options = (cudaipc_consumer_options)CUDAIPC_CONSUMER_OPTIONS_INIT;
+  options.reserved = 1;
+  INVALID(cudaipc_consumer_open(address, &options, &other), "later cudaipc.h");
   CHECK(cudaipc_producer_open(address, NULL, &(cudaipc_producer*){NULL}) == CUDAIPC_ERROR_ADDRESS);
 }
 

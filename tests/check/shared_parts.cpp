@@ -26,6 +26,7 @@ struct GrownStats {
   size_t struct_size = sizeof(GrownStats);
   uint32_t first = 1;
   uint64_t added = 2;
+  uint64_t reserved = 0;
 };
 
 }  // namespace

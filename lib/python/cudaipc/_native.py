@@ -105,6 +105,7 @@ class ConsumerOptions(Struct):
         ("forward_eos", c_bool),
         ("busy_poll_ns", i64),
         ("wake_ahead_ns", i64),
+        ("reserved", u64),
     )
 
 
