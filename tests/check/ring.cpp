@@ -329,7 +329,8 @@ TEST_ON(host, a_peer_that_keeps_its_ring_full_does_not_keep_the_other_threads_ou
                static_cast<bool>(consumer.transport.lookout()));
     wire::Frame frame;
     producer.publish(frame, {}, {});
-    const std::jthread flooder([&](std::stop_token stop) { flood(stop, consumer, wire::Event{}); });
+    const std::jthread flooder(
+        [&](const std::stop_token& stop) { flood(stop, consumer, wire::Event{}); });
     auto blocked = std::async(std::launch::async, [&] { return producer.publish(frame, {}, {}); });
     CHECK(blocked.wait_for(100ms) == std::future_status::timeout);
     producer.set_interrupted(true);
@@ -343,7 +344,8 @@ TEST_ON(host, a_peer_that_keeps_its_ring_full_does_not_keep_the_other_threads_ou
   producer.transport.set_version(2);
   producer.transport.offer_ring();
   EVENTUALLY(producer.read(), mapped_rings("r--s").size() == 2);
-  const std::jthread flooder([&](std::stop_token stop) { flood(stop, producer, wire::Stalled{}); });
+  const std::jthread flooder(
+      [&](const std::stop_token& stop) { flood(stop, producer, wire::Stalled{}); });
   auto waiting = std::async(std::launch::async, [&] { return consumer.receive(never).kind; });
   CHECK(waiting.wait_for(100ms) == std::future_status::timeout);
   consumer.set_interrupted(true);
