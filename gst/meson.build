@@ -26,6 +26,7 @@ stream_sources = files(
 plugin_sources = stream_sources + files(
   'buffers/contexts.cpp',
   'buffers/device_memory.cpp',
+  'buffers/fencing.cpp',
   'buffers/slot_memory.cpp',
   gstcuda_dep.found() ? 'buffers/gstcuda.cpp' : 'buffers/gstcuda_absent.cpp',
   'common/job_queue.cpp',

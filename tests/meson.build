@@ -18,6 +18,7 @@ support_dep = declare_dependency(
   link_with: static_library(
     'support',
     'support/machine.cpp',
+    'support/slow_stream.cpp',
     'support/stamp.cpp',
     'support/stamp_elements.cpp',
     include_directories: plugin_includes,

@@ -113,6 +113,16 @@ const GstVideoInfo* info_of(GstMemory* memory) {
   return gst_is_cuda_memory(memory) ? &GST_CUDA_MEMORY_CAST(memory)->info : nullptr;
 }
 
+GstMiniObject* stream_of(GstMemory* memory) {
+  return gst_is_cuda_memory(memory)
+             ? GST_MINI_OBJECT_CAST(gst_cuda_memory_get_stream(GST_CUDA_MEMORY_CAST(memory)))
+             : nullptr;
+}
+
+GpuStream handle_of(GstMiniObject* stream) {
+  return stream ? gst_cuda_stream_get_handle(GST_CUDA_STREAM(stream)) : nullptr;
+}
+
 [[gnu::hot]] Ref<GstMemory> wrap_slot(SlotHandle&& handle, Pointer data, const Picture& picture,
                                       const SizedLayout& slot, GstObject* context,
                                       GstMiniObject* stream) {
@@ -145,21 +155,30 @@ void set_pool_context(GstBufferPool* pool, GstObject* context) {
   GST_CUDA_BUFFER_POOL_CAST(pool)->context = cast(GST_OBJECT_CAST(gst_object_ref(context)));
 }
 
-Stream ensure_stream(GstStructure* config, GstObject* context) {
+Stream stream_in(GstStructure* config, GstObject* context) {
   Stream stream(GST_MINI_OBJECT_CAST(gst_buffer_pool_config_get_cuda_stream(config)));
-  if (!stream || GST_CUDA_STREAM(stream.get())->context != cast(context))
-    stream.reset(GST_MINI_OBJECT_CAST(gst_cuda_stream_new(cast(context))));
-  if (stream)
-    gst_buffer_pool_config_set_cuda_stream(config, GST_CUDA_STREAM(stream.get()));
-  return stream;
+  return stream && GST_CUDA_STREAM(stream.get())->context == cast(context) ? std::move(stream)
+                                                                           : nullptr;
 }
 
-Ref<GstBufferPool> private_pool(GstObject* context, const GstVideoInfo& info) {
+void name_stream(GstStructure* config, GstMiniObject* stream) {
+  if (stream)
+    gst_buffer_pool_config_set_cuda_stream(config, GST_CUDA_STREAM(stream));
+}
+
+void ensure_stream(Stream& stream, GstObject* context) {
+  if (!stream || GST_CUDA_STREAM(stream.get())->context != cast(context))
+    stream.reset(GST_MINI_OBJECT_CAST(gst_cuda_stream_new(cast(context))));
+}
+
+Ref<GstBufferPool> private_pool(GstObject* context, GstMiniObject* stream,
+                                const GstVideoInfo& info) {
   gst_cuda_memory_init_once();
   Ref<GstBufferPool> pool(gst_cuda_buffer_pool_new(cast(context)));
   const Ref<GstCaps> caps(gst_video_info_to_caps(&info));
   GstStructure* config = gst_buffer_pool_get_config(pool.get());
   gst_buffer_pool_config_set_params(config, caps.get(), static_cast<guint>(info.size), 0, 0);
+  name_stream(config, stream);
 #if GST_CHECK_VERSION(1, 26, 0)
   gst_buffer_pool_config_set_cuda_stream_ordered_alloc(config, FALSE);
 #endif

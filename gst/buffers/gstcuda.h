@@ -36,6 +36,10 @@ std::shared_ptr<Device> device_for(GstObject* context);
 // Null unless it is GstCudaMemory.
 GstObject* context_of(GstMemory* memory);
 const GstVideoInfo* info_of(GstMemory* memory);
+// Null also for memory on the default stream.
+GstMiniObject* stream_of(GstMemory* memory);
+// Null for null.
+GpuStream handle_of(GstMiniObject* stream);
 
 // Whether the CPU has written to this GstCudaMemory since it was last mapped for CUDA.
 inline bool awaits_upload(GstMemory* memory) {
@@ -50,10 +54,14 @@ Ref<GstMemory> wrap_slot(SlotHandle&& handle, Pointer data, const Picture& pictu
 // nvcodec's elements accept only a pool of this type that is in their context.
 GType pool_type();
 void set_pool_context(GstBufferPool* pool, GstObject* context);
-// The stream that a pool's config names, or else a new one, which it then names.
-Stream ensure_stream(GstStructure* config, GstObject* context);
+// The stream that a pool's config names, unless that is of another context.
+Stream stream_in(GstStructure* config, GstObject* context);
+void name_stream(GstStructure* config, GstMiniObject* stream);
+// Replaces the stream with a new one, unless it is one of this context.
+void ensure_stream(Stream& stream, GstObject* context);
 
 // An active pool of ordinary CUDA memory, which NVENC can register.
-Ref<GstBufferPool> private_pool(GstObject* context, const GstVideoInfo& info);
+Ref<GstBufferPool> private_pool(GstObject* context, GstMiniObject* stream,
+                                const GstVideoInfo& info);
 
 }  // namespace cudaipc::gst::gstcuda

@@ -29,12 +29,18 @@ inline GParamSpec* device_id_spec(const char* meaning) {
   return g_param_spec_int("cuda-device-id", "CUDA device", meaning, -1, G_MAXINT, -1, until_ready);
 }
 
-// A property of an enumeration that is part of the plugin's API. The values must live for ever.
-inline GParamSpec* enum_spec(const char* name, const char* nick, const char* meaning,
-                             const char* type_name, const GEnumValue* values, gint default_value) {
+// An enumeration that is part of the plugin's API. The values must live for ever.
+inline GType register_enum(const char* type_name, const GEnumValue* values) {
   const GType type = g_enum_register_static(type_name, values);
   gst_type_mark_as_plugin_api(type, {});
-  return g_param_spec_enum(name, nick, meaning, type, default_value, until_ready);
+  return type;
+}
+
+// A property of an enumeration that no other property has.
+inline GParamSpec* enum_spec(const char* name, const char* nick, const char* meaning,
+                             const char* type_name, const GEnumValue* values, gint default_value) {
+  return g_param_spec_enum(name, nick, meaning, register_enum(type_name, values), default_value,
+                           until_ready);
 }
 
 inline std::string string_of(const GValue* value) {

@@ -83,12 +83,13 @@ bool takes_features(const GstCapsFeatures* features) {
 }
 
 BufferExporter::BufferExporter(GstPad* pad, Contexts& contexts, Omissions& omissions,
-                               BackendChoice backend, int device_id)
+                               BackendChoice backend, int device_id, Fencing fencing)
     : pad_(pad),
       contexts_(contexts),
       omissions_(omissions),
       backend_(backend),
       device_id_(device_id),
+      fencing_(std::move(fencing)),
       host_{host_device()} {
   if (backend_ == BackendChoice::cuda) {
     try {
@@ -181,6 +182,10 @@ void BufferExporter::propose(Producer& producer, GstQuery* allocation) {
   GstStructure* config = gst_buffer_pool_get_config(pool.get());
   gst_buffer_pool_config_set_params(config, caps, size, 0, 0);
   gst_buffer_pool_config_add_option(config, GST_BUFFER_POOL_OPTION_VIDEO_META);
+  if (where.context) {
+    gstcuda::ensure_stream(pool_stream_, where.context);
+    gstcuda::name_stream(config, pool_stream_.get());
+  }
   if (gst_buffer_pool_set_config(pool.get(), config))
     gst_query_add_allocation_pool(allocation, pool.get(), size, 0, 0);
 }
@@ -247,6 +252,11 @@ void BufferExporter::propose(Producer& producer, GstQuery* allocation) {
   return *loan_of(memory);
 }
 
+[[gnu::hot]] Work BufferExporter::work_on(GstBuffer* buffer) {
+  return where_.context ? fencing_.work_on(gstcuda::stream_of(gst_buffer_peek_memory(buffer, 0)))
+                        : Work::in_context();
+}
+
 Loan BufferExporter::copy(GstBuffer* buffer, wire::Frame& frame,
                           const std::function<bool()>& give_up) {
   SizedLayout slot{{}, frame.size};
@@ -262,7 +272,7 @@ Loan BufferExporter::copy(GstBuffer* buffer, wire::Frame& frame,
   if (!loan)
     return loan;
 
-  Input input(buffer, where_, foreign_devices_);
+  Input input(buffer, where_, foreign_devices_, fencing_);
   where_.device->copy(is_verbatim ? input.copies(loan.data())
                                   : input.copies(loan.data(), slot.layout, frame.layout));
   frame.layout = slot.layout;

@@ -5,6 +5,7 @@
 #include <gst/gst.h>
 
 #include "buffers/contexts.h"
+#include "buffers/fencing.h"
 #include "producer/producer.h"
 #include "sink/input.h"
 #include "stream/omissions.h"
@@ -18,7 +19,7 @@ class BufferExporter {
  public:
   // With `cuda`, throws at once if there is no GPU.
   BufferExporter(GstPad* pad, Contexts& contexts, Omissions& omissions, BackendChoice backend,
-                 int device_id);
+                 int device_id, Fencing fencing);
 
   // `caps` is null for a stream that has none.
   wire::Stream set_caps(Producer& producer, const GstCaps* caps);
@@ -31,6 +32,8 @@ class BufferExporter {
   const char* reason_to_copy(const Producer& producer, GstBuffer* buffer) const;
   // The loan of such a buffer, which is read-only from now on.
   const Loan& seal(GstBuffer* buffer) const;
+  // The GPU work that may still be writing such a buffer.
+  Work work_on(GstBuffer* buffer);
   // Copies the buffer to a slot, and corrects the frame. See Arena::acquire() for when there is
   // none.
   Loan copy(GstBuffer* buffer, wire::Frame& frame, const std::function<bool()>& give_up);
@@ -46,9 +49,13 @@ class BufferExporter {
   Omissions& omissions_;
   BackendChoice backend_;
   int device_id_;
+  Fencing fencing_;
   const ElementDevice host_;
   std::optional<ElementDevice> gpu_;  // The host, once `automatic` has found no GPU.
   ForeignDevices foreign_devices_;
+  // Of every pool that we propose. cudaconvert moves to its new pool's stream without a word to a
+  // cudaipcsrc before it, which would go on waiting for the old one.
+  gstcuda::Stream pool_stream_;
 
   ElementDevice where_;
   std::optional<Picture> picture_;

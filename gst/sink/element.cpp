@@ -47,6 +47,7 @@ enum Property : guint {
   address = 1,
   device_id,
   backend,
+  fence,
   min_clients,
   max_clients,
   num_clients,
@@ -77,6 +78,9 @@ void set_property(GObject* object, guint id, const GValue* value, GParamSpec* sp
         break;
       case backend:
         settings.backend = static_cast<BackendChoice>(g_value_get_enum(value));
+        break;
+      case fence:
+        settings.fence = static_cast<FenceScope>(g_value_get_enum(value));
         break;
       case min_clients:
         settings.min_clients = g_value_get_uint(value);
@@ -120,6 +124,8 @@ void get_property(GObject* object, guint id, GValue* value, GParamSpec* spec) {
         return g_value_set_int(value, settings.device_id);
       case backend:
         return g_value_set_enum(value, static_cast<gint>(settings.backend));
+      case fence:
+        return g_value_set_enum(value, static_cast<gint>(settings.fence));
       case min_clients:
         return g_value_set_uint(value, settings.min_clients);
       case max_clients:
@@ -159,6 +165,7 @@ void install_properties(GObjectClass* klass) {
   install(device_id, device_id_spec("The GPU; -1 follows the pipeline's context"));
   install(backend, enum_spec("backend", "Backend", "Where the frames live", "GstCUDAIpcBackend",
                              backends.data(), 0));
+  install(fence, fence_spec());
   install(min_clients, g_param_spec_uint("min-clients", "Minimum clients",
                                          "Start only when this many consumers have connected", 0,
                                          G_MAXINT, defaults.min_clients, until_ready));

@@ -67,8 +67,9 @@ Rows Input::map(gsize offset, gsize size) {
   Device* device = context ? &devices_.in(context, target_) : device_of(memory.get());
   // Memory on another GPU goes through the host.
   const bool on_gpu = device && device->location() == target_.device->location();
+  const Work work = context ? fencing_.work_on(gstcuda::stream_of(memory.get())) : Work();
   if (context && !on_gpu)
-    device->finish(Work::in_context());
+    device->finish(work);
 
   GstMapInfo info;
   if (!gst_memory_map(memory.get(), &info, GstMapFlags(GST_MAP_READ | (on_gpu ? map_cuda : 0))))
@@ -77,7 +78,7 @@ Rows Input::map(gsize offset, gsize size) {
   maps_.push_back(info);
   // After the map, which uploads what the CPU has written.
   if (context && on_gpu)
-    device->finish(Work::in_context());
+    device->finish(work);
   return {info.data + skip, 0, on_gpu ? Backend::cuda : Backend::host};
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "buffers/contexts.h"
+#include "buffers/fencing.h"
 
 namespace cudaipc::gst {
 
@@ -23,8 +24,8 @@ class ForeignDevices {
 // Keeps what it maps mapped until it is destroyed.
 class Input {
  public:
-  Input(GstBuffer* buffer, const ElementDevice& target, ForeignDevices& devices)
-      : buffer_(buffer), target_(target), devices_(devices) {}
+  Input(GstBuffer* buffer, const ElementDevice& target, ForeignDevices& devices, Fencing& fencing)
+      : buffer_(buffer), target_(target), devices_(devices), fencing_(fencing) {}
   Input(const Input&) = delete;
   ~Input();
 
@@ -38,6 +39,7 @@ class Input {
   GstBuffer* buffer_;
   const ElementDevice& target_;
   ForeignDevices& devices_;
+  Fencing& fencing_;
   std::deque<GstMapInfo> maps_;
 };
 

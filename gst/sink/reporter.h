@@ -31,6 +31,7 @@ class SinkReporter {
   void observe(ProducerNotice notice);
   // Posts the first error of a run, on this thread.
   void report_failure(const Error& error);
+  void warn(const std::string& text, Origin origin);
   Omissions& omissions() { return omissions_; }
   // An application stops reading its bus at EOS. The wait has a limit, because a synchronous bus
   // handler may want the locks that the streaming thread holds.
@@ -42,7 +43,6 @@ class SinkReporter {
 
  private:
   GstElement* element() const { return GST_ELEMENT_CAST(base_); }
-  void warn(const std::string& text, Origin origin);
   void announce(const char* signal, const wire::ConsumerStatus& client, const std::string& reason);
   void pass_upstream(ProducerNotice notice);
 

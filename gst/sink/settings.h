@@ -12,6 +12,7 @@ struct SinkSettings {
   std::string address;
   int device_id = -1;
   BackendChoice backend = BackendChoice::automatic;
+  FenceScope fence = FenceScope::context;
   guint min_clients = 0;
   guint max_clients = 64;
   bool allow_lossless = true;

@@ -30,7 +30,8 @@ SinkStream::SinkStream(GstBaseSink* base, const SinkSettings& settings, Contexts
                        SinkReporter& reporter, Log log)
     : base_(base),
       reporter_(reporter),
-      exporter_(pad(), contexts, reporter.omissions(), settings.backend, settings.device_id),
+      exporter_(pad(), contexts, reporter.omissions(), settings.backend, settings.device_id,
+                {settings.fence, std::bind_front(&SinkReporter::warn, &reporter)}),
       producer_({.address = settings.address,
                  .admission = admission_for(settings),
                  .stall_timeout = std::chrono::ceil<Duration>(
@@ -163,7 +164,7 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
 
   const char* why_copy = frame.size > 0 ? exporter_.reason_to_copy(producer_, buffer) : nullptr;
   const Loan* sealed = frame.size > 0 && !why_copy ? &exporter_.seal(buffer) : nullptr;
-  const Work work = sealed ? Work::in_context() : Work();
+  const Work work = sealed ? exporter_.work_on(buffer) : Work();
   Loan copy;
   encode_metas(buffer, frame, reporter_.omissions());
   return persist([&] {

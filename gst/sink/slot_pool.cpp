@@ -39,8 +39,11 @@ class SlotPool {
     if (!picture_)
       return false;
     slot_ = picture_->slot_on(*where_.device);
-    if (where_.context)
-      stream_ = gstcuda::ensure_stream(config, where_.context);
+    if (where_.context) {
+      stream_ = gstcuda::stream_in(config, where_.context);
+      gstcuda::ensure_stream(stream_, where_.context);
+      gstcuda::name_stream(config, stream_.get());
+    }
     gst_buffer_pool_config_set_params(config, caps, static_cast<guint>(slot_.size), min, max);
     return true;
   }

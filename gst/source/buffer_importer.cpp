@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "source/buffer_importer.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "metas/metas.h"
@@ -30,21 +31,23 @@ bool has_padding(const wire::Layout& layout, uint64_t size) {
   return size > 0;
 }
 
-// NVENC cannot register memory from a CUDA memory pool. The only sign of it is that the pool it
-// proposes turns stream-ordered allocation off.
-bool shows_nvenc(GstQuery* allocation) {
+std::vector<Ref<GstStructure>> configs_of_pools(GstQuery* allocation) {
+  std::vector<Ref<GstStructure>> configs;
   for (guint i = 0; i < gst_query_get_n_allocation_pools(allocation); ++i) {
     GstBufferPool* proposed = nullptr;
     gst_query_parse_nth_allocation_pool(allocation, i, &proposed, nullptr, nullptr, nullptr);
-    const Ref<GstBufferPool> pool(proposed);
-    const Ref<GstStructure> config(pool ? gst_buffer_pool_get_config(pool.get()) : nullptr);
-    gboolean is_ordered = TRUE;
-    if (config &&
-        gst_structure_get_boolean(config.get(), "cuda-stream-ordered-alloc", &is_ordered) &&
-        !is_ordered)
-      return true;
+    if (const Ref<GstBufferPool> pool{proposed})
+      configs.emplace_back(gst_buffer_pool_get_config(pool.get()));
   }
-  return false;
+  return configs;
+}
+
+// NVENC cannot register memory from a CUDA memory pool. The only sign of it is that the pool it
+// proposes turns stream-ordered allocation off.
+bool shows_nvenc(const Ref<GstStructure>& config) {
+  gboolean is_ordered = TRUE;
+  return gst_structure_get_boolean(config.get(), "cuda-stream-ordered-alloc", &is_ordered) &&
+         !is_ordered;
 }
 
 }  // namespace
@@ -56,11 +59,40 @@ void BufferImporter::configure(const ElementDevice& where, const GstCaps* caps) 
   has_cuda_caps_ =
       caps && gst_caps_features_contains(gst_caps_get_features(caps, 0), gstcuda::caps_feature);
   geometry_.reset();
+  stream_.reset();
+  fencing_.learn_streams();
 }
 
-void BufferImporter::adapt_to(GstQuery* allocation) {
+void BufferImporter::adapt_to(GstQuery* allocation, GstPad* pad) {
+  const std::vector<Ref<GstStructure>> configs = configs_of_pools(allocation);
   takes_video_meta_ = gst_query_find_allocation_meta(allocation, GST_VIDEO_META_API_TYPE, nullptr);
-  needs_plain_cuda_memory_ = shows_nvenc(allocation);
+  needs_plain_cuda_memory_ = std::ranges::any_of(configs, shows_nvenc);
+  if (!has_cuda_caps_)
+    return;
+
+  // nvcodec's elements work on the stream that their pool names, and not on that of their input.
+  // So a stream of our own covers only an application, which knows that it has set fence=stream.
+  stream_ = configs.empty() ? nullptr : gstcuda::stream_in(configs.front().get(), where_.context);
+  if (!stream_ && fencing_.scope() == FenceScope::stream && !context_of_peer(pad)) {
+    gstcuda::ensure_stream(own_stream_, where_.context);
+    stream_.reset(own_stream_ ? gst_mini_object_ref(own_stream_.get()) : nullptr);
+  }
+}
+
+// An unref does not mean that the GPU is done: cudaconvert queues its kernel, and drops its input
+// without waiting.
+[[gnu::hot]] Work BufferImporter::downstream_work() {
+  if (stream_)
+    return fencing_.work_on(stream_.get());
+  fencing_.note_fallback(
+      "the CUDA elements downstream name no stream, as happens behind a tee; give each branch a "
+      "source of its own, or use fence=context");
+  return Work::in_context();
+}
+
+// With fence=context, programs may count on memory that is on the default stream.
+GstMiniObject* BufferImporter::memory_stream() const {
+  return fencing_.scope() == FenceScope::stream ? stream_.get() : nullptr;
 }
 
 [[gnu::hot]] Ref<GstBuffer> BufferImporter::buffer_for(Frame&& frame, Omissions& omissions) {
@@ -169,11 +201,9 @@ Ref<GstBuffer> BufferImporter::opaque_buffer(Frame&& frame, Pointer data, bool w
   if (wants_copy || !can_wrap || is_for_nvenc)
     return copy_to_cuda(picture, data, layout);
 
-  // An unref does not mean that the GPU is done: cudaconvert queues its kernel on the stream of its
-  // output, and drops its input without waiting.
-  frame.work = Work::in_context();
-  Ref<GstBuffer> buffer =
-      buffer_of(gstcuda::wrap_slot(std::move(frame), data, picture, slot, where_.context, nullptr));
+  frame.work = downstream_work();
+  Ref<GstBuffer> buffer = buffer_of(
+      gstcuda::wrap_slot(std::move(frame), data, picture, slot, where_.context, memory_stream()));
   picture.add_meta(buffer.get(), layout);
   return buffer;
 }
@@ -182,7 +212,7 @@ Ref<GstBuffer> BufferImporter::copy_to_cuda(const Picture& picture, Pointer data
                                             const wire::Layout& layout) {
   if (!pool_ || pool_size_ != std::pair(layout.width, layout.height)) {
     drop_pool();
-    pool_ = gstcuda::private_pool(where_.context, picture.info());
+    pool_ = gstcuda::private_pool(where_.context, memory_stream(), picture.info());
     pool_size_ = {layout.width, layout.height};
   }
   GstBuffer* acquired = nullptr;
@@ -195,7 +225,7 @@ Ref<GstBuffer> BufferImporter::copy_to_cuda(const Picture& picture, Pointer data
   gst_buffer_unmap(buffer.get(), &map);
 
   // Downstream may still be reading what this buffer held before.
-  where_.device->finish(Work::in_context());
+  where_.device->finish(downstream_work());
   const GstVideoInfo* own = gstcuda::info_of(gst_buffer_peek_memory(buffer.get(), 0));
   where_.device->copy(plane_copies(to, Backend::cuda, picture.layout_with(own->offset, own->stride),
                                    data, Backend::cuda, layout));

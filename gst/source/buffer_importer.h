@@ -7,6 +7,7 @@
 
 #include "buffers/contexts.h"
 #include "buffers/device_memory.h"
+#include "buffers/fencing.h"
 #include "consumer/consumer.h"
 #include "stream/omissions.h"
 
@@ -14,18 +15,24 @@ namespace cudaipc::gst {
 
 enum class IoMode { copy, import, automatic };
 
-// Used on the streaming thread only.
+// Used on the streaming thread only, unless noted.
 class BufferImporter {
  public:
-  BufferImporter(IoMode mode, CopyCounter copies, Log log)
-      : mode_(mode), copies_(std::move(copies)), log_(std::move(log)) {}
+  BufferImporter(IoMode mode, Fencing fencing, CopyCounter copies, Log log)
+      : mode_(mode),
+        fencing_(std::move(fencing)),
+        copies_(std::move(copies)),
+        log_(std::move(log)) {}
   BufferImporter(const BufferImporter&) = delete;
   ~BufferImporter() { drop_pool(); }
 
   // `caps` are those negotiated, or null for a stream without.
   void configure(const ElementDevice& where, const GstCaps* caps);
-  // Learns from downstream's answer to the allocation query what it can take.
-  void adapt_to(GstQuery* allocation);
+  // Learns from downstream's answer to the allocation query what it can take, and on which CUDA
+  // stream it works. `pad` is the source's.
+  void adapt_to(GstQuery* allocation, GstPad* pad);
+  // Any thread. What adapt_to() has learnt may no longer hold, even for buffers that have left.
+  void doubt_downstream() { fencing_.doubt_streams(); }
 
   // A buffer with the frame's bytes and metas.
   Ref<GstBuffer> buffer_for(Frame&& frame, Omissions& omissions);
@@ -37,11 +44,14 @@ class BufferImporter {
   Ref<GstBuffer> copy_to_host(Pointer data, uint64_t size);
   Ref<GstMemory> wrap(Frame&& frame, Pointer data);
   Ref<GstBuffer> copy_to_cuda(const Picture& picture, Pointer data, const wire::Layout& layout);
+  Work downstream_work();
+  GstMiniObject* memory_stream() const;
   void log_copy(const Frame& frame, const char* why) const;
   void drop_pool();
   Backend backend() const { return where_.device->location().backend; }
 
   IoMode mode_;
+  Fencing fencing_;
   CopyCounter copies_;
   Log log_;
   ElementDevice where_;
@@ -49,6 +59,8 @@ class BufferImporter {
   bool has_cuda_caps_ = false;
   bool takes_video_meta_ = false;
   bool needs_plain_cuda_memory_ = false;
+  gstcuda::Stream stream_;      // That downstream works on. Null if that is not known.
+  gstcuda::Stream own_stream_;  // For an application, which may keep it.
   // What follows from a frame's layout, worked out again only when that changes.
   struct Geometry {
     wire::Layout layout;

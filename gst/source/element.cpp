@@ -51,6 +51,7 @@ enum Property : guint {
   address = 1,
   device_id,
   io_mode,
+  fence,
   lossless,
   buffer_size,
   window,
@@ -82,6 +83,9 @@ void store(SourceSettings& settings, guint id, const GValue* value) {
       break;
     case io_mode:
       settings.io_mode = static_cast<IoMode>(g_value_get_enum(value));
+      break;
+    case fence:
+      settings.fence = static_cast<FenceScope>(g_value_get_enum(value));
       break;
     case lossless:
       settings.lossless = g_value_get_boolean(value);
@@ -138,6 +142,8 @@ void get_property(GObject* object, guint id, GValue* value, GParamSpec* spec) {
       return g_value_set_int(value, settings.device_id);
     case io_mode:
       return g_value_set_enum(value, static_cast<gint>(settings.io_mode));
+    case fence:
+      return g_value_set_enum(value, static_cast<gint>(settings.fence));
     case lossless:
       return g_value_set_boolean(value, settings.lossless);
     case buffer_size:
@@ -184,6 +190,7 @@ void install_properties(GObjectClass* klass) {
   install(io_mode,
           enum_spec("io-mode", "I/O mode", "Whether frames are used in place", "GstCUDAIpcIoMode",
                     io_modes.data(), static_cast<gint>(defaults.io_mode)));
+  install(fence, fence_spec());
   install(lossless, g_param_spec_boolean("lossless", "Lossless",
                                          "Make the producer wait, instead of dropping old frames",
                                          defaults.lossless, until_ready));
@@ -259,6 +266,8 @@ gboolean query(GstBaseSrc* base, GstQuery* query) {
 }
 
 gboolean event(GstBaseSrc* base, GstEvent* event) {
+  if (GST_EVENT_TYPE(event) == GST_EVENT_RECONFIGURE)
+    source_of(base).reconfigure();
   return guarded(GST_ELEMENT_CAST(base), false,
                  [&] { return source_of(base).send_upstream(event); }) ||
          source_of(base).workarounds().event(parent(), event);
@@ -277,8 +286,8 @@ void install_streaming(GstBaseSrcClass* klass) {
                    [&] { return source_of(base).stream().negotiate(); });
   };
   klass->decide_allocation = [](GstBaseSrc* base, GstQuery* allocation) -> gboolean {
-    source_of(base).stream().decide_allocation(allocation);
-    return TRUE;
+    return guarded(GST_ELEMENT_CAST(base), false,
+                   [&] { return source_of(base).stream().decide_allocation(allocation), true; });
   };
   klass->create = [](GstBaseSrc* base, guint64, guint, GstBuffer** buffer) {
     return source_of(base).stream().create(buffer);

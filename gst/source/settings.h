@@ -13,6 +13,7 @@ struct SourceSettings {
   std::string address;
   int device_id = -1;
   IoMode io_mode = IoMode::automatic;
+  FenceScope fence = FenceScope::context;
   bool lossless = false;
   guint buffer_size = 3;
   guint window = 0;

@@ -81,6 +81,12 @@ void Source::set_playing(bool playing) {
     stream_->consumer().set_taking(playing);
 }
 
+void Source::reconfigure() {
+  const std::lock_guard lock(mutex_);
+  if (stream_)
+    stream_->reconfigure();
+}
+
 bool Source::send_upstream(GstEvent* event) {
   std::unique_lock lock(mutex_);
   const GstClockTimeDiff lead = stream_ ? stream_->lead() : 0;

@@ -28,6 +28,7 @@ class Source {
   BaseSrcWorkarounds& workarounds() { return parts_.workarounds; }
   void set_unlocked(bool unlocked);
   void set_playing(bool playing);
+  void reconfigure();
   bool send_upstream(GstEvent* event);
 
   // While nothing streams.

@@ -14,7 +14,12 @@ SourceStream::SourceStream(SourceParts& parts, const SourceSettings& settings, O
     : parts_(parts),
       settings_(settings),
       omissions_(omissions),
-      importer_(settings.io_mode, parts.copies, log),
+      importer_(settings.io_mode,
+                {settings.fence,
+                 [&parts](const std::string& text, Origin origin) {
+                   parts.report({ConsumerNotice::Kind::warning, text, origin});
+                 }},
+                parts.copies, log),
       timeline_(Timeline::make(element(), settings.timestamp_mode)),
       events_(pad(), parts.workarounds, *timeline_),
       consumer_({.address = settings.address,
@@ -33,6 +38,12 @@ SourceStream::SourceStream(SourceParts& parts, const SourceSettings& settings, O
 Ref<GstCaps> SourceStream::offer() {
   const std::lock_guard lock(offer_mutex_);
   return adopt(offer_ ? gst_caps_ref(offer_.get()) : nullptr);
+}
+
+void SourceStream::reconfigure() {
+  importer_.doubt_downstream();
+  // The event has marked the pad already, but only a negotiation after the doubt ends that.
+  gst_pad_mark_reconfigure(pad());
 }
 
 [[gnu::hot]] GstFlowReturn SourceStream::create(GstBuffer** buffer) {
@@ -147,7 +158,7 @@ bool SourceStream::negotiate() {
 }
 
 void SourceStream::decide_allocation(GstQuery* query) {
-  importer_.adapt_to(query);
+  importer_.adapt_to(query, pad());
   // A flush leaves the query unanswered, and the base class does not ask again.
   if (GST_PAD_IS_FLUSHING(pad()))
     gst_pad_mark_reconfigure(pad());

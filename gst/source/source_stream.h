@@ -28,6 +28,8 @@ class SourceStream {
   GstClockTimeDiff lead() const { return lead_; }
   // Null until the producer has described a stream with caps.
   Ref<GstCaps> offer();
+  // Downstream has asked to negotiate again.
+  void reconfigure();
 
   // The streaming thread.
   GstFlowReturn create(GstBuffer** buffer);

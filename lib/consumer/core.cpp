@@ -4,21 +4,21 @@
 namespace cudaipc {
 
 [[gnu::hot]] void ConsumerCore::release(const Hold& hold, std::shared_ptr<Device> device,
-                                        const Work& work) {
+                                        Work&& work) {
   Lock lock(mutex);
   hold.connection->lent.remove(hold.shared);
-  if (!device || !work.whole_context || !work.streams.empty())
-    return release_after(lock, {&hold, 1}, std::move(device), work);
+  if (!device || !work.may_be_fenced_later())
+    return release_after(lock, {&hold, 1}, std::move(device), std::move(work));
 
-  while (!batcher.takes(*device))
+  while (!batcher.takes(*device, work))
     flush_releases(lock);
   // With frames waiting, the producer is ahead and loses nothing by the delay. The service thread
   // flushes when its nap ends, in case the receiver does not come back.
   const bool can_wait = service_is_napping && subscription.queue().frames() > 0 &&
                         batcher.may_grow(hold.connection->window());
   if (!can_wait && batcher.empty())
-    return release_after(lock, {&hold, 1}, std::move(device), work);
-  batcher.add(hold, std::move(device));
+    return release_after(lock, {&hold, 1}, std::move(device), std::move(work));
+  batcher.add(hold, std::move(device), std::move(work));
   if (!can_wait)
     flush_releases(lock);
 }
@@ -27,11 +27,11 @@ void ConsumerCore::flush_releases(Lock& lock) {
   if (batcher.empty())
     return;
   ReleaseBatcher::Batch batch = batcher.take();
-  release_after(lock, batch.holds, std::move(batch.device), Work::in_context());
+  release_after(lock, batch.holds, std::move(batch.device), std::move(batch.work));
 }
 
 [[gnu::hot]] void ConsumerCore::release_after(Lock& lock, std::span<const Hold> holds,
-                                              std::shared_ptr<Device> device, const Work& work) {
+                                              std::shared_ptr<Device> device, Work&& work) {
   lock.unlock();
   std::optional<Error> failure;
   bool is_pending = false;
@@ -49,6 +49,8 @@ void ConsumerCore::flush_releases(Lock& lock) {
   } catch (const std::exception& error) {
     failure = Error::from(error);
   }
+  // Either may be the last owner of something in the driver.
+  work.policy.reset();
   device.reset();
   lock.lock();
   if (!is_pending)

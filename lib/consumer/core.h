@@ -22,7 +22,7 @@ class ConsumerCore {
         subscription(options, notifier) {}
 
   // Releases a frame that the user had, once `work` on `device` is complete. Takes the mutex.
-  void release(const Hold& hold, std::shared_ptr<Device> device, const Work& work);
+  void release(const Hold& hold, std::shared_ptr<Device> device, Work&& work);
   // Releases those that were kept back. It unlocks the mutex for a while.
   void flush_releases(Lock& lock);
 
@@ -40,7 +40,7 @@ class ConsumerCore {
 
  private:
   void release_after(Lock& lock, std::span<const Hold> holds, std::shared_ptr<Device> device,
-                     const Work& work);
+                     Work&& work);
   void conclude(std::span<const Hold> holds, const Error* failure);
 
   FenceQueue fences_;  // Last, because its callbacks use the rest.

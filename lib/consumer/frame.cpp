@@ -21,7 +21,7 @@ Frame& Frame::operator=(Frame other) noexcept {
 [[gnu::hot]] Frame::~Frame() {
   try {
     if (core_)
-      core_->release(hold_, std::move(device_), work);
+      core_->release(hold_, std::move(device_), std::move(work));
   } catch (const std::bad_alloc&) {
     CUDAIPC_LOG(core_->notifier.log(), warning, "no memory to release frame ", hold_.sequence);
   }

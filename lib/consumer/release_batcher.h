@@ -8,23 +8,27 @@
 
 namespace cudaipc {
 
-// Only for frames that need their whole context fenced. Plain data.
+// Only for frames whose work may be fenced later. Plain data.
 class ReleaseBatcher {
  public:
   struct Batch {
     std::vector<Hold> holds;
     std::shared_ptr<Device> device;
+    Work work;
   };
 
   bool empty() const { return batch_.holds.empty(); }
-  // One fence covers one context, so a batch for another device must go first.
-  bool takes(const Device& device) const { return empty() || batch_.device.get() == &device; }
+  // A batch has one fence, so one for another device or other work must go first.
+  bool takes(const Device& device, const Work& work) const {
+    return empty() || (batch_.device.get() == &device && batch_.work == work);
+  }
   // Whether one more frame may wait. The producer keeps three quarters of the window to work with.
   bool may_grow(uint32_t window) const { return batch_.holds.size() + 1 < window / 4; }
 
-  void add(const Hold& hold, std::shared_ptr<Device> device) {
+  void add(const Hold& hold, std::shared_ptr<Device> device, Work work) {
     batch_.holds.push_back(hold);
     batch_.device = std::move(device);
+    batch_.work = std::move(work);
   }
   Batch take() { return std::exchange(batch_, {}); }
 

@@ -18,14 +18,7 @@ using Pointer = uint8_t*;
 // A CUstream. Null is the legacy default stream.
 using GpuStream = void*;
 
-// The GPU work that a fence covers. By default, none.
-struct Work {
-  bool whole_context = false;
-  std::vector<GpuStream> streams;
-
-  static Work in_context() { return {true, {}}; }
-  static Work on(GpuStream stream) { return {false, {stream}}; }
-};
+class Device;
 
 // Marks the work that was queued when it was made.
 class Fence {
@@ -33,6 +26,29 @@ class Fence {
   virtual ~Fence() = default;
   // Throws if the work failed.
   virtual void wait() = 0;
+};
+
+// Chooses the work that a fence covers, and owns the streams that it names. Thread-safe.
+class FencePolicy {
+ public:
+  virtual ~FencePolicy() = default;
+  // As Device::fence().
+  virtual std::unique_ptr<Fence> fence(Device& device) = 0;
+};
+
+// The GPU work that a fence covers. By default, none.
+struct Work {
+  bool whole_context = false;
+  std::vector<GpuStream> streams;
+  std::shared_ptr<FencePolicy> policy;  // Instead of the two above.
+
+  static Work in_context() { return {.whole_context = true}; }
+  static Work on(GpuStream stream) { return {.streams = {stream}}; }
+  static Work by(std::shared_ptr<FencePolicy> policy) { return {.policy = std::move(policy)}; }
+
+  // Whether its fence may be made at a later time. An application's streams may be gone by then.
+  bool may_be_fenced_later() const { return policy || (whole_context && streams.empty()); }
+  bool operator==(const Work&) const = default;
 };
 
 // Memory that this process exports. Its slots are freed together, when it is destroyed. One thread
@@ -107,12 +123,18 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual void copy_on(GpuStream stream, std::span<const Copy> copies) = 0;
 
   // Null if the work is already complete. Never blocks.
-  virtual std::unique_ptr<Fence> fence(const Work& work) = 0;
+  std::unique_ptr<Fence> fence(const Work& work) {
+    return work.policy ? work.policy->fence(*this) : mark(work);
+  }
 
   void finish(const Work& work) {
     if (const auto pending = fence(work))
       pending->wait();
   }
+
+ private:
+  // fence(), for work without a policy.
+  virtual std::unique_ptr<Fence> mark(const Work& work) = 0;
 };
 
 }  // namespace cudaipc

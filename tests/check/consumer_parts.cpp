@@ -96,13 +96,15 @@ TEST(a_connection_hands_over_a_retired_pool_once_nothing_in_it_is_held) {
   CHECK_EQ(connection.pool_bytes(), 0);
 }
 
-TEST(a_release_batcher_keeps_back_less_than_a_quarter_of_the_window_of_one_device) {
+TEST(a_release_batcher_keeps_back_less_than_a_quarter_of_the_window_under_one_fence) {
   ReleaseBatcher batcher;
   const std::shared_ptr<Device> device = host_device();
   CHECK(!batcher.may_grow(4));
   while (batcher.may_grow(16))
-    batcher.add({}, device);
-  CHECK(batcher.takes(*device) && !batcher.takes(*host_device()));
+    batcher.add({}, device, Work::in_context());
+  CHECK(batcher.takes(*device, Work::in_context()));
+  CHECK(!batcher.takes(*host_device(), Work::in_context()));
+  CHECK(!batcher.takes(*device, Work::on(nullptr)));
   CHECK_EQ(batcher.take().holds.size(), 3);
   CHECK(batcher.empty());
 }

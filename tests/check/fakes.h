@@ -95,7 +95,7 @@ class SlowDevice final : public Device {
   void copy(std::span<const Copy> copies) override { host_->copy(copies); }
   void copy_on(GpuStream /*stream*/, std::span<const Copy> copies) override { copy(copies); }
 
-  std::unique_ptr<Fence> fence(const Work& work) override {
+  std::unique_ptr<Fence> mark(const Work& work) override {
     struct Pending final : Fence {
       explicit Pending(std::shared_future<void> work_done) : done(std::move(work_done)) {}
       void wait() override { done.wait(); }

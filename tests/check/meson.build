@@ -37,6 +37,9 @@ suites = {
 if cuda_dep.found()
   suites += {'driver': gpu_targets, 'fences': gpu_targets}
 endif
+if gstcuda_dep.found()
+  suites += {'stream_fences': gpu_targets}
+endif
 
 check_sources = ['main.cpp', 'pipelines.cpp', 'recording.cpp']
 foreach suite, _ : suites

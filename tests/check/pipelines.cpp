@@ -337,6 +337,10 @@ bool Receiver::query(GstQuery* query) const {
       if (downstream_.allocation)
         downstream_.allocation(query);
       return true;
+    case GST_QUERY_CONTEXT:
+      if (downstream_.context)
+        gst_query_set_context(query, downstream_.context);
+      return downstream_.context != nullptr;
     default:
       return false;
   }

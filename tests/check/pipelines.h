@@ -90,6 +90,7 @@ struct Downstream {
   bool takes_video_meta = true;
   std::function<void(GstQuery*)> allocation;
   std::function<void(GstElement*)> prepare;
+  GstContext* context = nullptr;  // Its answer to a context query.
 };
 
 // A playing cudaipcsrc. It hands over one buffer at a time, and waits until the test takes it.

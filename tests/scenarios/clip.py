@@ -24,6 +24,11 @@ USES_NVDEC = TARGET == "cuda" and CUDA_MEMORY
 IN_PLACE = TARGET == "host" or USES_NVDEC
 LOG_STATS = {"GST_DEBUG": "cudaipcstats:4", "GST_DEBUG_NO_COLOR": "1"}
 SUMS = "videoconvert ! video/x-raw,format=I420 ! checksumsink hash=md5 sync=false"
+TO_RGBA = "cudaconvert ! video/x-raw(memory:CUDAMemory),format=RGBA !"
+TO_I420 = "cudaconvert ! video/x-raw(memory:CUDAMemory),format=I420 !"
+# With so small a window, a slot is written again the moment that it is released. checksumsink
+# keeps its last frame, so it cannot be 1.
+TIGHT_STREAM_FENCE = "fence=stream window=2 io-mode=import"
 
 
 def sums_in(output):
@@ -42,19 +47,26 @@ class Clip(Scenario):
         self.decoder = "nvh264dec" if USES_NVDEC else "avdec_h264"
         self.need_elements("qtdemux", "h264parse", "checksumsink", self.decoder)
 
-    def produce(self, consumers=1, filters="", prefix=()):
-        sink = self.sink(f"min-clients={consumers} sync=false")
+    def produce(self, consumers=1, filters="", prefix=(), properties=""):
+        sink = self.sink(f"min-clients={consumers} sync=false {properties}")
         pipeline = f"{self.parsed} ! {self.decoder} ! {filters} {sink}"
         return self.launch(pipeline, prefix, LOG_STATS)
 
-    def consume(self, filters="", prefix=()):
+    def consume(self, filters="", prefix=(), properties=""):
         source = f"cudaipcsrc address={self.address} lossless=true connection-timeout=60"
         download = "cudadownload !" if USES_NVDEC else ""
-        return self.launch(f"{source} ! {filters} {download} {SUMS}", prefix, LOG_STATS)
+        pipeline = f"{source} {properties} ! {filters} {download} {SUMS}"
+        return self.launch(pipeline, prefix, LOG_STATS)
+
+    def converted_alone(self):
+        self.need_elements("cudaconvert")
+        alone = f"{self.parsed} ! nvh264dec ! {TO_RGBA} {TO_I420} cudadownload ! {SUMS}"
+        return sums_in(self.output_of(self.launch(alone)))
 
     def check(self, producer, *consumers, reference=None):
-        for consumer in consumers:
-            output = self.output_of(consumer)
+        """Returns what the consumers printed."""
+        outputs = [self.output_of(consumer) for consumer in consumers]
+        for output in outputs:
             self.assertEqual(sums_in(output), reference or self.reference)
             self.assertEqual(len(sums_in(output)), 132)
             self.assertLess(stat_in(output, "imports"), 40)
@@ -65,6 +77,7 @@ class Clip(Scenario):
         # In host memory, whether avdec_h264 takes the sink's pool depends on its version.
         expected = [0, 132] if TARGET == "host" else [0] if USES_NVDEC else [132]
         self.assertIn(stat_in(output, "copied"), expected)
+        return outputs
 
     def test_the_producer_starts_first(self):
         producer = self.produce()
@@ -87,12 +100,22 @@ class Clip(Scenario):
 
     @only_on("cuda")
     def test_cudaconvert_writes_into_the_pool_and_reads_from_it(self):
-        self.need_elements("cudaconvert")
-        there = "cudaconvert ! video/x-raw(memory:CUDAMemory),format=RGBA !"
-        back = "cudaconvert ! video/x-raw(memory:CUDAMemory),format=I420 !"
-        alone = f"{self.parsed} ! nvh264dec ! {there} {back} cudadownload ! {SUMS}"
-        reference = sums_in(self.output_of(self.launch(alone)))
-        self.check(self.produce(filters=there), self.consume(back), reference=reference)
+        reference = self.converted_alone()
+        self.check(self.produce(filters=TO_RGBA), self.consume(TO_I420), reference=reference)
+
+    def test_stream_fences_tear_no_decoded_frame(self):
+        producer = self.produce(properties="fence=stream")
+        self.check(producer, self.consume(properties=TIGHT_STREAM_FENCE))
+
+    @only_on("cuda")
+    def test_stream_fences_tear_no_frame_between_two_cudaconverts(self):
+        reference = self.converted_alone()
+        for between, falls_back in (("", False), ("queue !", False), ("tee ! queue !", True)):
+            with self.subTest(between):
+                producer = self.produce(filters=TO_RGBA, properties="fence=stream")
+                consumer = self.consume(f"{between} {TO_I420}", properties=TIGHT_STREAM_FENCE)
+                (output,) = self.check(producer, consumer, reference=reference)
+                self.assertEqual("wait for the whole CUDA context" in output, falls_back)
 
     @only_on("cuda")
     def test_cudaupload_writes_into_the_pool(self):

@@ -33,10 +33,15 @@ bool eventually(const std::function<bool()>& condition,
 
 // For the driver calls that the library has no use for. The arguments must have the exact types.
 template <class... Arguments>
-void call_driver(const char* name, Arguments... arguments) {
+int try_driver(const char* name, Arguments... arguments) {
   const auto call =
       reinterpret_cast<int (*)(Arguments...)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), name));
-  if (const int result = call ? call(arguments...) : -1; result != 0)
+  return call ? call(arguments...) : -1;
+}
+
+template <class... Arguments>
+void call_driver(const char* name, Arguments... arguments) {
+  if (const int result = try_driver(name, arguments...); result != 0)
     g_error("%s failed with %d", name, result);
 }
 

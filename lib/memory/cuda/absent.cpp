@@ -21,6 +21,13 @@ int driver_version() {
   fail();
 }
 
+bool can_mark_contexts() {
+  return false;
+}
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): it is there to be dropped.
+void drop_unless_exiting(std::shared_ptr<void> /*owner*/) noexcept {}
+
 void* current_context() {
   return nullptr;
 }

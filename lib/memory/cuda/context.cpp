@@ -1,7 +1,14 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "memory/cuda/context.h"
 
+#include "memory/cuda/cuda.h"
+
 namespace cudaipc::cuda {
+
+void drop_unless_exiting(std::shared_ptr<void> owner) noexcept {
+  auto* moved = new (std::nothrow) std::shared_ptr<void>(std::move(owner));
+  clean_up(nullptr, [moved] { delete moved; });
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 Context::Context(CUcontext handle, std::shared_ptr<void> owner)
     : handle_(handle), owner_(std::move(owner)) {
@@ -16,10 +23,8 @@ Context::~Context() {
       driver().event_destroy(event);
     driver().stream_destroy(stream_);
   });
-  // Dropping the owner may destroy the context, so at exit it is moved where nothing drops it.
-  auto* owner = new (std::nothrow) std::shared_ptr<void>(std::move(owner_));
-  clean_up(nullptr, [owner] { delete owner; });
-}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks)
+  drop_unless_exiting(std::move(owner_));
+}
 
 [[gnu::hot]] CUevent Context::take_event() {
   CUevent event = nullptr;

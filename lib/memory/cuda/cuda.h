@@ -33,6 +33,12 @@ Gpu choose_gpu(const GpuChoice& choice);
 // The CUDA version of the driver, as 1000 * major + 10 * minor.
 int driver_version();
 
+// Whether a fence of a whole context covers only the work so far, as it does from CUDA 12.5 on.
+bool can_mark_contexts();
+
+// Lets go of what may destroy something in the driver, unless the process is exiting.
+void drop_unless_exiting(std::shared_ptr<void> owner) noexcept;
+
 // The calling thread's CUcontext, or null.
 void* current_context();
 

@@ -95,9 +95,9 @@ class CudaDevice : public Device {
       queue_copy(copy, static_cast<CUstream>(stream));
   }
 
-  std::unique_ptr<Fence> fence(const Work& work) override { return make_fence(context_, work); }
-
  private:
+  std::unique_ptr<Fence> mark(const Work& work) override { return make_fence(context_, work); }
+
   SharedContext context_;
   Location location_;
   int row_alignment_ = 0;
@@ -131,6 +131,10 @@ int driver_version() {
   int version = 0;
   check(driver().version(&version), "cuDriverGetVersion");
   return version;
+}
+
+[[gnu::hot]] bool can_mark_contexts() {
+  return driver().context_record_event != nullptr;
 }
 
 void* current_context() {

@@ -106,7 +106,7 @@ class HostDevice : public Device {
 
   void copy_on(GpuStream /*stream*/, std::span<const Copy> copies) override { copy(copies); }
 
-  std::unique_ptr<Fence> fence(const Work& /*work*/) override { return nullptr; }
+  std::unique_ptr<Fence> mark(const Work& /*work*/) override { return nullptr; }
 };
 
 }  // namespace
