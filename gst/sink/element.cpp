@@ -199,8 +199,13 @@ GstStateChangeReturn change_state(GstElement* element, GstStateChange transition
   const bool starts = transition == GST_STATE_CHANGE_READY_TO_PAUSED;
   if (starts && !guarded(element, false, [&] { return sink.start(), true; }))
     return GST_STATE_CHANGE_FAILURE;
+  const bool resumes = transition == GST_STATE_CHANGE_PAUSED_TO_PLAYING;
+  if (resumes)
+    sink.begin_resuming();
   const GstStateChangeReturn result =
       GST_ELEMENT_CLASS(&parent())->change_state(element, transition);
+  if (resumes)
+    sink.end_resuming();
   if (starts ? result == GST_STATE_CHANGE_FAILURE
              : GST_STATE_TRANSITION_NEXT(transition) <= GST_STATE_READY)
     sink.stop();

@@ -55,10 +55,30 @@ void Sink::stop() {
   reporter_.close();
 }
 
-void Sink::set_unlocked(bool unlocked) {
+void Sink::set_interruption(bool& cause, bool applies) {
   const std::lock_guard lock(mutex_);
+  cause = applies;
   if (stream_)
-    stream_->set_unlocked(unlocked);
+    stream_->set_unlocked(is_unlocked_ || is_resuming_);
+}
+
+void Sink::set_unlocked(bool unlocked) {
+  set_interruption(is_unlocked_, unlocked);
+}
+
+// If the sink is paused again before its thread has woken up to play, the base class lets that
+// thread go on in PAUSED. It may then wait for a consumer while it holds the preroll lock, which
+// the way to PLAYING takes without a call to unlock().
+void Sink::begin_resuming() {
+  set_interruption(is_resuming_, true);
+}
+
+// The thread may have been interrupted after the base class's own signal.
+void Sink::end_resuming() {
+  GST_BASE_SINK_PREROLL_LOCK(base_);
+  set_interruption(is_resuming_, false);
+  GST_BASE_SINK_PREROLL_BROADCAST(base_);
+  GST_BASE_SINK_PREROLL_UNLOCK(base_);
 }
 
 void Sink::send_out_of_band(GstEvent* event) {

@@ -24,6 +24,9 @@ class Sink {
   guint client_count() const { return reporter_.client_count(); }
   Contexts& contexts() { return contexts_; }
   void set_unlocked(bool unlocked);
+  // Around the base class's change from PAUSED to PLAYING.
+  void begin_resuming();
+  void end_resuming();
   void send_out_of_band(GstEvent* event);
 
   // While nothing streams.
@@ -44,6 +47,7 @@ class Sink {
 
  private:
   void fail(const Error& error);
+  void set_interruption(bool& cause, bool applies);
 
   GstBaseSink* base_;
   GstDebugCategory* category_;
@@ -55,6 +59,8 @@ class Sink {
   std::mutex mutex_;
   SinkSettings settings_;
   wire::Status last_status_;
+  bool is_unlocked_ = false;
+  bool is_resuming_ = false;
   std::unique_ptr<SinkStream> stream_;
 };
 

@@ -270,8 +270,8 @@ GstFlowReturn SinkStream::end_stream() {
 }
 
 GstFlowReturn SinkStream::send(const wire::Event& event) {
-  // Nothing interrupts a wait in PAUSED, and it would hold the lock that the way to PLAYING needs.
-  // So an event that finds no room completes the preroll, and waits as a buffer does.
+  // A wait for room would keep the preroll from completing. So an event that finds none completes
+  // it, and waits as a buffer does.
   if (base_->need_preroll) {
     if (producer_.send_event(event, Time()) == Producer::Outcome::done)
       return GST_FLOW_OK;

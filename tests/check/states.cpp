@@ -317,7 +317,11 @@ TEST(an_event_that_waits_for_a_frozen_lossless_consumer_holds_up_no_state_change
     }
   });
   CHECK(flood.wait_for(1s) == std::future_status::timeout);
-  for (const GstState state :
-       {GST_STATE_PLAYING, GST_STATE_PAUSED, GST_STATE_PLAYING, GST_STATE_NULL})
+  // The sink may be paused again before its thread has woken up to play.
+  for (int i = 0; i < 500; ++i) {
+    for (const GstState state : {GST_STATE_PLAYING, GST_STATE_PAUSED})
+      CHECK(time_of([&] { sender.set_state(state); }) < 1s);
+  }
+  for (const GstState state : {GST_STATE_PLAYING, GST_STATE_NULL})
     CHECK(time_of([&] { sender.set_state(state); }) < 1s);
 }
