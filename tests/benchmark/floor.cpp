@@ -20,17 +20,27 @@ constexpr size_t frame_size = size_t{2048} * 1620;
 using Message = std::array<uint8_t, 180>;
 
 // The least that a ring can be: a count of the frames, in memory that both processes map.
-using Count = std::atomic<uint64_t>;
+struct Shared {
+  std::atomic<uint64_t> count;
+  ExportData slot;
+};
 
 class FloorSender : public Lane {
  public:
-  FloorSender(const Address& address, size_t readers, bool writes, bool by_memory)
-      : listener_(address, 0600),
-        readers_(readers),
-        frame_(writes ? Machine::get().device().allocate(frame_size) : nullptr) {
-    if (by_memory) {
-      memfd_ = make_memfd("floor", sizeof(Count));
-      memory_.emplace(Mapping::of_own(memfd_, sizeof(Count)));
+  FloorSender(const Address& address, const Settings& settings)
+      : listener_(address, 0600), readers_(number_in(settings, "readers")) {
+    Device& device = Machine::get().device();
+    if (number_in(settings, "write"))
+      frame_ = device.allocate(frame_size);
+    if (number_in(settings, "memory")) {
+      memfd_ = make_memfd("floor", sizeof(Shared));
+      memory_.emplace(Mapping::of_own(memfd_, sizeof(Shared)));
+    }
+    if (memory_ && number_in(settings, "kernels")) {
+      pool_ = device.create_pool({.slot_size = frame_size, .most_bytes = 16 * frame_size});
+      const ExportedPool::Allocation slot = pool_->allocate(frame_size);
+      slot_ = slot.data;
+      shared().slot = slot.export_data;
     }
   }
 
@@ -39,6 +49,8 @@ class FloorSender : public Lane {
       Fd socket{accept(listener_.fd(), nullptr, nullptr)};
       if (socket && memfd_)
         send_packet(socket.get(), Message{}, {}, memfd_.get());
+      if (socket && pool_)
+        send_packet(socket.get(), Message{}, {}, pool_->fd()->get());
       if (socket)
         sockets_.push_back(std::move(socket));
     }
@@ -48,8 +60,12 @@ class FloorSender : public Lane {
 
   void send() override {
     timed([this] {
+      if (slot_) {
+        launch_writer(slot_);
+        finish_kernels();
+      }
       if (memory_) {
-        ++*reinterpret_cast<Count*>(memory_->at(0));
+        ++shared().count;
         return;
       }
       for (const Fd& socket : sockets_)
@@ -58,37 +74,62 @@ class FloorSender : public Lane {
   }
 
  private:
+  Shared& shared() { return *reinterpret_cast<Shared*>(memory_->at(0)); }
+
   SocketFile listener_;
   size_t readers_;
   std::shared_ptr<uint8_t> frame_;
   Fd memfd_;
   std::optional<Mapping> memory_;
+  std::unique_ptr<ExportedPool> pool_;
+  Pointer slot_ = nullptr;
   std::vector<Fd> sockets_;
 };
 
 class MemoryReader : public Lane {
  public:
-  explicit MemoryReader(const Address& address) {
+  MemoryReader(const Address& address, bool has_kernels) {
     std::string absence;
     socket_ = try_connect(address, absence);
-    thread_ = std::jthread([this](const std::stop_token& stop) {
-      std::array<pollfd, 1> input{{{socket_.get(), POLLIN, 0}}};
-      wait_for(input, never);
-      Inbox inbox;
-      const Fd& memfd = inbox.read(socket_.get()).front().fd;
-      if (!memfd)
-        return;
-      const Mapping memory = Mapping::of_peer(memfd);
-      const auto& count = *reinterpret_cast<const Count*>(memory.at(0));
-      for (uint64_t seen = 0; !stop.stop_requested();) {
-        for (; seen < count; ++seen)
-          record([now = monotonic_ns()](Log& log) { log.times.push_back(now); });
-      }
+    thread_ = std::jthread([=, this](const std::stop_token& stop) {
+      if (const std::vector<Fd> fds = receive_fds(has_kernels ? 2 : 1); !fds.empty())
+        read(stop, fds);
     });
   }
   ~MemoryReader() override { shutdown(socket_.get(), SHUT_RDWR); }
 
  private:
+  // None if the socket closes first.
+  std::vector<Fd> receive_fds(size_t count) {
+    std::vector<Fd> fds;
+    for (Inbox inbox; fds.size() < count;) {
+      std::array<pollfd, 1> input{{{socket_.get(), POLLIN, 0}}};
+      wait_for(input, never);
+      for (Packet& packet : inbox.read(socket_.get())) {
+        if (!packet.fd)
+          return {};
+        fds.push_back(std::move(packet.fd));
+      }
+    }
+    return fds;
+  }
+
+  // `fds` are the shared memory's, and perhaps a pool's.
+  void read(const std::stop_token& stop, const std::vector<Fd>& fds) {
+    const Mapping memory = Mapping::of_peer(fds.front());
+    const auto& shared = *reinterpret_cast<const Shared*>(memory.at(0));
+    const auto pool =
+        fds.size() > 1 ? Machine::get().device().import_pool(monotonic_ns(), fds.back()) : nullptr;
+    const Pointer slot = pool ? pool->import(1, frame_size, shared.slot) : nullptr;
+    for (uint64_t seen = 0; !stop.stop_requested();) {
+      for (; seen < shared.count; ++seen) {
+        if (slot)
+          run_reader(slot);
+        record([now = monotonic_ns()](Log& log) { log.times.push_back(now); });
+      }
+    }
+  }
+
   Fd socket_;
   std::jthread thread_;
 };
@@ -122,13 +163,10 @@ class SocketReader : public Lane {
 
 std::unique_ptr<Lane> floor_lane(const Settings& settings) {
   const Address address(settings.at("floor"));
-  const bool by_memory = number_in(settings, "memory") != 0;
-  if (const int readers = number_in(settings, "readers")) {
-    return std::make_unique<FloorSender>(address, readers, number_in(settings, "write") != 0,
-                                         by_memory);
-  }
-  if (by_memory)
-    return std::make_unique<MemoryReader>(address);
+  if (number_in(settings, "readers") > 0)
+    return std::make_unique<FloorSender>(address, settings);
+  if (number_in(settings, "memory"))
+    return std::make_unique<MemoryReader>(address, number_in(settings, "kernels") != 0);
   return std::make_unique<SocketReader>(address, number_in(settings, "polls") != 0);
 }
 

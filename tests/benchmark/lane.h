@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "os/clock.h"
@@ -30,7 +31,7 @@ class Lane {
  public:
   struct Log {
     std::vector<int64_t> times;   // Of each send or arrival, on CLOCK_MONOTONIC.
-    std::vector<int64_t> delays;  // Of each send; or from the writer's kernel to the reader's.
+    std::vector<int64_t> delays;  // What each send took.
     int64_t writing_cpu = 0;      // Spent on the pixels, and no cost of the link.
     uint64_t wrong = 0;
   };
@@ -80,18 +81,26 @@ class Lane {
 // A pipeline. With `caps` the lane pushes into its element "link"; otherwise it notes what leaves
 // that element. `write=1` fills each frame on the GPU, `check=1` writes and compares every pixel,
 // and `kernels=1` runs a kernel on each. With `meta=1` each carries a custom meta, and with
-// `detections=N` that many.
+// `detections=N` that many. `busy=1` keeps the sender's CUDA context busy with other work.
 std::unique_ptr<Lane> element_lane(const Settings& settings);
 
 // A producer for `readers`, or with none, a consumer.
 std::unique_ptr<Lane> api_lane(const Settings& settings);
 
 // A bare socket hop: a message of a frame's size to each of `readers`, or with none, the reader.
-// With `memory=1` the reader polls a count in shared memory instead.
+// With `memory=1` the reader polls a count in shared memory instead, and then with `kernels=1` both
+// run a kernel on a slot of a shared pool.
 std::unique_ptr<Lane> floor_lane(const Settings& settings);
 
-// Queue a kernel that writes the GPU's clock to a frame; and one that tells how long ago that was.
-void write_gpu_time(void* frame);
-int64_t gpu_time_since(void* frame);
+// A sender that runs the writer's kernel and the reader's, one behind the other.
+std::unique_ptr<Lane> one_process_lane();
+
+// The smallest kernels that touch a frame, on the default stream. Only run_reader() waits for its.
+void launch_writer(void* frame);
+void finish_kernels();
+void run_reader(void* frame);
+
+// Runs jobs of 10 ms, back to back on a stream of their own, until it is destroyed.
+std::jthread keep_context_busy();
 
 }  // namespace cudaipc::test

@@ -62,9 +62,12 @@ class ElementLane : public Lane {
       feed(settings.at("caps"));
     else
       watch(number_in(settings, "paused") ? GST_STATE_PAUSED : GST_STATE_PLAYING);
+    if (settings.contains("caps") && number_in(settings, "busy"))
+      other_work_ = keep_context_busy();
   }
 
   ~ElementLane() override {
+    other_work_ = {};
     next_.reset();
     gst_element_set_state(pipeline_.get(), GST_STATE_NULL);
     if (pool_)
@@ -90,13 +93,13 @@ class ElementLane : public Lane {
   }
 
   void send() override {
-    if (has_kernels_) {
-      write_gpu_time(device_pointer(next_.get(), GST_MAP_WRITE));
-      // nvcodec's sink does not wait for a stream that is not the memory's own.
-      if (plugin() != "cudaipc")
-        call_driver("cuCtxSynchronize");
-    }
     timed([this] {
+      if (has_kernels_) {
+        launch_writer(device_pointer(next_.get(), GST_MAP_WRITE));
+        // nvcodec's sink does not wait for a stream that is not the memory's own.
+        if (plugin() != "cudaipc")
+          finish_kernels();
+      }
       if (const GstFlowReturn flow = gst_pad_push(pad_.get(), next_.release()); flow != GST_FLOW_OK)
         g_error("the push failed: %s", gst_flow_get_name(flow));
     });
@@ -167,14 +170,12 @@ class ElementLane : public Lane {
   }
 
   void note(GstBuffer* buffer) {
+    if (has_kernels_)
+      run_reader(device_pointer(buffer, GST_MAP_READ));
     record([now = monotonic_ns()](Log& log) { log.times.push_back(now); });
     if ((has_meta_ && !has_custom_meta(buffer)) ||
         (detections_ > 0 && count_detections(buffer) != detections_))
       record([](Log& log) { ++log.wrong; });
-    if (has_kernels_) {
-      const int64_t delay = gpu_time_since(device_pointer(buffer, GST_MAP_READ));
-      record([delay](Log& log) { log.delays.push_back(delay); });
-    }
     if (!checks_)
       return;
     // All of one value, and another than the last frame's.
@@ -199,6 +200,7 @@ class ElementLane : public Lane {
   Ref<GstPad> pad_;
   Ref<GstBufferPool> pool_;
   Ref<GstBuffer> next_;
+  std::jthread other_work_;
 };
 
 }  // namespace

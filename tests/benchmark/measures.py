@@ -18,6 +18,10 @@ def percentile(values, fraction):
     return sorted(values)[min(int(len(values) * fraction), len(values) - 1)]
 
 
+def spread(values):
+    return {"p50 (µs)": percentile(values, 0.5), "p99 (µs)": percentile(values, 0.99)}
+
+
 def latencies(sent, got):
     """In microseconds. After a drop, an arrival counts from the last send before it, which can only
     flatter the contender that dropped."""
@@ -55,10 +59,8 @@ def latency(rig, contender, seconds=2.5, fps=FPS, write=1, **settings):
         sent, got = stream(*linked(rig, workers, contender, write=write, **settings), fps, seconds)
         time.sleep(0.25)
         idle = sum(worker.ask("report")["cpu"] for worker in workers)
-    values = latencies(sent, got)
     return {
-        "p50 (µs)": percentile(values, 0.5),
-        "p99 (µs)": percentile(values, 0.99),
+        **spread(latencies(sent, got)),
         "in the push (µs)": percentile(sent["delays"], 0.5) / 1000,
         "CPU a frame (µs)": (sent["cpu"] + got["cpu"]) / 1000 / sent["count"],
         "CPU when idle (%)": idle / 0.25e7,
@@ -115,10 +117,17 @@ def content(rig, contender):
     return {"checked": got["count"], "wrong": got["wrong"]}
 
 
-def kernel_to_kernel(rig, contender):
+def busy_context(rig, contender, busy):
     with rig.workers(contender, 2) as workers:
-        _, got = stream(*linked(rig, workers, contender, kernels=1), FPS, 0.6, 0.3)
-    return {"p50 (µs)": percentile(got["delays"], 0.5) / 1000}
+        reports = stream(*linked(rig, workers, contender, write=1, busy=busy), FPS, 1.5)
+    return spread(latencies(*reports))
+
+
+def kernel_to_kernel(rig, contender):
+    """From the launch of the writer's kernel until the reader has seen its own complete."""
+    with rig.workers(contender, 1 if contender.lane == "alone" else 2) as workers:
+        sent, *got = stream(*linked(rig, workers, contender, kernels=1), FPS, 1.0, 0.3)
+    return spread(latencies(sent, *got) if got else [delay / 1000 for delay in sent["delays"]])
 
 
 def first_frame(rig, contender):

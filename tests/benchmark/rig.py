@@ -24,7 +24,8 @@ class Contender:
     source: str = ""
     lossless: str = ""
     on_gpu: bool = True
-    lane: str = "pipeline"  # Or "floor" or "api", whose `source` says only whether it polls.
+    # Or "floor", "api" or "alone", whose `source` says only whether it polls.
+    lane: str = "pipeline"
     by_memory: bool = False  # For a floor.
 
     def with_source(self, name, properties):
@@ -55,11 +56,13 @@ OURS = Contender(
 )
 BUSY = OURS.with_source("cudaipc, busy-poll", "busy-poll=10000000")
 AHEAD = OURS.with_source("cudaipc, wake-ahead", "wake-ahead=200000")
+STREAM_FENCE = replace(OURS, name="cudaipc, fence=stream", sink=f"{OURS.sink} fence=stream")
 API = Contender("C API", "none", lane="api")
 POLLED_API = replace(API, name="C API, polled", source="polls")
 FLOOR = Contender("bare socket", "none", lane="floor")
 POLLED_FLOOR = replace(FLOOR, name="bare socket, polled", source="polls")
 MEMORY_FLOOR = replace(FLOOR, name="shared memory, polled", by_memory=True)
+ALONE = Contender("one process", "none", lane="alone")
 PEERS = [
     nvcodec("nvcodec legacy, copy", "ipc-mode=legacy", "io-mode=copy"),
     nvcodec("nvcodec legacy, import", "ipc-mode=legacy", "io-mode=import"),
@@ -79,10 +82,11 @@ SHM = Contender(
 
 
 class Worker:
-    def __init__(self, build, on_gpu, plugin):
+    def __init__(self, build, on_gpu, plugin, mps):
         # Without the tracer, so that the cudaipc names are nvcodec's wherever ours is not loaded.
         env = {
             **os.environ,
+            **mps,
             "CUDAIPC_TEST_BACKEND": "cuda" if on_gpu else "host",
             "GST_TRACERS": "",
         }
@@ -91,6 +95,8 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=env,
+            # Under MPS, Ctrl-C must not reach it.
+            start_new_session=bool(mps),
         )
 
     def tell(self, verb, **settings):
@@ -111,9 +117,11 @@ class Worker:
 
 
 class Rig:
-    """Keeps workers between measurements, since a CUDA context takes long to make."""
+    """Keeps workers between measurements, since a CUDA context takes long to make. With `mps`, the
+    environment of a daemon, they are its clients."""
 
-    def __init__(self, build, directory, has_gpu):
+    def __init__(self, build, directory, has_gpu, mps=None):
+        self.mps = mps or {}
         self.build = build
         self.directory = directory
         self.has_gpu = has_gpu
@@ -127,7 +135,9 @@ class Rig:
     def workers(self, contender, count):
         plugin = "nvcodec" if contender.plugin == "nvcodec" else "cudaipc"
         crew = self._crews[plugin]
-        hired = [Worker(self.build, self.has_gpu, plugin) for _ in range(count - len(crew))]
+        hired = [
+            Worker(self.build, self.has_gpu, plugin, self.mps) for _ in range(count - len(crew))
+        ]
         crew += hired
         try:
             for worker in hired:
@@ -151,7 +161,9 @@ class Rig:
     def _dismiss(self, crew, *workers):
         for worker in workers:
             crew.remove(worker)
-            worker.process.kill()
+            # Killing a client of MPS can harm the others. A worker also ends when its input does.
+            if not self.mps:
+                worker.process.kill()
         for worker in workers:
             worker.process.communicate()
 

@@ -4,6 +4,7 @@
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -13,8 +14,10 @@ from functools import partial
 from pathlib import Path
 
 import measures
+import mps
 from rig import (
     AHEAD,
+    ALONE,
     API,
     BUSY,
     FLOOR,
@@ -30,9 +33,13 @@ from rig import (
     POLLED_FLOOR,
     SHM,
     SIZES,
+    STREAM_FENCE,
     Contender,
     Rig,
 )
+
+# nvcodec's elements are not among them: they can hang, and under MPS nothing may be killed.
+KERNEL_RUNNERS = OURS, BUSY, MEMORY_FLOOR, ALONE
 
 
 def card():
@@ -103,6 +110,10 @@ def plan(has_gpu, stream_file):
         "content": each(measures.content, OURS, HOST, *PEERS),
         "latency": each(measures.latency, OURS, AHEAD, BUSY, *floors, *PEERS),
         "latency-unwritten": each(unwritten, OURS, BUSY, FLOOR, *PEERS),
+        "busy-context": [
+            (partial(measures.busy_context, busy=0), replace(STREAM_FENCE, name="idle context")),
+            *each(partial(measures.busy_context, busy=1), OURS, STREAM_FENCE, *PEERS),
+        ],
         "metadata": by_metadata(BUSY),
         "api-latency": each(close_together, API, POLLED_API),
         "profile": each(measures.profile, OURS, HOST),
@@ -111,7 +122,7 @@ def plan(has_gpu, stream_file):
         "sizes": each(measures.sizes, OURS),
         "profile-sizes": profiled_by_size(OURS),
         "decode": decoders if stream_file else [],
-        "kernel-to-kernel": each(measures.kernel_to_kernel, OURS, BUSY, *PEERS),
+        "kernel-to-kernel": each(measures.kernel_to_kernel, *KERNEL_RUNNERS, *PEERS),
         "first-frame": each(measures.first_frame, OURS, *PEERS),
         **host,
         "streams": scaled("streams", 1, 16, 64),
@@ -137,6 +148,19 @@ def run_section(rig, runs, rounds):
         for name, rows in samples.items()
         if rows
     }
+
+
+def run_under_mps(build, rounds):
+    runs = [(measures.kernel_to_kernel, contender) for contender in KERNEL_RUNNERS]
+    with tempfile.TemporaryDirectory() as directory, mps.daemon() as private:
+        rig = Rig(build, directory, True, private)
+        try:
+            figures = run_section(rig, runs, rounds)
+            if not mps.has_server(private):
+                raise RuntimeError("the workers did not run under MPS")
+            return figures
+        finally:
+            rig.dismiss_all()
 
 
 def print_table(title, rows):
@@ -175,12 +199,15 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", metavar="SECTION", help="such as latency throughput")
     parser.add_argument("--clip", type=Path, help="an H.264 MP4 file, for the decode section")
+    parser.add_argument("--mps", action="store_true", help="also kernel-to-kernel under MPS")
     parser.add_argument("--json", type=Path, help="where to save the figures")
     parser.add_argument("--plot", type=Path, help="where to save the plot; needs matplotlib")
     options = parser.parse_args()
     os.environ["GST_PLUGIN_PATH"] = str(options.build.resolve() / "gst")
 
     gpu = card()
+    if options.mps and not (gpu and shutil.which(mps.CONTROL)):
+        parser.error(f"--mps needs a GPU and {mps.CONTROL}")
     results = {"card": gpu or "no GPU"}
     print(results["card"])
     with tempfile.TemporaryDirectory() as directory:
@@ -194,6 +221,10 @@ def main():
                 if sections[name]:
                     results[name] = run_section(rig, sections[name], rounds)
                     print_table(name, results[name])
+            if options.mps:
+                rig.dismiss_all()
+                results["mps"] = run_under_mps(rig.build, options.rounds)
+                print_table("kernel-to-kernel under MPS", results["mps"])
         finally:
             rig.dismiss_all()
             if options.json:

@@ -84,9 +84,10 @@ std::string obey(Lanes& lanes, const std::string& line) {
 
   const int64_t began = monotonic_ns();
   if (verb == "open") {
-    lanes.push_back(settings.contains("floor") ? floor_lane(settings)
-                    : settings.contains("api") ? api_lane(settings)
-                                               : element_lane(settings));
+    lanes.push_back(settings.contains("floor")   ? floor_lane(settings)
+                    : settings.contains("alone") ? one_process_lane()
+                    : settings.contains("api")   ? api_lane(settings)
+                                                 : element_lane(settings));
     return cat(R"({"plugin":")", lanes.back()->plugin(), R"(","began":)", began, '}');
   }
   if (verb == "marks")
