@@ -55,28 +55,34 @@ void Sink::stop() {
   reporter_.close();
 }
 
-void Sink::set_interruption(bool& cause, bool applies) {
-  const std::lock_guard lock(mutex_);
-  cause = applies;
+void Sink::update_interruption() {
   if (stream_)
-    stream_->set_unlocked(is_unlocked_ || is_resuming_);
+    stream_->set_unlocked(is_unlocked_ || resumes_ > 0);
 }
 
 void Sink::set_unlocked(bool unlocked) {
-  set_interruption(is_unlocked_, unlocked);
+  const std::lock_guard lock(mutex_);
+  is_unlocked_ = unlocked;
+  update_interruption();
 }
 
 // If the sink is paused again before its thread has woken up to play, the base class lets that
 // thread go on in PAUSED. It may then wait for a consumer while it holds the preroll lock, which
 // the way to PLAYING takes without a call to unlock().
 void Sink::begin_resuming() {
-  set_interruption(is_resuming_, true);
+  const std::lock_guard lock(mutex_);
+  ++resumes_;
+  update_interruption();
 }
 
 // The thread may have been interrupted after the base class's own signal.
 void Sink::end_resuming() {
   GST_BASE_SINK_PREROLL_LOCK(base_);
-  set_interruption(is_resuming_, false);
+  {
+    const std::lock_guard lock(mutex_);
+    --resumes_;
+    update_interruption();
+  }
   GST_BASE_SINK_PREROLL_BROADCAST(base_);
   GST_BASE_SINK_PREROLL_UNLOCK(base_);
 }

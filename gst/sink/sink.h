@@ -47,7 +47,8 @@ class Sink {
 
  private:
   void fail(const Error& error);
-  void set_interruption(bool& cause, bool applies);
+  // With the mutex.
+  void update_interruption();
 
   GstBaseSink* base_;
   GstDebugCategory* category_;
@@ -60,7 +61,7 @@ class Sink {
   SinkSettings settings_;
   wire::Status last_status_;
   bool is_unlocked_ = false;
-  bool is_resuming_ = false;
+  int resumes_ = 0;  // The base class makes one of its own, without the state lock.
   std::unique_ptr<SinkStream> stream_;
 };
 

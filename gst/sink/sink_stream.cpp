@@ -107,6 +107,9 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
 [[gnu::hot]] GstFlowReturn SinkStream::await_clients() {
   if (awaited_clients_ == 0)
     return GST_FLOW_OK;
+  // Ahead of the base class, nobody has looked yet, and sending the latency may wait.
+  if (base_->flushing)
+    return GST_FLOW_FLUSHING;
   if (const GstFlowReturn flow = update_latency(); flow != GST_FLOW_OK)
     return flow;
 
