@@ -4,6 +4,7 @@
 import ctypes
 import threading
 from ctypes import byref, c_uint64, c_void_p
+from functools import partial
 
 from support import AppTest, cudaipc, main, only_on, publish_grey, wait_until
 
@@ -113,6 +114,11 @@ class OwnContext(AppTest):
         def address_of(frame):
             return frame.__cuda_array_interface__["data"][0]
 
+        def is_next(address, take, kept):
+            # The last slot back is the first out, so one that was dropped would hide the other.
+            kept.append(take())
+            return address_of(kept[-1]) == address
+
         for take in (lambda: producer.borrow("GRAY8", 8, 8), received.copy):
             frame = take()
             frame.record_stream(self.stream.value)
@@ -121,7 +127,7 @@ class OwnContext(AppTest):
             del frame
             self.assertNotEqual(address_of(take()), busy_address)
             self.assertTrue(self.is_busy(self.stream))
-            wait_until(lambda take=take, wanted=busy_address: address_of(take()) == wanted)
+            wait_until(partial(is_next, busy_address, take, []))
             self.assertFalse(self.is_busy(self.stream))
 
 
