@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "sink/sink.h"
 
+#include "common/descriptors.h"
 #include "common/properties.h"
 #include "common/report.h"
 
@@ -30,6 +31,7 @@ Sink::Sink(GstBaseSink* base, GstDebugCategory* category)
       settings_{.address = default_address} {}
 
 void Sink::start() {
+  require_descriptors_to_start();
   std::unique_lock lock(mutex_);
   const SinkSettings settings = settings_;
   lock.unlock();

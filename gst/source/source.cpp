@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "source/source.h"
 
+#include "common/descriptors.h"
 #include "common/properties.h"
 #include "common/report.h"
 
@@ -48,6 +49,7 @@ SourceSettings Source::settings() {
 }
 
 void Source::start() {
+  require_descriptors_to_start();
   const SourceSettings chosen = settings();
   *parts_.copies = 0;
   parts_.workarounds.restart();

@@ -100,20 +100,31 @@ class Limits(AppTest):
         with contextlib.suppress(TimeoutError):
             consumer.receive(0)
 
-    @needs_elements("fakesink")
+    def check_with_ever_fewer_descriptors(self, pipeline):
+        refusals = 0
+        for limit in range(24, 4, -1):
+            plain = self.limited(f"-n {limit}", "fakesrc num-buffers=1 ! fakesink")
+            self.output_of(plain, None)
+            # With fewer still, GStreamer itself cannot run.
+            if plain.returncode != 0:
+                break
+            process = self.limited(f"-n {limit}", pipeline)
+            errors = self.output_of(process, None, "err")
+            self.assertGreaterEqual(process.returncode, 0, f"a signal at {limit}: {errors}")
+            if process.returncode > 0:
+                self.assertIn("out of file descriptors", errors)
+                refusals += 1
+        self.assertGreater(refusals, 0)
+
+    @needs_elements("videotestsrc", "fakesink")
     def test_a_gst_launch_consumer_with_too_few_descriptors_says_so_and_never_aborts(self):
         self.launch(f"videotestsrc is-live=true ! {video(64, 48)} ! {self.sink()}")
         wait_until(lambda: os.path.exists(self.address))
-        said = ""
-        for limit in range(40, 4, -1):
-            consumer = self.limited(f"-n {limit}", f"{self.src('num-buffers=1')} ! fakesink")
-            errors = self.output_of(consumer, None, "err")
-            # With fewer still, GStreamer itself cannot start.
-            if "Setting pipeline to PAUSED" not in self.text_of(consumer):
-                break
-            self.assertNotEqual(consumer.returncode, -signal.SIGABRT, errors)
-            said += errors
-        self.assertIn("out of file descriptors", said)
+        self.check_with_ever_fewer_descriptors(f"{self.src('num-buffers=1')} ! fakesink")
+
+    @needs_elements("videotestsrc", "fakesink")
+    def test_a_gst_launch_producer_with_too_few_descriptors_says_so_and_never_aborts(self):
+        self.check_with_ever_fewer_descriptors(f"videotestsrc num-buffers=1 ! {self.sink()}")
 
     @needs_elements("videotestsrc")
     def test_host_pools_fit_ulimit_v_and_ulimit_f(self):
