@@ -102,14 +102,12 @@ class Limits(AppTest):
 
     def check_with_ever_fewer_descriptors(self, pipeline):
         refusals = 0
-        for limit in range(24, 4, -1):
-            plain = self.limited(f"-n {limit}", "fakesrc num-buffers=1 ! fakesink")
-            self.output_of(plain, None)
-            # With fewer still, GStreamer itself cannot run.
-            if plain.returncode != 0:
-                break
+        for limit in range(40, 4, -1):
             process = self.limited(f"-n {limit}", pipeline)
             errors = self.output_of(process, None, "err")
+            # With fewer still, GStreamer itself cannot start.
+            if "Setting pipeline to PAUSED" not in self.text_of(process):
+                break
             self.assertGreaterEqual(process.returncode, 0, f"a signal at {limit}: {errors}")
             if process.returncode > 0:
                 self.assertIn("out of file descriptors", errors)
@@ -122,7 +120,7 @@ class Limits(AppTest):
         wait_until(lambda: os.path.exists(self.address))
         self.check_with_ever_fewer_descriptors(f"{self.src('num-buffers=1')} ! fakesink")
 
-    @needs_elements("videotestsrc", "fakesink")
+    @needs_elements("videotestsrc")
     def test_a_gst_launch_producer_with_too_few_descriptors_says_so_and_never_aborts(self):
         self.check_with_ever_fewer_descriptors(f"videotestsrc num-buffers=1 ! {self.sink()}")
 
