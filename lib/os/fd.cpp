@@ -7,6 +7,7 @@
 
 #include <mutex>
 #include <set>
+#include <vector>
 
 namespace cudaipc {
 namespace {
@@ -62,6 +63,16 @@ Fd::Fd(int fd) : Fd() {
 void Fd::close_owned() const {
   Registry::get().remove(fd_);
   close(fd_);
+}
+
+bool can_open_descriptors(size_t count) {
+  std::vector<Fd> trial(count);
+  for (Fd& fd : trial) {
+    fd = Fd(eventfd(0, EFD_CLOEXEC));
+    if (!fd)
+      return false;
+  }
+  return true;
 }
 
 }  // namespace cudaipc

@@ -47,4 +47,7 @@ class Fd {
 // For a descriptor that is still to be sent, and must stay open whatever becomes of its owner.
 using SharedFd = std::shared_ptr<const Fd>;
 
+// Whether the process could open this many more descriptors just now.
+bool can_open_descriptors(size_t count);
+
 }  // namespace cudaipc

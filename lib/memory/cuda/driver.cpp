@@ -2,9 +2,7 @@
 #include "memory/cuda/driver.h"
 
 #include <dlfcn.h>
-#include <sys/eventfd.h>
 
-#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <thread>
@@ -31,17 +29,6 @@ std::string name_of(const Driver& calls, CUresult result) {
   const char* name = nullptr;
   calls.error_name(result, &name);
   return name ? name : cat("CUDA error ", static_cast<int>(result));
-}
-
-// The driver opens a few for its own use, and says only CUDA_ERROR_UNKNOWN if it cannot.
-bool is_short_of_descriptors() {
-  std::array<Fd, 8> probes;
-  for (Fd& probe : probes) {
-    probe = Fd(eventfd(0, EFD_CLOEXEC));
-    if (!probe)
-      return true;
-  }
-  return false;
 }
 
 Driver load() {
@@ -89,7 +76,8 @@ void check(CUresult result, const char* call, const char* advice, Origin origin)
     throw Error({Errc::no_memory, origin}, "out of GPU memory: ", failure,
                 "; free some, or use smaller windows or fewer streams");
   }
-  if (is_short_of_descriptors())
+  // The driver opens a few for its own use, and says only CUDA_ERROR_UNKNOWN if it cannot.
+  if (!can_open_descriptors(8))
     throw Error({Errc::system, origin}, failure, ": ", describe_errno(EMFILE));
   throw Error({Errc::gpu, origin}, failure, advice ? "; " : "", advice ? advice : "");
 }
