@@ -90,6 +90,8 @@ class Fencing::Policy : public FencePolicy, public std::enable_shared_from_this<
       policy_->shared_->delays.note(Clock::now() - own_is_done);
     }
 
+    void poll(Time until) override { (rest_ ? rest_ : own_)->poll(until); }
+
    private:
     std::shared_ptr<Policy> policy_;
     std::unique_ptr<Fence> own_;

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "os/clock.h"
 #include "os/fd.h"
 #include "os/location.h"
 
@@ -26,6 +27,8 @@ class Fence {
   virtual ~Fence() = default;
   // Throws if the work failed.
   virtual void wait() = 0;
+  // Returns once wait() would not sleep, or at `until`. Reports nothing.
+  virtual void poll(Time until) = 0;
 };
 
 // Chooses the work that a fence covers, and owns the streams that it names. Thread-safe.

@@ -16,10 +16,18 @@ struct FenceQueue::State {
     Done done;
   };
 
-  static void complete(Entry entry) try {
+  void await(Fence& fence) {
+    const Time polls_until = Clock::now() + longest_poll;
+    if (last_was_short)
+      fence.poll(polls_until);
+    fence.wait();
+    last_was_short = Clock::now() < polls_until;
+  }
+
+  void complete(Entry entry) try {
     std::optional<Error> failure;
     try {
-      entry.fence->wait();
+      await(*entry.fence);
     } catch (const std::exception& error) {
       failure = Error::from(error);
     }
@@ -45,6 +53,9 @@ struct FenceQueue::State {
     changed.notify_all();
   }
 
+  const Duration longest_poll;
+  bool last_was_short = false;  // The thread's own.
+
   std::mutex mutex;  // Guards all that follows.
   std::condition_variable changed;
   std::deque<Entry> pending;
@@ -53,7 +64,7 @@ struct FenceQueue::State {
   std::thread thread;
 };
 
-FenceQueue::FenceQueue() : state_(std::make_shared<State>()) {}
+FenceQueue::FenceQueue(Duration longest_poll) : state_(new State{longest_poll}) {}
 
 FenceQueue::~FenceQueue() {
   std::unique_lock lock(state_->mutex);

@@ -16,7 +16,9 @@ class FenceQueue {
   // Gets null, or why the fence failed. It runs on the queue's thread, and may own the queue.
   using Done = std::function<void(const Error*)>;
 
-  FenceQueue();
+  // While fences take no longer than `longest_poll`, the thread polls for them. The GPU's interrupt
+  // would take about 50 microseconds to wake it.
+  explicit FenceQueue(Duration longest_poll = {});
   FenceQueue(const FenceQueue&) = delete;
   // Waits for every fence, unless it runs on the queue's own thread.
   ~FenceQueue();

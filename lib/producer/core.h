@@ -42,7 +42,9 @@ class ProducerCore {
   std::atomic<uint64_t> copied{0};
   std::atomic<bool> listener_is_polled{false};
   std::atomic<int> dropped_loans{0};  // Whose GPU work is still pending.
-  FenceQueue fences;                  // Each callback keeps the core alive.
+  // Each callback keeps the core alive. The polling covers a short kernel, and the GPU's switch
+  // from a consumer's process to ours.
+  FenceQueue fences{std::chrono::microseconds(400)};
 
   // A Lock guards all that follows.
   ProducerNotifier notifier;

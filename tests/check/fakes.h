@@ -99,6 +99,7 @@ class SlowDevice final : public Device {
     struct Pending final : Fence {
       explicit Pending(std::shared_future<void> work_done) : done(std::move(work_done)) {}
       void wait() override { done.wait(); }
+      void poll(Time /*until*/) override {}
       std::shared_future<void> done;
     };
     return work.whole_context ? std::make_unique<Pending>(done_) : nullptr;

@@ -159,6 +159,29 @@ TEST(a_fence_queue_gives_up_waiting_at_its_deadline_and_may_be_owned_by_a_callba
   EVENTUALLY(watched.expired());
 }
 
+TEST(a_fence_queue_polls_only_while_fences_are_short) {
+  struct Timed final : Fence {
+    Timed(Duration takes, std::string& log) : length(takes), story(log) {}
+    void poll(Time /*until*/) override { story += "poll "; }
+    void wait() override {
+      std::this_thread::sleep_for(length);
+      story += length > 0s ? "long " : "short ";
+    }
+    Duration length;
+    std::string& story;
+  };
+  const auto story_with = [](Duration longest_poll) {
+    std::string story;
+    FenceQueue queue(longest_poll);
+    for (const Duration length : {0ms, 0ms, 501ms, 0ms, 0ms})
+      queue.push(std::make_unique<Timed>(length, story), [](const Error*) {});
+    CHECK(queue.finish(never));
+    return story;
+  };
+  CHECK_EQ(story_with(500ms), "short poll short poll long short poll short ");
+  CHECK_EQ(story_with(0ms), "short short long short short ");
+}
+
 TEST(a_struct_that_has_grown_still_takes_its_first_size) {
   struct {
     size_t struct_size = 16;

@@ -67,6 +67,14 @@ class CudaFence : public Fence {
     }
   }
 
+  void poll(Time until) override {
+    const Scope scope(context_->handle());
+    for (CUevent event : events_) {
+      while (driver().event_query(event) == CUDA_ERROR_NOT_READY && Clock::now() < until)
+        std::this_thread::yield();
+    }
+  }
+
  private:
   CUevent add_event() { return events_.emplace_back(context_->take_event()); }
 
