@@ -181,7 +181,8 @@ def plot(results, path):
     figure, all_axes = plt.subplots(1, 2, figsize=(11, 3.2), layout="constrained")
     for axes, (section, key, title) in zip(all_axes, panels, strict=True):
         rows = results.get(section) or results[f"host-{section}"]
-        colours = ["#1a7f37" if name.startswith("cudaipc") else "#9aa0a6" for name in rows]
+        ours = ("cudaipc", "C API")
+        colours = ["#1a7f37" if name.startswith(ours) else "#9aa0a6" for name in rows]
         bars = axes.barh(list(rows), [figures[key] for figures in rows.values()], color=colours)
         axes.bar_label(bars, [f"{figures[key]:,.0f}" for figures in rows.values()], padding=3)
         axes.invert_yaxis()
