@@ -62,7 +62,7 @@ plugin_build_dir = meson.current_build_dir()
 plugin = shared_module(
   'gstcudaipc',
   plugin_sources,
-  dependencies: [cudaipc_dep, gst_deps, gstcuda_dep, analytics_dep],
+  dependencies: [link_dep, gst_deps, gstcuda_dep, analytics_dep],
   gnu_symbol_visibility: 'hidden',
   install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0',

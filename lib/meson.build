@@ -4,6 +4,7 @@ lib_sources = files(
   'api/app_device.cpp',
   'api/boundary.cpp',
   'api/consumer.cpp',
+  'api/copies.cpp',
   'api/formats.cpp',
   'api/frame.cpp',
   'api/log.cpp',
@@ -66,35 +67,56 @@ else
   lib_sources += files('memory/cuda/absent.cpp')
 endif
 
-exports = configure_file(
-  input: 'exports.map',
-  output: 'exports.map',
-  configuration: {'VERSION': meson.project_version()},
-)
-
-libcudaipc = shared_library(
-  'cudaipc',
+# The plugin, the Python package and libcudaipc each have a copy of this code, so that a process may
+# mix their releases. They share only the import table, which is in libcudaipc.
+link_code = static_library(
+  'link',
   lib_sources,
   include_directories: lib_includes,
   dependencies: [cuda_dep, dl_dep, threads_dep],
   cpp_args: cpp.get_supported_arguments('-fno-semantic-interposition'),
-  # nodelete: service threads may outlive whoever loaded the library.
-  link_args: [
-    '-Wl,--version-script=' + meson.current_build_dir() / 'exports.map',
-    '-Wl,-z,nodelete',
-    '-Wl,-Bsymbolic-functions',
-  ],
-  link_depends: exports,
+)
+
+# nodelete: service threads may outlive whoever loaded the library.
+library_flags = ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions']
+
+libcudaipc = shared_library(
+  'cudaipc',
+  'memory/cuda/import_table.cpp',
+  include_directories: lib_includes,
+  link_whole: link_code,
+  link_args: [library_flags, '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
+  link_depends: 'exports.map',
   version: meson.project_version(),
   soversion: 1,
   install: true,
 )
 
+link_exports = configure_file(
+  input: 'link_exports.map',
+  output: 'link_exports.map',
+  configuration: {'VERSION': meson.project_version()},
+)
+
+liblink = shared_library(
+  'cudaipc-link-' + meson.project_version(),
+  link_whole: link_code,
+  link_with: libcudaipc,
+  link_args: [library_flags, '-Wl,--version-script=' + meson.current_build_dir() / 'link_exports.map'],
+  link_depends: link_exports,
+  install: true,
+  install_rpath: '$ORIGIN',
+)
+
+# For a program that uses the C API alone.
 cudaipc_dep = declare_dependency(
   link_with: libcudaipc,
   include_directories: lib_includes,
   dependencies: threads_dep,
 )
+# With the C++ classes too, from the plugin's library or from a copy of its own.
+link_dep = declare_dependency(link_with: liblink, dependencies: cudaipc_dep)
+own_link_dep = declare_dependency(link_whole: link_code, dependencies: cudaipc_dep)
 
 install_headers('include/cudaipc.h')
 import('pkgconfig').generate(libcudaipc, description: 'Share GPU frames between processes')

@@ -8,7 +8,7 @@ if not gst_check_dep.found()
   subdir_done()
 endif
 
-support_deps = [cudaipc_dep, gst_deps, gstcuda_dep, dl_dep]
+support_deps = [link_dep, gst_deps, gstcuda_dep, dl_dep]
 is_sanitized = get_option('b_sanitize') != 'none'
 stand_ins = is_sanitized ? files('support/sanitized.c') : []
 if get_option('b_sanitize') == 'thread'

@@ -24,13 +24,14 @@ AppDevice on_gpu(cuda::GpuChoice choice) {
 
 }  // namespace
 
-AppDevice app_device_on_host() {
-  return {host_device()};
+const AppDevice& app_device_on_host() {
+  // Never destroyed, since frames can outlive main().
+  static const auto* host = new AppDevice{host_device()};
+  return *host;
 }
 
-AppDevice app_device_at(const Location& location) {
-  return location.backend == Backend::host ? app_device_on_host()
-                                           : on_gpu({.producers = location.gpu});
+AppDevice app_device_at(const Uuid& gpu) {
+  return on_gpu({.producers = gpu});
 }
 
 AppDevice app_device_on_gpu(int ordinal) {

@@ -17,10 +17,10 @@ struct AppDevice {
   Backend backend() const { return device->location().backend; }
 };
 
-AppDevice app_device_on_host();
+const AppDevice& app_device_on_host();
 
-// This thread's current context if it is on the location's GPU, or else that GPU's primary one.
-AppDevice app_device_at(const Location& location);
+// This thread's current context if it is on that GPU, or else that GPU's primary one.
+AppDevice app_device_at(const Uuid& gpu);
 
 // The same for an ordinal. -1 takes any current context, or else GPU 0.
 AppDevice app_device_on_gpu(int ordinal);

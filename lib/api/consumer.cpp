@@ -49,12 +49,13 @@ struct cudaipc_consumer {
       : link(link_options(address, options, warnings)) {}
 
   const AppDevice& device_for(const Location& location) {
-    const bool is_same = where.device && where.device->location() == location;
-    if (!is_same || (location.backend == Backend::cuda && cuda::current_context() != context)) {
-      where = app_device_at(location);
-      context = location.backend == Backend::cuda ? cuda::current_context() : nullptr;
+    if (location.backend == Backend::host)
+      return app_device_on_host();
+    if (!gpu.device || gpu.device->location() != location || cuda::current_context() != context) {
+      gpu = app_device_at(location.gpu);
+      context = cuda::current_context();
     }
-    return where;
+    return gpu;
   }
 
   cudaipc_frame* wrap(Consumer::Delivery& delivery) {
@@ -75,8 +76,8 @@ struct cudaipc_consumer {
   const ForkGuard fork_guard;
   const std::shared_ptr<std::atomic<uint64_t>> copies_made =
       std::make_shared<std::atomic<uint64_t>>(0);
-  AppDevice where;
-  void* context = nullptr;                     // The one that was current when `where` was chosen.
+  AppDevice gpu;
+  void* context = nullptr;                     // The one that was current when `gpu` was chosen.
   std::shared_ptr<const wire::Stream> stream;  // Of the last frame.
   wire::Format format;                         // Of `stream`.
   Warnings warnings;

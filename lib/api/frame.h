@@ -12,6 +12,18 @@
 #include "producer/producer.h"
 #include "wire/formats.h"
 
+namespace cudaipc::api {
+
+// CUDAIPC_NO_STREAM and CUDAIPC_WHOLE_CONTEXT, as numbers.
+inline constexpr intptr_t no_stream = -1;
+inline constexpr intptr_t whole_context = -2;
+
+inline intptr_t value_of(cudaipc_stream stream) {
+  return reinterpret_cast<intptr_t>(stream);
+}
+
+}  // namespace cudaipc::api
+
 struct cudaipc_frame {
   cudaipc_frame(cudaipc::api::AppDevice on_device,
                 std::shared_ptr<const cudaipc::wire::Stream> of_stream,

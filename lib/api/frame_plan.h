@@ -31,14 +31,14 @@ class FramePlan {
     }
   }
 
-  bool is_for(const cudaipc_format& format) const {
+  bool is_for(const cudaipc_format& format, const Device& device) const {
     const wire::Stream& stream = *stream_;
     const bool is_same_kind =
         stream.is_raw_video()
             ? format.name && stream.format == format.name && !format.caps && format.size == 0
             : format.caps && stream.caps == format.caps && !format.name;
-    return is_same_kind && stream.width == format.width && stream.height == format.height &&
-           stream.rate_numerator == format.rate_numerator &&
+    return is_same_kind && stream.location == device.location() && stream.width == format.width &&
+           stream.height == format.height && stream.rate_numerator == format.rate_numerator &&
            stream.rate_denominator == format.rate_denominator;
   }
 

@@ -75,16 +75,30 @@ struct cudaipc_producer {
   cudaipc_producer(const char* address, const cudaipc_producer_options& options)
       : where(choose_device(options, warnings)), link(link_options(address, options, warnings)) {}
 
+  const AppDevice& device_for(cudaipc_backend backend) const {
+    if (backend == CUDAIPC_BACKEND_HOST)
+      return app_device_on_host();
+    if (backend != CUDAIPC_BACKEND_AUTO &&
+        (backend != CUDAIPC_BACKEND_CUDA || where.backend() != Backend::cuda))
+      throw Error(Errc::invalid, "the format's backend is neither HOST nor the producer's own");
+    return where;
+  }
+
   std::unique_ptr<cudaipc_frame> plan_frame(const cudaipc_format& format) {
-    if (!plan || !plan->is_for(format))
-      plan = FramePlan(format, *where.device);
-    return plan->make_frame(format, where);
+    if (std::ranges::any_of(format.reserved, std::identity()))
+      refuse_unknown_fields("format");
+    const AppDevice& device = device_for(format.backend);
+    if (!plan || !plan->is_for(format, *device.device))
+      plan = FramePlan(format, *device.device);
+    return plan->make_frame(format, device);
   }
 
   // Pictures of a new size get a new pool, so that the old one's memory returns.
-  Arena& arena_for(uint64_t size_of_picture) {
-    if (std::exchange(picture_size, size_of_picture) != size_of_picture || !arena)
-      arena = link.make_arena(where.device);
+  Arena& arena_for(const cudaipc_frame& frame) {
+    const std::pair use(frame.where.backend(),
+                        frame.stream->is_raw_video() ? frame.description.size : 0);
+    if (std::exchange(arena_use, use) != use || !arena)
+      arena = link.make_arena(frame.where.device);
     return *arena;
   }
 
@@ -95,7 +109,7 @@ struct cudaipc_producer {
   std::optional<FramePlan> plan;
   std::shared_ptr<const wire::Stream> announced;
   std::shared_ptr<Arena> arena;
-  uint64_t picture_size = 0;
+  std::pair<Backend, uint64_t> arena_use;  // With the size of its pictures, or 0.
   std::optional<int64_t> first_clock_time;
 };
 
@@ -147,7 +161,7 @@ cudaipc_result cudaipc_producer_borrow(cudaipc_producer* producer, const cudaipc
     const Time deadline = deadline_in(timeout);
     bool timed_out = false;
     const auto give_up = [&] { return timed_out = Clock::now() >= deadline; };
-    Arena& arena = producer->arena_for(is_video ? size : 0);
+    Arena& arena = producer->arena_for(*lent);
     Loan loan = is_video ? arena.acquire(size, Arena::Spare::keep, give_up)
                          : arena.acquire_bytes(size, Arena::Spare::keep, give_up);
     if (timed_out)

@@ -142,12 +142,21 @@ void cudaipc_frame_release(cudaipc_frame* frame, cudaipc_stream stream);
  * frees the GPU memory of the copies, and that may wait for the GPU. */
 cudaipc_result cudaipc_frame_copy(cudaipc_frame* frame, cudaipc_backend backend,
                                   cudaipc_frame** copy);
+/* The same, with no padding after a row, or between planes of one shape. Since 1.1. */
+cudaipc_result cudaipc_frame_copy_dense(cudaipc_frame* frame, cudaipc_backend backend,
+                                        cudaipc_frame** copy);
 
 /* Fills a plane of a borrowed frame from rows that are `stride` bytes apart, in HOST or CUDA
  * `memory`. From CUDA memory to a frame on the GPU, the copy is queued on `stream`. Any other, and
  * one that names no single stream, follows the work on `stream` and is complete on return. */
 cudaipc_result cudaipc_frame_write(cudaipc_frame* frame, uint32_t plane, const void* data,
                                    size_t stride, cudaipc_backend memory, cudaipc_stream stream);
+
+/* Calls `done` once the work queued so far on the frame's streams is complete, such as a write
+ * whose source you may then free. It runs before the return or on a thread of the library's, and
+ * must not block. After an error, or if the work fails, it is never called. Since 1.1. */
+cudaipc_result cudaipc_frame_call_when_done(cudaipc_frame* frame, void (*done)(void* data),
+                                            void* data);
 
 /* ---- Consuming ---- */
 
@@ -216,9 +225,15 @@ typedef struct cudaipc_format {
   uint32_t rate_numerator, rate_denominator; /* 0/1 for a variable rate. */
   const char* caps;
   size_t size;
+  cudaipc_backend backend; /* AUTO: the producer's. HOST suits bytes that the CPU reads. */
+  uint32_t reserved[3];    /* 0. */
 } cudaipc_format;
-#define CUDAIPC_FORMAT_INIT \
-  { sizeof(cudaipc_format), NULL, 0, 0, 0, 1, NULL, 0 }
+#define CUDAIPC_FORMAT_INIT                                                    \
+  {                                                                            \
+    sizeof(cudaipc_format), NULL, 0, 0, 0, 1, NULL, 0, CUDAIPC_BACKEND_AUTO, { \
+      0, 0, 0                                                                  \
+    }                                                                          \
+  }
 
 typedef struct cudaipc_metadata {
   size_t struct_size;

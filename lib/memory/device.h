@@ -44,13 +44,17 @@ struct Work {
   bool whole_context = false;
   std::vector<GpuStream> streams;
   std::shared_ptr<FencePolicy> policy;  // Instead of the two above.
+  bool is_applications = false;         // From the C API.
 
   static Work in_context() { return {.whole_context = true}; }
   static Work on(GpuStream stream) { return {.streams = {stream}}; }
   static Work by(std::shared_ptr<FencePolicy> policy) { return {.policy = std::move(policy)}; }
 
-  // Whether its fence may be made at a later time. An application's streams may be gone by then.
-  bool may_be_fenced_later() const { return policy || (whole_context && streams.empty()); }
+  // Whether its fence may be made at a later time. By then an application may have destroyed its
+  // streams, or started a graph capture that a fence of the context would spoil.
+  bool may_be_fenced_later() const {
+    return policy || (whole_context && streams.empty() && !is_applications);
+  }
   bool operator==(const Work&) const = default;
 };
 

@@ -3,6 +3,7 @@
 #include <cudaipc.h>
 #include <poll.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -66,6 +67,39 @@ static void rows_are_copied_in_from_any_stride_and_from_the_backends_own_memory(
   CHECK(memcmp((char*)plane->data + plane->stride, "def", 3) == 0);
   cudaipc_frame_release(second, CUDAIPC_WHOLE_CONTEXT);
   cudaipc_frame_release(copy, CUDAIPC_NO_STREAM);
+}
+
+static void count_call(void* calls) {
+  atomic_fetch_add((atomic_int*)calls, 1);
+}
+
+static void a_frame_may_be_in_host_memory_and_be_copied_without_padding(void) {
+  cudaipc_format format = CUDAIPC_FORMAT_INIT;
+  format.name = "GRAY8";
+  format.width = 3;
+  format.height = 2;
+  format.backend = CUDAIPC_BACKEND_HOST;
+  cudaipc_frame* frame = NULL;
+  OK(cudaipc_producer_borrow(producer, &format, patience, &frame));
+  OK(cudaipc_frame_write(frame, 0, "abcdef", 3, CUDAIPC_BACKEND_HOST, CUDAIPC_NO_STREAM));
+  atomic_int calls = 0;
+  OK(cudaipc_frame_call_when_done(frame, count_call, &calls));
+  CHECK(calls == 1);
+  INVALID(cudaipc_frame_call_when_done(frame, NULL, NULL), "'done' is NULL");
+
+  frame = pass(frame);
+  CHECK(cudaipc_frame_get_info(frame)->backend == CUDAIPC_BACKEND_HOST);
+  cudaipc_frame* copy = NULL;
+  OK(cudaipc_frame_copy_dense(frame, CUDAIPC_BACKEND_AUTO, &copy));
+  CHECK(memcmp(cudaipc_frame_get_info(copy)->planes[0].data, "abcdef", 6) == 0);
+  cudaipc_frame_release(copy, NULL);
+  cudaipc_frame_release(frame, NULL);
+
+  format.backend = CUDAIPC_BACKEND_RANGE;
+  INVALID(cudaipc_producer_borrow(producer, &format, 0, &frame), "backend");
+  format.backend = CUDAIPC_BACKEND_AUTO;
+  format.reserved[2] = 1;
+  INVALID(cudaipc_producer_borrow(producer, &format, 0, &frame), "later cudaipc.h");
 }
 
 static void a_frame_is_held_until_its_last_reference_goes(void) {
@@ -196,6 +230,7 @@ int main(int argc, char** argv) {
   const cudaipc_backend backend =
       strcmp(argv[2], "cuda") == 0 ? CUDAIPC_BACKEND_CUDA : CUDAIPC_BACKEND_HOST;
   RUN(rows_are_copied_in_from_any_stride_and_from_the_backends_own_memory);
+  RUN(a_frame_may_be_in_host_memory_and_be_copied_without_padding);
   RUN(a_frame_is_held_until_its_last_reference_goes);
   RUN(a_full_window_is_an_error_even_with_no_timeout);
   RUN(a_frame_that_is_released_unpublished_lends_its_slot_again);

@@ -20,6 +20,7 @@ from support import (
     ROOT,
     TARGET,
     AppTest,
+    cudaipc,
     main,
     needs_elements,
     needs_program,
@@ -65,7 +66,9 @@ class Layout(AppTest):
         ):
             self.skipTest("namespaces cannot be made here")
         pythons = [os.path.realpath(sys.executable), "/usr/bin/python3"]
-        self.interpreter = next((p for p in pythons if succeeds([*stranger, p, "-c", "1"])), None)
+        # The package is built for one version.
+        fits = f"import sys; sys.exit(sys.version_info[:2] != {sys.version_info[:2]})"
+        self.interpreter = next((p for p in pythons if succeeds([*stranger, p, "-c", fits])), None)
         if not self.interpreter or not succeeds([*stranger, "gst-launch-1.0", "--version"]):
             self.skipTest("Python or GStreamer is installed where other users cannot run it")
 
@@ -75,7 +78,8 @@ class Layout(AppTest):
         shutil.copytree(BUILD / "lib/python/cudaipc", self.image / "python/cudaipc")
         shutil.copy(COMMAND, self.image / "bin")
         shutil.copy(FILES / "watch.py", self.image)
-        shutil.copy(BUILD / "lib/libcudaipc.so.1", self.image / "lib")
+        for name in ("libcudaipc.so.1", f"libcudaipc-link-{cudaipc.__version__}.so"):
+            shutil.copy(BUILD / "lib" / name, self.image / "lib")
         if TARGET == "simulated":
             shutil.copy(BUILD / "tests/simulated/libcuda.so.1", self.image / "lib")
         for plugin in ("coreelements", "videotestsrc"):

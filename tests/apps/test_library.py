@@ -24,13 +24,13 @@ class Library(AppTest):
 
     @only_on("host")
     @needs_program("objdump")
-    def test_it_exports_its_header_and_otherwise_only_private_symbols(self):
+    def test_it_exports_its_header_and_otherwise_only_the_import_table(self):
         header = (ROOT / "lib/include/cudaipc.h").read_text()
         declared = set(re.findall(r"^\w.* (cudaipc_\w+)\(", header, re.MULTILINE))
-        table = self.output_of(self.spawn("objdump", "-T", LIBRARY)).splitlines()
-        defined = [line.split()[-2:] for line in table if re.search(r" \.[a-z.]+\t", line)]
-        public = {(version, name) for version, name in defined if "_PRIVATE_" not in version}
-        self.assertEqual(public, {("CUDAIPC_1", name) for name in declared})
+        lines = self.output_of(self.spawn("objdump", "-T", LIBRARY)).splitlines()
+        defined = [line.split()[-2:] for line in lines if re.search(r" \.[a-z.]+\t", line)]
+        table = ("CUDAIPC_1.1_OR_LATER", "cudaipc_get_import_table")
+        self.assertEqual(set(map(tuple, defined)), {table, *(("CUDAIPC_1", n) for n in declared)})
 
     @only_on("host")
     @needs_program("objdump")

@@ -11,7 +11,7 @@ foreach name, sources : fuzzers
     name + '.cpp',
     sources,
     include_directories: [test_includes, plugin_includes],
-    dependencies: [cudaipc_dep, gst_deps, analytics_dep],
+    dependencies: [link_dep, gst_deps, analytics_dep],
     link_args: '-fsanitize=fuzzer',
   )
   test(

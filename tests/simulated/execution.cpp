@@ -2,6 +2,7 @@
 // Devices, contexts, streams and events.
 
 #include <dlfcn.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <array>
@@ -9,6 +10,7 @@
 #include <cstring>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "state.h"
 
@@ -25,6 +27,7 @@ namespace {
 
 thread_local std::array<CUcontext, 16> stack;
 thread_local size_t depth = 0;
+bool is_forked = false;  // After cuInit.
 
 std::condition_variable& progress() {
   static auto& condition = *new std::condition_variable;
@@ -117,6 +120,10 @@ CUresult cuGetProcAddress(const char* name, void** address, int, cuuint64_t) {
 }
 
 CUresult cuInit(unsigned) {
+  [[maybe_unused]] static const int watching =
+      pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+  if (is_forked)
+    return CUDA_ERROR_NOT_INITIALIZED;
   return visible().empty() ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
 }
 
@@ -139,7 +146,7 @@ CUresult cuGetErrorString(CUresult error, const char** text) {
 
 CUresult cuDeviceGetCount(int* count) {
   *count = static_cast<int>(visible().size());
-  return CUDA_SUCCESS;
+  return is_forked ? CUDA_ERROR_NOT_INITIALIZED : CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
@@ -248,8 +255,23 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return wait(lock, mark({resolve(stream)}));
 }
 
-CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus* status) {
-  *status = CU_STREAM_CAPTURE_STATUS_NONE;
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode) {
+  const Lock lock(mutex());
+  resolve(stream)->capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  const Lock lock(mutex());
+  *graph = nullptr;
+  const auto status = std::exchange(resolve(stream)->capture, CU_STREAM_CAPTURE_STATUS_NONE);
+  return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? CUDA_SUCCESS
+                                                   : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  const Lock lock(mutex());
+  *status = resolve(stream)->capture;
   return CUDA_SUCCESS;
 }
 
@@ -272,6 +294,12 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
   const Lock lock(mutex());
+  for (const auto& stream : context->streams) {
+    if (stream->capture != CU_STREAM_CAPTURE_STATUS_NONE) {
+      stream->capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+      return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    }
+  }
   *event = mark(context->streams);
   return CUDA_SUCCESS;
 }

@@ -10,7 +10,7 @@ cudaipc_command = executable(
   'stat.cpp',
   'stat_output.cpp',
   cpp_args: '-DCUDAIPC_PLUGIN_DIR="@0@"'.format(libdir / 'gstreamer-1.0'),
-  dependencies: cudaipc_dep,
+  dependencies: own_link_dep,
   # So that it runs from any prefix without LD_LIBRARY_PATH.
   install_rpath: get_option('prefix') == '/usr' ? '' : libdir,
   install: true,

@@ -29,6 +29,8 @@ Gpu producers_gpu(const Uuid& uuid) {
         return gpu;
     }
     obstacle = cat("it sees only ", list(visible));
+  } catch (const ForkedError&) {
+    throw;
   } catch (const Error& error) {
     obstacle = error.what();
   }

@@ -44,9 +44,4 @@ Context::~Context() {
   idle_events_.push_back(event);
 }
 
-std::mutex& pool_mutex() {
-  static std::mutex mutex;
-  return mutex;
-}
-
 }  // namespace cudaipc::cuda

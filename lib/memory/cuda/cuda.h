@@ -9,6 +9,11 @@
 
 namespace cudaipc::cuda {
 
+// An Errc::no_gpu that no choice of GPUs can mend.
+struct ForkedError : Error {
+  using Error::Error;
+};
+
 struct Gpu {
   int ordinal = 0;
   Uuid uuid{};

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "memory/cuda/cuda.h"
 #include "os/clock.h"
 #include "os/fd.h"
 
@@ -31,6 +32,16 @@ std::string name_of(const Driver& calls, CUresult result) {
   return name ? name : cat("CUDA error ", static_cast<int>(result));
 }
 
+// Once cuInit has been called, this is how every call fails in a forked child.
+void refuse_fork(CUresult result, Origin origin = Origin::here()) {
+  if (result == CUDA_ERROR_NOT_INITIALIZED) {
+    throw ForkedError({Errc::no_gpu, origin},
+                      "CUDA_ERROR_NOT_INITIALIZED: CUDA does not work in the fork of a process "
+                      "that had already used it; start this process with exec, or in Python with "
+                      "multiprocessing's 'spawn' method");
+  }
+}
+
 Driver load() {
   void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library)  // NOLINTNEXTLINE(concurrency-mt-unsafe): glibc keeps this message per thread.
@@ -53,7 +64,9 @@ Driver load() {
 #undef CUDAIPC_RESOLVE
   resolve(calls.context_record_event, "cuCtxRecordEvent", 12050);
 
-  if (const CUresult result = calls.init(0); result != CUDA_SUCCESS)
+  const CUresult result = calls.init(0);
+  refuse_fork(result);
+  if (result != CUDA_SUCCESS)
     throw Error(Errc::no_gpu, "no usable GPU: cuInit failed with ", name_of(calls, result));
   // Registered after cuInit, so it runs before the driver's own exit handlers.
   if (std::atexit(stop_cleanups) != 0)
@@ -71,6 +84,7 @@ Driver& driver() {
 void check(CUresult result, const char* call, const char* advice, Origin origin) {
   if (result == CUDA_SUCCESS)
     return;
+  refuse_fork(result, origin);
   const std::string failure = cat(call, " failed with ", name_of(driver(), result));
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
     throw Error({Errc::no_memory, origin}, "out of GPU memory: ", failure,

@@ -23,7 +23,7 @@ class CudaPool : public ExportedPool {
 
   ~CudaPool() override {
     clean_up(context_->handle(), [this] {
-      const std::lock_guard lock(pool_mutex());
+      const PoolLock lock;
       for (const CUdeviceptr slot : slots_)
         driver().free(slot);
       if (pool_)
@@ -43,7 +43,7 @@ class CudaPool : public ExportedPool {
       properties.maxSize = capacity;
 #endif
     const Scope scope(context_->handle());
-    const std::lock_guard lock(pool_mutex());
+    const PoolLock lock;
     CUmemoryPool pool = nullptr;
     check(driver().pool_create(&pool, &properties), "cuMemPoolCreate", cannot_export);
     pool_ = pool;
@@ -70,7 +70,7 @@ class CudaPool : public ExportedPool {
     CUdeviceptr slot = 0;
     CUmemPoolPtrExportData export_data{};
     {
-      const std::lock_guard lock(pool_mutex());
+      const PoolLock lock;
       check(driver().allocate(&slot, size, pool_, context_->stream()), "cuMemAllocFromPoolAsync");
       slots_.push_back(slot);
       check(driver().pointer_export(&export_data, slot), "cuMemPoolExportPointer");

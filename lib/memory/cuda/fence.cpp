@@ -48,8 +48,9 @@ class CudaFence : public Fence {
   }
 
   void cover(CUstream stream) {
+    // wait() may be on another thread. The legacy stream follows every thread's default stream.
     if (is_capturing(stream))
-      capturing_.push_back(stream);
+      capturing_.push_back(stream == CU_STREAM_PER_THREAD ? CU_STREAM_LEGACY : stream);
     else if (!is_complete(driver().stream_query(stream), "cuStreamQuery"))
       check(driver().event_record(add_event(), stream), "cuEventRecord", work_failed);
   }

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// The process's import table.
+// Importing pools and slots, through the process's import table.
 //
 // The driver gives every importer in a process the same pool handle and the same slot addresses,
 // and the first cuMemFree unmaps a slot for them all. So each pool is imported once, counted, and
 // freed by its last user.
 
+#include <algorithm>
+#include <cstdlib>
 #include <cstring>
-#include <map>
 
 #include "memory/cuda/context.h"
 
@@ -16,33 +17,61 @@ namespace {
 constexpr const char* cannot_import =
     "check that both processes use the same GPU and driver, and that `cudaipc doctor` passes";
 
-struct ImportedSlot {
-  CUdeviceptr address = 0;
-  uint64_t size = 0;  // As the driver reports it, whatever the producer says.
-};
+using Record = cudaipc_import;
 
-struct Entry {
-  CUmemoryPool pool = nullptr;
-  std::map<uint64_t, ImportedSlot> slots;
-  unsigned users = 0;
-};
-
-// By pool id. Never destroyed, since a link can outlive main().
-std::map<uint64_t, Entry>& table() {
-  static auto* entries = new std::map<uint64_t, Entry>;
-  return *entries;
+bool is_pool(const Record& record) {
+  return record.users > 0;
 }
 
-CUmemoryPool import_new_pool(CUdevice device, const Fd& fd) {
+CUmemoryPool pool_of(const Record& record) {
+  return reinterpret_cast<CUmemoryPool>(as_pointer(record.handle));
+}
+
+// The table, locked. Adding a record moves the others.
+class Imports {
+ public:
+  std::span<Record> all() const { return {table_.records, table_.count}; }
+
+  template <class Test>
+  Record* find(const Test& test) const {
+    const auto found = std::ranges::find_if(all(), test);
+    return found == all().end() ? nullptr : &*found;
+  }
+  Record* find_pool(uint64_t id) const {
+    return find([id](const Record& record) { return is_pool(record) && record.pool_id == id; });
+  }
+
+  // The room comes first, so that no import is made which the table cannot take.
+  template <class Import>
+  Record* add(const Import& import) {
+    // NOLINTNEXTLINE(cppcoreguidelines-no-malloc): other releases reallocate it too.
+    void* grown = std::realloc(table_.records, (table_.count + 1) * sizeof(Record));
+    if (!grown)
+      throw std::bad_alloc();
+    table_.records = static_cast<Record*>(grown);
+    table_.records[table_.count] = import();
+    return &table_.records[table_.count++];
+  }
+  void remove_pool(uint64_t id) {
+    const Record* end = std::remove_if(table_.records, table_.records + table_.count,
+                                       [id](const Record& record) { return record.pool_id == id; });
+    table_.count = static_cast<size_t>(end - table_.records);
+  }
+
+ private:
+  PoolLock lock_;
+  cudaipc_import_table& table_ = lock_.table();
+};
+
+Record import_new_pool(const Imports& imports, uint64_t id, CUdevice device, const Fd& fd) {
   CUmemoryPool pool = nullptr;
   // Unlike the export call, this one takes the fd's value, cast to a pointer.
   check(driver().pool_import(&pool, as_pointer(static_cast<CUdeviceptr>(fd.get())),
                              CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0),
         "cuMemPoolImportFromShareableHandle", cannot_import);
-  for (const auto& [id, entry] : table()) {
-    if (entry.pool == pool)
-      throw Error(Errc::protocol, "one pool under two ids");
-  }
+  if (imports.find(
+          [pool](const Record& other) { return is_pool(other) && pool_of(other) == pool; }))
+    throw Error(Errc::protocol, "one pool under two ids");
 
   // The driver does not support read-only access to an import.
   CUmemAccessDesc access{};
@@ -53,19 +82,20 @@ CUmemoryPool import_new_pool(CUdevice device, const Fd& fd) {
   if (result != CUDA_SUCCESS)
     driver().pool_destroy(pool);
   check(result, "cuMemPoolSetAccess", cannot_import);
-  return pool;
+  return {.pool_id = id, .handle = reinterpret_cast<uintptr_t>(pool), .users = 1};
 }
 
-ImportedSlot import_new_slot(const Entry& entry, const ExportData& export_data) {
+Record import_new_slot(const Imports& imports, const Record& pool, uint64_t id,
+                       const ExportData& export_data) {
   CUmemPoolPtrExportData data{};
   std::memcpy(&data, export_data.data(), sizeof data);
   CUdeviceptr address = 0;
-  check(driver().pointer_import(&address, entry.pool, &data), "cuMemPoolImportPointer",
+  check(driver().pointer_import(&address, pool_of(pool), &data), "cuMemPoolImportPointer",
         cannot_import);
-  for (const auto& [id, slot] : entry.slots) {
-    if (slot.address == address)
-      throw Error(Errc::protocol, "one slot under two ids");
-  }
+  if (imports.find([&](const Record& other) {
+        return !is_pool(other) && other.pool_id == pool.pool_id && other.handle == address;
+      }))
+    throw Error(Errc::protocol, "one slot under two ids");
 
   CUdeviceptr base = 0;
   size_t size = 0;
@@ -73,7 +103,8 @@ ImportedSlot import_new_slot(const Entry& entry, const ExportData& export_data) 
   if (result != CUDA_SUCCESS)
     driver().free(address);
   check(result, "cuMemGetAddressRange");
-  return {address, size - (address - base)};
+  return {
+      .pool_id = pool.pool_id, .slot_id = id, .handle = address, .size = size - (address - base)};
 }
 
 class CudaImport : public ImportedPool {
@@ -81,37 +112,43 @@ class CudaImport : public ImportedPool {
   CudaImport(SharedContext context, uint64_t id, const Fd& fd)
       : context_(std::move(context)), id_(id) {
     const Scope scope(context_->handle());
-    const std::lock_guard lock(pool_mutex());
-    if (!table().contains(id_)) {
-      CUmemoryPool pool = import_new_pool(context_->device(), fd);
-      table()[id_].pool = pool;
-    }
-    ++table().at(id_).users;
+    Imports imports;
+    if (Record* pool = imports.find_pool(id_))
+      ++pool->users;
+    else
+      imports.add([&] { return import_new_pool(imports, id_, context_->device(), fd); });
   }
 
   ~CudaImport() override {
     clean_up(context_->handle(), [this] {
-      const std::lock_guard lock(pool_mutex());
-      Entry& entry = table().at(id_);
-      if (--entry.users > 0)
+      Imports imports;
+      Record& pool = *imports.find_pool(id_);
+      if (pool.users > 1) {
+        --pool.users;
         return;
-      for (const auto& [id, slot] : entry.slots)
-        driver().free(slot.address);
-      driver().pool_destroy(entry.pool);
-      table().erase(id_);
+      }
+      for (const Record& record : imports.all()) {
+        if (record.pool_id == id_ && !is_pool(record))
+          driver().free(record.handle);
+      }
+      driver().pool_destroy(pool_of(pool));
+      imports.remove_pool(id_);
     });
   }
 
   Pointer import(uint64_t slot_id, uint64_t size, const ExportData& export_data) override {
     const Scope scope(context_->handle());
-    const std::lock_guard lock(pool_mutex());
-    Entry& entry = table().at(id_);
-    auto slot = entry.slots.find(slot_id);
-    if (slot == entry.slots.end())
-      slot = entry.slots.emplace(slot_id, import_new_slot(entry, export_data)).first;
-    if (size > slot->second.size)
+    Imports imports;
+    const Record* slot = imports.find([&](const Record& record) {
+      return !is_pool(record) && record.pool_id == id_ && record.slot_id == slot_id;
+    });
+    if (!slot) {
+      slot = imports.add(
+          [&] { return import_new_slot(imports, *imports.find_pool(id_), slot_id, export_data); });
+    }
+    if (size > slot->size)
       throw Error(Errc::protocol, "a slot that reaches beyond its allocation");
-    return as_pointer(slot->second.address);
+    return as_pointer(slot->handle);
   }
 
  private:

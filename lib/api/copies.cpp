@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// Copying pixels into and out of frames.
+
+#include <cstdlib>
+
+#include "api/frame.h"
+
+using namespace cudaipc;
+using namespace cudaipc::api;
+
+namespace {
+
+constexpr uint64_t alignment = 256;  // What DLPack asks for.
+
+Work work_on(cudaipc_stream stream) {
+  if (value_of(stream) == no_stream)
+    return {};
+  return value_of(stream) == whole_context ? Work::in_context() : Work::on(stream);
+}
+
+Backend backend_from(cudaipc_backend backend, const char* name) {
+  if (backend != CUDAIPC_BACKEND_HOST && backend != CUDAIPC_BACKEND_CUDA)
+    throw Error(Errc::invalid, "'", name, "' is not CUDAIPC_BACKEND_HOST or CUDAIPC_BACKEND_CUDA");
+  return backend == CUDAIPC_BACKEND_CUDA ? Backend::cuda : Backend::host;
+}
+
+std::shared_ptr<uint8_t> host_bytes(uint64_t size) {
+  void* bytes = std::aligned_alloc(alignment, wire::round_up(size + 1, alignment));
+  if (!bytes)
+    throw std::bad_alloc();
+  return {static_cast<Pointer>(bytes), std::free};
+}
+
+uint64_t row_bytes_of(const cudaipc_plane& plane) {
+  return plane.width * plane.channels * plane.sample_bytes;
+}
+
+// Takes the padding out of a picture's rows. Planes that make one array also have none between
+// them.
+void pack(wire::Frame& description, const cudaipc_frame& original) {
+  description.size = 0;
+  for (size_t i = 0; i < description.layout.plane_count; ++i) {
+    const cudaipc_plane& from = original.info.planes[i];
+    wire::Plane& to = description.layout.plane.at(i);
+    to.offset = wire::round_up(description.size, original.format.is_stack() ? 1 : alignment);
+    to.stride = to.row_bytes = static_cast<uint32_t>(row_bytes_of(from));
+    to.rows = static_cast<uint32_t>(from.height);
+    description.size = to.offset + uint64_t{to.stride} * to.rows;
+  }
+}
+
+std::vector<Copy> copies_by_plane(const cudaipc_frame& to, const cudaipc_frame& from) {
+  std::vector<Copy> copies;
+  for (size_t i = 0; i < to.info.plane_count; ++i) {
+    const auto rows_of = [i](const cudaipc_frame& frame) {
+      const cudaipc_plane& plane = frame.info.planes[i];
+      return Rows{static_cast<Pointer>(plane.data), plane.stride, frame.where.backend()};
+    };
+    copies.push_back(
+        {rows_of(to), rows_of(from), row_bytes_of(to.info.planes[i]), to.info.planes[i].height});
+  }
+  return copies;
+}
+
+cudaipc_result copy_frame(cudaipc_frame* frame, cudaipc_backend backend, bool is_dense,
+                          cudaipc_frame** copy) {
+  required(copy, "copy") = nullptr;
+  required(frame, "frame").fork_guard.check();
+  const AppDevice& from = frame->where;
+  const Backend wanted =
+      backend == CUDAIPC_BACKEND_AUTO ? from.backend() : backend_from(backend, "backend");
+  if (wanted == Backend::cuda && from.backend() == Backend::host)
+    throw Error(Errc::invalid, "a frame in host memory can be copied only to host memory");
+
+  auto made = std::make_unique<cudaipc_frame>(wanted == Backend::cuda ? from : app_device_on_host(),
+                                              frame->stream, frame->format);
+  made->description = frame->description;
+  const bool packs = is_dense && made->description.layout.plane_count > 0;
+  if (packs)
+    pack(made->description, *frame);
+  const uint64_t size = made->description.size;
+  made->private_bytes = wanted == Backend::cuda ? from.copies->take(size) : host_bytes(size);
+  made->describe(made->private_bytes.get(), frame->info.connection, frame->info.follows_gap);
+
+  // Work on a received frame only reads it.
+  if (!frame->received)
+    from.device->finish(frame->work());
+  from.device->copy(
+      packs ? copies_by_plane(*made, *frame)
+            : std::vector{Copy::bytes(made->data, wanted, frame->data, from.backend(), size)});
+  if (frame->copies_made)
+    ++*frame->copies_made;
+  *copy = made.release();
+  return CUDAIPC_OK;
+}
+
+}  // namespace
+
+cudaipc_result cudaipc_frame_copy(cudaipc_frame* frame, cudaipc_backend backend,
+                                  cudaipc_frame** copy) {
+  return guarded([&] { return copy_frame(frame, backend, false, copy); });
+}
+
+cudaipc_result cudaipc_frame_copy_dense(cudaipc_frame* frame, cudaipc_backend backend,
+                                        cudaipc_frame** copy) {
+  return guarded([&] { return copy_frame(frame, backend, true, copy); });
+}
+
+cudaipc_result cudaipc_frame_write(cudaipc_frame* frame, uint32_t plane, const void* data,
+                                   size_t stride, cudaipc_backend memory, cudaipc_stream stream) {
+  return guarded([&] {
+    required(frame, "frame").fork_guard.check();
+    if (!frame->loan || frame->is_published)
+      throw Error(Errc::invalid, "only a borrowed frame can be written, until it is published");
+    if (plane >= frame->info.plane_count)
+      throw Error(Errc::invalid, "no plane ", plane, " in a frame of ", frame->info.plane_count);
+    const cudaipc_plane& to = frame->info.planes[plane];
+    const Copy copy{{static_cast<Pointer>(to.data), to.stride, frame->where.backend()},
+                    {&required(static_cast<Pointer>(const_cast<void*>(data)), "data"), stride,
+                     backend_from(memory, "memory")},
+                    row_bytes_of(to),
+                    to.height};
+    if (copy.rows > 1 && stride < copy.row_bytes)
+      throw Error(Errc::invalid, "a stride of ", stride, " for rows of ", copy.row_bytes, " bytes");
+
+    frame->was_copied_in = true;
+    const Work work = work_on(stream);
+    const bool from_gpu = copy.from.memory == Backend::cuda;
+    const bool to_gpu = copy.to.memory == Backend::cuda;
+    if (from_gpu && to_gpu && !work.streams.empty()) {
+      frame->add_work(stream);
+      frame->where.device->copy_on(stream, {&copy, 1});
+      return CUDAIPC_OK;
+    }
+    const auto device = from_gpu && !to_gpu ? app_device_on_gpu(-1).device : frame->where.device;
+    device->finish(work);
+    device->copy({&copy, 1});
+    return CUDAIPC_OK;
+  });
+}
