@@ -47,6 +47,7 @@ endif
 
 subdir('lib')
 subdir('tools/command')
+subdir('lib/python')
 
 gst_dep = dependency('gstreamer-1.0', version: '>= 1.20', required: get_option('plugin'), include_type: 'system')
 gstcuda_dep = dependency('', required: false)
@@ -80,6 +81,7 @@ endif
 summary(
   {
     'plugin': gst_dep.found(),
+    'python': has_python,
     'cuda': cuda_dep.found(),
     'gstcuda': gstcuda_dep.found(),
     'analytics': analytics_dep.found(),

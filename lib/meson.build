@@ -120,9 +120,3 @@ own_link_dep = declare_dependency(link_whole: link_code, dependencies: cudaipc_d
 
 install_headers('include/cudaipc.h')
 import('pkgconfig').generate(libcudaipc, description: 'Share GPU frames between processes')
-
-subdir('python/cudaipc')
-
-devenv = environment()
-devenv.prepend('PYTHONPATH', meson.current_build_dir() / 'python')
-meson.add_devenv(devenv)

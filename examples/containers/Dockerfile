@@ -5,9 +5,10 @@
 FROM nvidia/cuda:12.6.3-devel-ubuntu24.04 AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
       libgl-dev libgstreamer-plugins-bad1.0-dev libgstreamer-plugins-base1.0-dev \
-      meson pkg-config python3-pip
+      meson pkg-config python3-dev python3-pip
 COPY . /src
-RUN meson setup /build /src --prefix=/usr -Dcuda=enabled -Dgstcuda=enabled -Dtests=disabled \
+RUN meson setup /build /src --prefix=/usr -Dcuda=enabled -Dgstcuda=enabled -Dpython=disabled \
+      -Dtests=disabled \
     && meson install -C /build --destdir /staged \
     && pip install --target /staged/usr/lib/python3/dist-packages /src
 

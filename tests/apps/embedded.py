@@ -17,6 +17,13 @@ def environment():
     return {"LD_LIBRARY_PATH": ":".join(filter(None, paths))}
 
 
+def loads_plugin():
+    gstreamer = ctypes.CDLL("libgstreamer-1.0.so.0")
+    gstreamer.gst_init(None, None)
+    gstreamer.gst_plugin_load_by_name.restype = c_void_p
+    return bool(gstreamer.gst_plugin_load_by_name(b"cudaipc"))
+
+
 class Pipeline:
     def __init__(self, description):
         self.libraries = [ctypes.CDLL(f"libgst{name}-1.0.so.0") for name in ("app", "video")]

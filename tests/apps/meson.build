@@ -8,7 +8,7 @@ built = custom_target(
   depends: [
     test_depends,
     test_api,
-    python_package,
+    is_sanitized ? [] : python_package,
     cudaipc_command,
     examples,
     # The rival under nvcodec's own name, which is the one that the doctor looks for.
@@ -17,7 +17,7 @@ built = custom_target(
 )
 
 # Python cannot load a sanitized library, so such a build runs the C program alone.
-if get_option('b_sanitize') != 'none'
+if is_sanitized or not has_python
   foreach target, backend : {'host': 'host', 'simulated': 'cuda'}
     if target in targets
       test(
@@ -36,6 +36,7 @@ endif
 
 suites = {
   'arrays': targets,
+  'asyncio': targets,
   'command': targets,
   'containers': targets,
   'contexts': ['cuda', 'simulated'],
@@ -45,6 +46,7 @@ suites = {
   'library': targets,
   'limits': ['host'],
   'logging': targets,
+  'mixed': targets,
   'python': targets,
   'python_process': targets,
   'releases': targets,

@@ -1,7 +1,20 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""Frames as NumPy and PyTorch arrays. PyTorch runs on the GPU if the backend is a real one."""
+"""Frames as the arrays of each library that the docs name, on the GPU if that is a real one."""
 
-from support import TARGET, AppTest, main, needs_module, only_on, picture, publish_grey, wait_until
+import json
+import os
+
+from support import (
+    TARGET,
+    AppTest,
+    cudaipc,
+    main,
+    needs_module,
+    only_on,
+    picture,
+    publish_grey,
+    wait_until,
+)
 
 
 @needs_module("numpy")
@@ -58,6 +71,43 @@ class NumPy(AppTest):
         crop = self.np.arange(1000, 1200, dtype="uint16").reshape(10, 20)[2:7, 3:10]
         producer.publish_copy(crop, "GRAY16_LE")
         self.np.testing.assert_array_equal(self.np.asarray(consumer.receive(10).copy("host")), crop)
+
+    def test_read_only_and_big_endian_arrays_arrive_with_their_values(self):
+        producer, consumer = self.link()
+        values = self.np.arange(1000, 1200).reshape(10, 20)
+        for kind in ("<u2", ">u2"):
+            array = values.astype(kind)[2:7, 3:10]
+            array.flags.writeable = False
+            for given in (array, memoryview(array)):
+                producer.publish_copy(given, "GRAY16_LE")
+                got = self.np.asarray(consumer.receive(10).copy("host"))
+                self.np.testing.assert_array_equal(got, values[2:7, 3:10])
+
+    def test_a_row_of_floats_makes_a_region(self):
+        producer, consumer = self.link()
+        row = self.np.array([1.2, 2.7, 3, 4, 16, 0.5, 8], "float32")
+        producer.publish_copy(picture(2, 2), "GRAY8", regions=[cudaipc.Region(*row)])
+        self.assertEqual(consumer.receive(10).regions, ((1, 3, 3, 4, "16", 0.5, 8),))
+
+    def test_by_default_bytes_from_the_host_stay_there_between_pictures(self):
+        producer, consumer = self.link(producer={"backend": "auto"})
+        for value in range(3):
+            publish_grey(producer, value)
+            producer.publish_bytes(json.dumps({"n": value}).encode(), "application/json")
+            frame, payload = consumer.receive(10), consumer.receive(10)
+            self.assertEqual(frame.tobytes()[0], value)
+            self.assertEqual(json.loads(self.np.asarray(payload).tobytes()), {"n": value})
+            if TARGET != "host":
+                self.assertEqual(frame.backend, "cuda")
+
+    def test_a_copy_that_dlpack_asks_for_is_dense_and_takes_no_window(self):
+        if self.np.lib.NumpyVersion(self.np.__version__) < "2.1.0":
+            self.skipTest("NumPy is older than 2.1")
+        producer, consumer = self.link()
+        producer.publish_copy(picture(5, 7, 3), "RGB")
+        array = self.np.from_dlpack(consumer.receive(10), device="cpu", copy=True)
+        self.assertEqual((array.strides, array.tobytes()), ((21, 3, 1), bytes(picture(5, 7, 3))))
+        self.assertEqual((array.flags.writeable, consumer.stats.held), (True, 0))
 
     def test_arrays_that_would_be_misread_are_refused(self):
         producer, _ = self.link()
@@ -156,6 +206,74 @@ class PyTorch(AppTest):
         publish_grey(producer, 1)
         publish_grey(producer, 2)
         self.assertIn("sum 128", self.output_of(child))
+
+
+@needs_module("jax")
+@only_on("host", "cuda")
+class Jax(AppTest):
+    def setUp(self):
+        super().setUp()
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        import jax.numpy
+
+        self.jax, self.jnp = jax, jax.numpy
+
+    def test_an_array_keeps_its_pixels_while_other_frames_pass(self):
+        producer, consumer = self.link()
+        # Rows of 512 bytes have no padding, and JAX reads those in place.
+        for width, convert in (
+            (7, self.jnp.asarray),
+            (512, self.jnp.asarray),
+            (512, self.jnp.from_dlpack),
+            (7, lambda frame: self.jnp.asarray(frame.planes[0])),
+            (7, lambda frame: self.jnp.from_dlpack(frame.copy(dense=True))),
+        ):
+            producer.publish_copy(picture(5, width), "GRAY8")
+            array = convert(consumer.receive(10))
+            for seed in range(1, 20):
+                producer.publish_copy(picture(5, width, seed=seed), "GRAY8")
+                consumer.receive(10)
+            self.assertEqual(array.tolist(), picture(5, width).tolist())
+            if TARGET == "cuda":
+                self.assertEqual(array.device.platform, "gpu")
+
+    def test_an_array_can_be_published(self):
+        producer, consumer = self.link()
+        producer.publish_copy(self.jnp.full((5, 7), 9, "uint8"), "GRAY8", stream=0)
+        self.assertEqual(consumer.receive(10).tobytes(), b"\x09" * 35)
+
+    @only_on("cuda")
+    def test_a_frame_is_held_until_the_computation_that_reads_it_is_complete(self):
+        @self.jax.jit
+        def slow_zero(matrix):
+            for _ in range(20):
+                matrix = matrix @ matrix
+            return matrix[0, 0].astype("int32")
+
+        read = self.jax.jit(lambda array, zero: array.astype("int32").sum() + zero)
+        producer, consumer = self.link()
+        matrix = self.jnp.zeros((8192, 8192))
+        for _ in range(2):  # The first time, it compiles.
+            producer.publish_copy(picture(1, 512), "GRAY8")
+            total = read(self.jnp.from_dlpack(consumer.receive(10)), slow_zero(matrix))
+            was_running = not total.is_ready()
+            while not total.is_ready():
+                producer.publish_copy(picture(1, 512, seed=9), "GRAY8")
+                consumer.receive(10)
+            self.assertEqual(total.item(), sum(picture(512)))
+        self.assertTrue(was_running)
+
+
+@needs_module("onnxruntime")
+class OnnxRuntime(AppTest):
+    def test_it_takes_a_dense_copy(self):
+        import onnxruntime
+
+        producer, consumer = self.link()
+        for name, shape in (("RGB", (5, 7, 3)), ("RGBP", (3, 5, 7))):
+            producer.publish_copy(picture(*shape), name)
+            value = onnxruntime.OrtValue.from_dlpack(consumer.receive(10).copy("host", dense=True))
+            self.assertEqual(value.numpy().tolist(), picture(*shape).tolist())
 
 
 if __name__ == "__main__":

@@ -1,10 +1,14 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """The C API in a context and on streams of the application's own, made with the driver API."""
 
+import contextlib
 import ctypes
+import sys
 import threading
+import types
 from ctypes import byref, c_uint64, c_void_p
 from functools import partial
+from unittest import mock
 
 from support import AppTest, cudaipc, main, only_on, publish_grey, wait_until
 
@@ -94,6 +98,62 @@ class OwnContext(AppTest):
         wait_until(lambda: producer.stats.held == 0)
         self.assertFalse(self.is_busy(c_void_p(PER_THREAD_STREAM)))
 
+    @contextlib.contextmanager
+    def capture(self, stream):
+        """Fails if anything has spoilt the capture."""
+        self.call("cuStreamBeginCapture_v2", stream, 0)
+        try:
+            yield
+        finally:
+            self.call("cuStreamEndCapture", stream, byref(c_void_p()))
+
+    def assert_the_link_still_works(self):
+        producer, consumer = self.ends
+        wait_until(lambda: producer.stats.held == 0)
+        publish_grey(producer, 2)
+        self.assertEqual(consumer.receive(10).tobytes(), b"\x02" * 64)
+
+    def test_dropping_a_frame_of_another_threads_default_stream_spoils_no_capture(self):
+        producer, consumer = self.ends
+        publish_grey(producer, 1)
+        frame = consumer.receive(10)
+        frame.record_stream(PER_THREAD_STREAM)
+        self.keep_busy(c_void_p(PER_THREAD_STREAM))
+        with self.capture(self.stream):
+            releaser = threading.Thread(target=frame.release)
+            releaser.start()
+            releaser.join()
+            wait_until(lambda: producer.stats.held == 0)
+        self.assertFalse(self.is_busy(c_void_p(PER_THREAD_STREAM)))
+        self.assert_the_link_still_works()
+
+    def test_a_frame_dropped_while_its_threads_default_stream_captures_follows_the_work(self):
+        producer, consumer = self.ends
+        stream = c_void_p(PER_THREAD_STREAM)
+        publish_grey(producer, 1)
+        frame = consumer.receive(10)
+        frame.record_stream(PER_THREAD_STREAM)
+        self.keep_busy(stream)
+        with self.capture(stream):
+            frame.release()
+        wait_until(lambda: producer.stats.held == 0)
+        self.assertFalse(self.is_busy(stream))
+        self.assert_the_link_still_works()
+
+    def test_a_whole_context_release_spoils_no_capture_that_starts_after_it(self):
+        producer, consumer = self.ends
+        for _ in range(20):
+            # The library puts releases off only while it has frames waiting.
+            for value in range(3):
+                publish_grey(producer, value)
+            with consumer.receive(10) as frame:
+                frame.record_stream(cudaipc.WHOLE_CONTEXT)
+            with self.capture(self.stream):
+                wait_until(lambda: producer.stats.held <= 2, patience=5)
+            for _ in range(2):
+                consumer.receive(10)
+        self.assert_the_link_still_works()
+
     def test_publish_returns_at_once_and_the_frame_follows_the_work(self):
         producer, consumer = self.ends
         frame = producer.borrow("GRAY8", 8, 8)
@@ -102,6 +162,37 @@ class OwnContext(AppTest):
         producer.publish(frame)
         self.assertTrue(self.is_busy(self.stream))
         self.assertEqual(consumer.receive(10).sequence, 5)
+        self.assertFalse(self.is_busy(self.stream))
+
+    def test_a_source_lives_until_its_copy_is_complete_and_no_longer(self):
+        producer, consumer = self.ends
+        publish_grey(producer, 9)
+        frame = consumer.receive(10)
+        # Like another library's array, it knows nothing of the stream that will read it.
+        array = types.SimpleNamespace(
+            __dlpack_device__=frame.__dlpack_device__, __dlpack__=lambda **_: frame.__dlpack__()
+        )
+        self.keep_busy(self.stream)
+        producer.publish_copy(array, "GRAY8", stream=self.stream.value)
+        frame.release()
+        self.assertEqual((consumer.stats.held, self.is_busy(self.stream)), (1, True))
+        # Asked from another process, since any call into the package would let go of the source.
+        wait_until(lambda: not self.is_busy(self.stream) and self.status()["held"] == 1)
+        self.assertEqual(consumer.receive(10).tobytes(), b"\x09" * 64)
+        self.assertEqual(consumer.stats.held, 0)
+
+    def test_cupy_12_whose_get_current_stream_takes_no_device_is_followed(self):
+        stream = types.SimpleNamespace(ptr=self.stream.value)
+        runtime = types.SimpleNamespace(getDevice=lambda: 0)
+        cuda = types.SimpleNamespace(get_current_stream=lambda: stream, runtime=runtime)
+        producer, consumer = self.ends
+        with mock.patch.dict(sys.modules, cupy=types.SimpleNamespace(cuda=cuda)):
+            publish_grey(producer, 1)
+            with consumer.receive(10) as frame:
+                self.assertEqual(frame.__cuda_array_interface__["shape"], (8, 8))
+                self.keep_busy(self.stream)
+            del frame
+        wait_until(lambda: producer.stats.held == 0)
         self.assertFalse(self.is_busy(self.stream))
 
     def test_memory_that_is_dropped_under_a_kernel_is_not_handed_out_until_it_ends(self):
@@ -129,6 +220,35 @@ class OwnContext(AppTest):
             self.assertTrue(self.is_busy(self.stream))
             wait_until(partial(is_next, busy_address, take, []))
             self.assertFalse(self.is_busy(self.stream))
+
+
+@only_on("cuda", "simulated")
+class Forks(AppTest):
+    def test_a_consumer_in_the_fork_of_a_cuda_process_is_told_to_spawn(self):
+        producer = self.producer()
+        for use in (
+            "ctypes.CDLL('libcuda.so.1').cuInit(0)",
+            "cudaipc.Producer(address + '2', backend='cuda').close()",
+        ):
+            wait_until(lambda: producer.stats.peers == 0)
+            child = self.python(
+                f"""
+                {use}
+                if os.fork() == 0:
+                    try:
+                        cudaipc.Consumer(address).receive()
+                    except cudaipc.NoGpuError as error:
+                        print(error, flush=True)
+                    os._exit(0)
+                os.wait()
+                """,
+                imports="ctypes, cudaipc, os",
+            )
+            self.assertTrue(producer.wait_for_consumers(1, 60))
+            publish_grey(producer, 1)
+            said = self.output_of(child)
+            self.assertRegex(said, "fork .*'spawn'")
+            self.assertNotIn("VISIBLE_DEVICES", said)
 
 
 @only_on("simulated")

@@ -186,5 +186,23 @@ class Batching(AppTest):
         self.assertNotIn("giving up", self.output_of(batcher))
 
 
+@needs_module("torch")
+@only_on("host", "cuda")
+class DataLoader(AppTest):
+    def test_each_worker_brings_the_batches_of_its_stream(self):
+        addresses = [f"{self.address}{number}" for number in range(2)]
+        producers = [cudaipc.Producer(address, backend=BACKEND) for address in addresses]
+        for producer in producers:
+            self.addCleanup(producer.close)
+        loader = self.spawn(sys.executable, ROOT / "examples/data_loader.py", *addresses)
+        for producer, value in zip(producers, (51, 204), strict=True):
+            self.assertTrue(producer.wait_for_consumers(1, 180))
+            for _ in range(8):
+                producer.publish_copy(memoryview(bytes([value]) * 72).cast("B", (4, 6, 3)), "RGB")
+            producer.close()
+        batches = ["(4, 3, 4, 6) 0.20", "(4, 3, 4, 6) 0.80"] * 2
+        self.assertEqual(self.output_of(loader).splitlines(), batches)
+
+
 if __name__ == "__main__":
     main()

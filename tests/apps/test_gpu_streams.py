@@ -109,6 +109,22 @@ class PyTorchStreams(AppTest):
             producer.publish_copy(self.kept.fill_(78), "GRAY8")
         self.assertEqual(consumer.receive(10).tobytes(), bytes([78]) * 64)
 
+    def test_a_source_lives_until_its_copy_is_complete_and_no_longer(self):
+        torch = self.torch
+        producer, consumer = self.link_ends
+        source = torch.full_like(self.kept, 80)
+        torch.cuda.synchronize()
+        in_use = torch.cuda.memory_allocated()
+        with torch.cuda.stream(self.side):
+            torch.cuda._sleep(SLOW)
+        producer.publish_copy(source, "GRAY8", stream=self.side)
+        del source
+        successor = torch.full_like(self.kept, 81)
+        self.assertFalse(self.side.query(), "publishing waited for the GPU")
+        self.assertEqual(consumer.receive(10).tobytes(), bytes([80]) * 64)
+        wait_until(lambda: producer.stats and torch.cuda.memory_allocated() == in_use)
+        del successor
+
     def test_a_gpu_tensor_can_be_published_in_host_memory(self):
         for end in reversed(self.link_ends):
             end.close()
@@ -187,6 +203,24 @@ class CuPy(AppTest):
         del array
         wait_until(lambda: producer.stats.held == 0)
         self.assertEqual(total.item(), 9 * 64)
+
+    def test_a_source_lives_until_its_copy_is_complete(self):
+        cupy = self.cupy
+        code = "void spin(long long n) { for (long long t = clock64(); clock64() - t < n;); }"
+        spin = cupy.RawKernel(f'extern "C" __global__ {code}', "spin")
+        producer, consumer = self.link()
+        side = cupy.cuda.Stream(non_blocking=True)
+        for cycles in (1, SLOW):  # Loading the kernels and making the pool wait for the GPU.
+            source = cupy.full((8, 8), 80, "uint8")
+            cupy.cuda.Device().synchronize()
+            spin((1,), (1,), (cupy.int64(cycles),), stream=side)
+            producer.publish_copy(source, "GRAY8", stream=side)
+            del source
+            successor = cupy.full((8, 8), 81, "uint8")
+            was_busy = not side.done
+            self.assertEqual(consumer.receive(10).tobytes(), bytes([80]) * 64)
+            del successor
+        self.assertTrue(was_busy, "publishing waited for the GPU")
 
     def test_a_borrowed_frame_is_written_in_place(self):
         producer, consumer = self.link()

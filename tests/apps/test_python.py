@@ -1,8 +1,11 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """The Python package by itself, with no array library."""
 
+import abc
 import ctypes
+import functools
 import gc
+import math
 import os
 import pickle
 import select
@@ -10,6 +13,7 @@ import signal
 import socket
 import threading
 import time
+import weakref
 from fractions import Fraction
 
 from support import (
@@ -65,6 +69,59 @@ class Frames(AppTest):
         self.assertEqual((frame.sequence, frame.rate), (1, Fraction(30000, 1001)))
         self.assertEqual(frame.regions, regions)
         self.assertTrue(before - 10**6 <= frame.clock_time <= time.monotonic_ns())
+
+    def test_fields_outlive_the_release_and_can_be_assigned(self):
+        producer, consumer = self.link()
+        producer.publish_copy(
+            picture(4, 6), "GRAY8", pts=5, regions=[cudaipc.Region(1, 2, 3, 4, "a")]
+        )
+        with consumer.receive(10) as frame:
+            pass
+        for _ in range(20):
+            producer.publish_copy(
+                picture(2, 2, 3), "RGB", regions=[cudaipc.Region(9, 9, 9, 9, "b")]
+            )
+            consumer.receive(10)
+        self.assertEqual((frame.format, frame.shape, frame.pts), ("GRAY8", (4, 6), 5))
+        self.assertEqual(frame.regions, (cudaipc.Region(1, 2, 3, 4, "a"),))
+        self.assertEqual(repr(frame), f"<cudaipc.Frame 1: 'GRAY8' 6x4 in {BACKEND} memory>")
+        frame.pts, frame.camera = None, 3
+        self.assertEqual((frame.pts, frame.camera, weakref.ref(frame)()), (None, 3, frame))
+
+    def test_a_detectors_fractions_and_numbers_make_a_region(self):
+        producer, consumer = self.link()
+        given = [
+            cudaipc.Region(1.4, 1.6, -0.2, Fraction(9, 2), 7, 1, 3.0),
+            cudaipc.Region(0, 0, 1, 1, 17.0, track=2**63 + 1),
+            cudaipc.Region(0, 0, 1, 1, None),
+        ]
+        producer.publish_copy(picture(4, 4), "GRAY8", regions=iter(given))
+        expected = (
+            (1, 2, 0, 5, "7", 1.0, 3),
+            (0, 0, 1, 1, "17", None, 2**63 + 1),
+            (0, 0, 1, 1, "", None, None),
+        )
+        self.assertEqual(consumer.receive(10).regions, expected)
+
+    def test_a_dense_copy_has_no_padding(self):
+        producer, consumer = self.link()
+        for name, shapes in {
+            "RGB": [(5, 7, 3)],
+            "RGBP": [(5, 7)] * 3,
+            "NV12": [(5, 7), (3, 4, 2)],
+            "I420": [(5, 7), (3, 4), (3, 4)],
+        }.items():
+            planes = [picture(*shape, seed=i) for i, shape in enumerate(shapes)]
+            producer.publish_copy(planes, name)
+            frame = consumer.receive(10)
+            for copy in (frame.copy(dense=True), frame.copy("host", dense=True)):
+                with self.subTest(f"{name} in {copy.backend}"):
+                    self.assertEqual([p.strides for p in copy.planes], [p.strides for p in planes])
+                    self.assertEqual(copy.tobytes(), b"".join(planes))
+                    if name == "RGBP":
+                        self.assertEqual(copy.strides, (35, 7, 1))
+        producer.publish_bytes(b"abc", "a/b")
+        self.assertEqual(consumer.receive(10).copy(dense=True).tobytes(), b"abc")
 
     def test_other_payloads_travel_as_bytes_even_when_empty(self):
         producer, consumer = self.link()
@@ -164,6 +221,41 @@ class Holds(AppTest):
         del cycle
         self.assertIsNone(consumer.receive(0.3))
         self.assertEqual(consumer.stats.held, 0)
+
+        publish_grey(producer, 1)
+        frame = consumer.receive(10)
+        frame.regions = [frame]
+        del frame
+        self.assertIsNone(consumer.receive(0.3))
+        self.assertEqual(consumer.stats.held, 0)
+
+
+class PlainPython(AppTest):
+    def test_a_link_can_be_combined_with_other_bases(self):
+        class Camera(threading.Thread, cudaipc.Producer, abc.ABC):
+            def __init__(self, address):
+                threading.Thread.__init__(self)
+                cudaipc.Producer.__init__(self, address, backend=BACKEND)
+
+        camera = Camera(self.address)
+        camera.start()
+        camera.join()
+        self.assertFalse(camera.closed)
+        camera.close()
+        self.assertFalse(os.path.exists(self.address))
+
+    def test_regions_and_stats_that_release_1_0_pickled_still_load(self):
+        region = b"ccudaipc._frame\nRegion\n(I1\nI2\nI3\nI4\ntR."
+        stats = b"ccudaipc._link\nStats\n(I1\nI2\nI3\nI4\nI5\nI6\ntR."
+        self.assertEqual(pickle.loads(region), cudaipc.Region(1, 2, 3, 4))
+        self.assertEqual(pickle.loads(stats).peers, 6)
+
+    def test_ctrl_c_in_the_conversion_of_an_argument_stays_ctrl_c(self):
+        class Interrupted:
+            def __index__(self):
+                raise KeyboardInterrupt
+
+        self.assertRaises(KeyboardInterrupt, self.producer().borrow, "RGB", Interrupted(), 2)
 
 
 class Waiting(AppTest):
@@ -352,6 +444,18 @@ class Failures(AppTest):
         }.items():
             with self.subTest(message):
                 self.assertRaisesRegex(ValueError, message, call)
+        grey = functools.partial(producer.publish_copy, picture(2, 2), "GRAY8")
+        for kind, message, region in (
+            (ValueError, "region's x is out of range: nan", cudaipc.Region(math.nan, 0, 1, 1)),
+            (ValueError, "region's width is out of range", cudaipc.Region(0, 0, 2**31, 1)),
+            (ValueError, "region's track is out of range", cudaipc.Region(0, 0, 1, 1, track=-1)),
+            (TypeError, "region's y is '2'; give a number", cudaipc.Region(0, "2", 1, 1)),
+            (TypeError, "region's track is 1.5", cudaipc.Region(0, 0, 1, 1, track=1.5)),
+            (TypeError, "region's label is b'a'; give a str", cudaipc.Region(0, 0, 1, 1, b"a")),
+            (TypeError, "no region; give cudaipc.Region", (0, 0, 1, 1)),
+        ):
+            self.assertRaisesRegex(kind, message, grey, regions=[region])
+        self.assertRaisesRegex(TypeError, "pts is 0.04; give a whole number", grey, pts=0.04)
         self.assertRaisesRegex(TypeError, "cannot be pickled", pickle.dumps, received)
         self.assertRaisesRegex(TypeError, "neither DLPack", producer.publish_copy, "text", "RGB")
         self.assertRaisesRegex(TypeError, "use publish_copy", producer.publish, picture(2, 2))

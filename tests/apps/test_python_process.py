@@ -145,8 +145,59 @@ class Interruptions(AppTest):
         )
         self.assertEqual(self.output_of(child).split(), [str(n) for n in range(1, 11)])
 
+    def test_ctrl_c_while_closing_waits_for_another_thread_leaves_nothing_open(self):
+        child = self.python(
+            """
+            producer = cudaipc.Producer(address, backend=backend, stall_timeout=None)
+            consumer = cudaipc.Consumer(address, lossless=True, window=1)
+            producer.wait_for_consumers()
+
+            def publish():
+                with contextlib.suppress(ValueError):
+                    while True:
+                        producer.publish_bytes(b"x", "a/b")
+
+            threading.Thread(target=publish).start()
+            time.sleep(0.31)
+            signal.signal(signal.SIGALRM, signal.default_int_handler)
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 0.003)
+                producer.close("failed")
+                signal.pause()
+            producer.close("failed")
+            while os.path.exists(address):
+                time.sleep(0.01)
+            """,
+            imports="contextlib, cudaipc, os, signal, threading, time",
+        )
+        self.output_of(child)
+
 
 class Exits(AppTest):
+    def test_a_daemon_thread_may_be_in_python_code_that_a_publish_has_called(self):
+        child = self.python(
+            """
+            class Slow:
+                def __float__(self):
+                    called.set()
+                    while True:
+                        time.sleep(0.001)
+
+                def __del__(self, sleep=time.sleep):
+                    sleep(0.05)
+
+            called = threading.Event()
+            producer = cudaipc.Producer(address, backend=backend)
+            frame, regions = producer.borrow("RGB", 2, 2), [cudaipc.Region(Slow(), 0, 1, 1)]
+            publish = functools.partial(producer.publish, frame, regions=regions)
+            threading.Thread(target=publish, daemon=True).start()
+            called.wait()
+            os.prolongs_the_shutdown = Slow()
+            """,
+            imports="cudaipc, functools, os, threading, time",
+        )
+        self.output_of(child)
+
     def test_a_tensor_may_be_deleted_after_the_interpreter_has_gone(self):
         producer = self.producer()
         child = self.python(

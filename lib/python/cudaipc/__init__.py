@@ -8,6 +8,7 @@
 The pixels are shared with the other consumers. To change them, use `frame.copy()`.
 """
 
+from . import _library  # noqa: F401 (The extension needs it loaded.)
 from ._consumer import Consumer
 from ._errors import (
     EndOfStream,
@@ -18,14 +19,15 @@ from ._errors import (
     RefusedError,
     WindowFullError,
 )
-from ._frame import Frame, Plane, Region
+from ._frame import Region
 from ._link import Stats
 from ._log import set_log_level
-from ._native import lib as _lib
+from ._native import VERSION as _VERSION
+from ._native import Frame, Plane
 from ._producer import Producer
 from ._streams import WHOLE_CONTEXT
 
-__version__: str = _lib.cudaipc_version().decode()
+__version__: str = _VERSION
 
 __all__ = [
     "WHOLE_CONTEXT",

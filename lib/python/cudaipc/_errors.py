@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""The C API's results as exceptions."""
+"""The C API's results as exceptions, and its warnings as records of the `cudaipc` logger."""
 
-from ._native import from_c_text, lib
+import logging
 
 
 class Error(Exception):
@@ -32,20 +32,19 @@ class EndOfStream(EOFError):  # noqa: N818 (It is no error.)
     """The producer has ended the stream."""
 
 
-WINDOW_FULL = -5
-STALLED = -11
-
 _EXCEPTIONS: dict[int, type[Exception]] = {
     -1: ValueError,
     -3: RefusedError,
     -4: NoProducerError,
-    WINDOW_FULL: WindowFullError,
+    -5: WindowFullError,
     -7: NoGpuError,
     -9: OutOfMemoryError,
 }
 
 
-def check(result: int) -> int:
-    if result < 0:
-        raise _EXCEPTIONS.get(result, Error)(from_c_text(lib.cudaipc_last_error()))
-    return result
+def exception_for(result: int, text: str) -> Exception:
+    return _EXCEPTIONS.get(result, Error)(text)
+
+
+def warn(text: str) -> None:
+    logging.getLogger("cudaipc").warning("%s", text)

@@ -1,10 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """The library's log."""
 
-from ctypes import c_int, c_void_p
-
-from ._errors import check
-from ._native import lib
+from . import _native
 
 
 def set_log_level(level: int) -> None:
@@ -17,4 +14,4 @@ def set_log_level(level: int) -> None:
         raise ValueError(f"level is {level}; give one from 0 to 6")
     # Not through `logging`: the lines come from under the link's locks, which a thread that holds
     # the GIL may be waiting for.
-    check(lib.cudaipc_set_log(c_int(level), c_void_p(), c_void_p()))
+    _native.set_log(level)

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """The producing end of a link."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable
@@ -8,36 +9,11 @@ from fractions import Fraction
 from typing import Any, Literal
 
 from . import _native, _writing
-from ._errors import STALLED, Error, OutOfMemoryError, check
-from ._frame import Frame, Region
-from ._hold import Hold
-from ._link import Address, Link, log, timeout_option
-from ._native import c_text, lib
-from ._streams import Stream, current_streams
-
-# Seconds between two looks at the number of consumers.
-_CONSUMERS_PAUSE = 0.005
-
-
-def _metadata(pts: int | None, duration: int | None, regions: Iterable[Region]) -> _native.Metadata:
-    converted = [
-        _native.Region(
-            x=region.x,
-            y=region.y,
-            width=region.width,
-            height=region.height,
-            confidence=-1.0 if region.confidence is None else float(region.confidence),
-            track=_native.NO_TRACK if region.track is None else region.track,
-            label=c_text(region.label, "a region's label"),
-        )
-        for region in regions
-    ]
-    return _native.Metadata(
-        pts=_native.NO_TIME if pts is None else pts,
-        duration=_native.NO_TIME if duration is None else duration,
-        region_count=len(converted),
-        regions=(_native.Region * len(converted))(*converted),
-    )
+from ._errors import Error
+from ._frame import Region
+from ._link import Address, Link, timeout_option
+from ._native import Frame
+from ._streams import Stream
 
 
 def _run_interruptibly(call: Callable[[], None]) -> None:
@@ -60,6 +36,8 @@ class Producer(Link):
     ordinal, by default the current one. The other options are `cudaipcsink`'s properties.
     """
 
+    _handle: _native.Producer
+
     def __init__(
         self,
         address: Address,
@@ -73,35 +51,31 @@ class Producer(Link):
         allow_lossless: bool = True,
         stall_timeout: float | None = 5.0,
     ) -> None:
-        super().__init__(address, lib.cudaipc_producer_take_warning, lib.cudaipc_producer_get_stats)
-        self._rate = Fraction(rate or 0).limit_denominator(1001)
-        if self._rate < 0:
+        self.address = os.fsdecode(address)
+        self._chooses_backend = backend == "auto"
+        fraction = Fraction(rate or 0).limit_denominator(1001)
+        if fraction < 0:
             raise ValueError(f"rate is negative: {rate}")
-        options = _native.ProducerOptions(
-            backend=_native.backend_number(backend),
-            device=-1 if device is None else device,
+        self._handle = _native.Producer(
+            self.address,
+            rate=fraction,
+            backend=backend,
+            device=device,
             perms=perms,
+            allowed_uids=",".join(f"{uid:d}" for uid in allowed_uids),
             max_clients=max_clients,
+            allow_lossless=bool(allow_lossless),
             stall_timeout=timeout_option(stall_timeout, "stall_timeout"),
-            allow_lossless=allow_lossless,
-            allowed_uids=",".join(f"{uid:d}" for uid in allowed_uids).encode(),
         )
-        check(lib.cudaipc_producer_open(c_text(self.address, "address"), options, self._handle))
-        self._log_warnings()
+        self._handle.log_warnings()
 
     def wait_for_consumers(self, count: int = 1, timeout: float | None = None) -> bool:
         """False if fewer than `count` have connected after `timeout` seconds."""
-        if not 0 <= count < 2**32:
-            raise ValueError(f"count is out of range: {count}")
-        wait = lib.cudaipc_producer_wait_for_consumers
-        result = self._wait(
-            lambda handle, ms: wait(handle, count, ms), timeout, pause=_CONSUMERS_PAUSE
-        )
-        return result == _native.OK
+        return self._handle.wait_for_consumers(count, timeout)
 
     def borrow(self, format: str, width: int, height: int) -> Frame:
         """A frame to write through `torch.from_dlpack` or the like, and then to publish."""
-        return self._borrow(name=c_text(format, "format"), width=width, height=height)
+        return self._handle.borrow_picture(format, width, height)
 
     def publish(
         self,
@@ -117,19 +91,7 @@ class Producer(Link):
         Do not write to its arrays after this. Raises `TimeoutError`, and leaves the frame with you,
         if a lossless consumer has no room within `timeout` seconds.
         """
-        if not isinstance(frame, Frame):
-            raise TypeError(f"{type(frame).__name__} is no borrowed frame; use publish_copy()")
-        metadata, hold = _metadata(pts, duration, regions), frame._held()
-        if frame.device is not None:
-            for stream in current_streams(frame.device).values():
-                hold.record(stream)
-        publish = lib.cudaipc_producer_publish
-        result = self._wait(
-            lambda handle, ms: publish(handle, hold.frame, metadata, _native.NO_STREAM, ms), timeout
-        )
-        if result == _native.TIMEOUT:
-            raise TimeoutError(f"no room for the frame within {timeout} s")
-        frame.release()
+        self._handle.publish(frame, pts, duration, tuple(regions), timeout)
 
     def publish_copy(
         self,
@@ -144,7 +106,8 @@ class Producer(Link):
     ) -> None:
         """Publishes a copy of an HWC or CHW array, or of a sequence of one array for each plane.
 
-        An array on the GPU is read on `stream`, by default its library's current one.
+        An array on the GPU is read on `stream`, by default its library's current one. It is kept
+        alive until that is done.
         """
         parts = _writing.open_planes(pixels, format, stream)
         with self.borrow(format, *_writing.picture_size(parts, format)) as frame:
@@ -161,32 +124,32 @@ class Producer(Link):
         duration: int | None = None,
         timeout: float | None = None,
     ) -> None:
-        """Publishes a copy of bytes, or of a flat uint8 array, that GStreamer `caps` describe."""
+        """Publishes a copy of bytes, or of a flat uint8 array, that GStreamer `caps` describe.
+
+        With `backend="auto"`, bytes that are in host memory stay there.
+        """
         parts = _writing.open_planes([data], "", stream)
-        shape = parts[0][0].layout.shape
+        source = parts[0][0]
+        shape = source.layout.shape
         if len(shape) != 1:
             raise ValueError(f"the bytes must be one-dimensional, not {shape}")
-        with self._borrow(caps=c_text(caps, "caps"), size=shape[0]) as frame:
+        in_host_memory = self._chooses_backend and source.device is None
+        with self._handle.borrow_bytes(caps, shape[0], in_host_memory) as frame:
             _writing.write(frame, parts)
             self.publish(frame, pts=pts, duration=duration, timeout=timeout)
 
     def close(self, failure: str | None = None) -> None:
         """Ends the stream. With a `failure`, consumers lose this producer and wait for one."""
         reason = None if failure is None else failure.replace("\0", " ").encode(errors="replace")
-        if not (handle := self._take_handle()):
+        if self.closed:
             return
         errors: list[Error] = []
 
         def finish() -> None:
-            result = lib.cudaipc_producer_close(handle, reason)
             try:
-                check(result)
+                self._handle.close(reason)
             except Error as error:
-                # A frozen consumer is no failure of this program's.
-                if result == STALLED:
-                    log.warning("%s", error)
-                else:
-                    errors.append(error)
+                errors.append(error)
 
         _run_interruptibly(finish)
         if errors:
@@ -200,17 +163,5 @@ class Producer(Link):
         self.close(f"it raised {type(error).__name__}" if isinstance(error, Exception) else None)
 
     def __del__(self) -> None:
-        if getattr(self, "_handle", None) and not sys.is_finalizing():
-            lib.cudaipc_producer_close(self._take_handle(), b"it was dropped without close()")
-
-    def _borrow(self, **fields: bytes | int) -> Frame:
-        wanted = _native.Format(
-            rate_numerator=self._rate.numerator, rate_denominator=self._rate.denominator, **fields
-        )
-        hold, borrow = Hold(), lib.cudaipc_producer_borrow
-        try:
-            self._wait(lambda handle, ms: borrow(handle, wanted, ms, hold.frame), None)
-        except OutOfMemoryError as error:
-            hint = "the arrays of frames that you have published keep their slots too"
-            raise OutOfMemoryError(f"{error}; {hint}") from None
-        return Frame(hold, writable=True)
+        if hasattr(self, "_handle") and not sys.is_finalizing():
+            self._handle.close(b"it was dropped without close()")

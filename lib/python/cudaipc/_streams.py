@@ -2,6 +2,8 @@
 """CUDA streams, as PyTorch, CuPy and DLPack name them."""
 
 import sys
+from collections.abc import Callable
+from types import ModuleType
 from typing import Final, Protocol
 
 WHOLE_CONTEXT: Final = -2
@@ -30,20 +32,29 @@ def handle_of(stream: Stream) -> int:
     return handle or LEGACY_DEFAULT
 
 
+def _cupy_stream(cupy: ModuleType, device: int) -> _CupyStream:
+    # Before CuPy 13, this takes no device.
+    current: Callable[[], _CupyStream] = cupy.cuda.get_current_stream
+    if cupy.cuda.runtime.getDevice() == device:
+        return current()
+    with cupy.cuda.Device(device):
+        return current()
+
+
 def current_streams(device: int) -> dict[str, Stream]:
     """The current stream of each library that the program uses, without importing any."""
     streams: dict[str, Stream] = {}
     if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-        streams["torch"] = torch.cuda.current_stream(device)
+        # As Triton does. torch.cuda.current_stream takes 50 times as long, and PyTorch never
+        # destroys a stream, so the handle is enough.
+        streams["torch"] = torch._C._cuda_getCurrentRawStream(device) or LEGACY_DEFAULT
     if cupy := sys.modules.get("cupy"):
-        streams["cupy"] = cupy.cuda.get_current_stream(device)
+        streams["cupy"] = _cupy_stream(cupy, device)
     return streams
 
 
 def with_owner(handle: int, device: int) -> Stream:
     """The object behind a handle, if keeping it matters: CuPy destroys a stream with its object."""
-    if cupy := sys.modules.get("cupy"):
-        stream: _CupyStream = cupy.cuda.get_current_stream(device)
-        if stream.ptr == handle:
-            return stream
+    if (cupy := sys.modules.get("cupy")) and (stream := _cupy_stream(cupy, device)).ptr == handle:
+        return stream
     return handle

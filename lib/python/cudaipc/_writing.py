@@ -1,21 +1,32 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """Copying other libraries' arrays into a borrowed frame."""
 
+import contextlib
+import functools
+import sys
+import threading
 from typing import Any
 
 from . import _native
-from ._arrays import Source, dense_strides, gpu_of, open_array
-from ._errors import check
-from ._formats import is_channels_first, pixels_per_group
-from ._frame import Frame, Plane
-from ._native import lib
+from ._arrays import Source, dense_strides, gpu_of, open_host_array, open_tensor
+from ._native import Frame, Pixels, is_channels_first, pixels_per_group
 from ._streams import LEGACY_DEFAULT, WHOLE_CONTEXT, Stream, current_streams, handle_of
 
 Part = tuple[Source, Stream | None]
 
 
+@functools.cache
+def _start_dropping_sources() -> None:
+    """Every call into the extension drops those whose copies are complete, but none may come."""
+    # As the interpreter shuts down, start() either hangs or raises.
+    if not sys.is_finalizing():
+        with contextlib.suppress(RuntimeError):
+            drop = _native.drop_kept_objects_for_ever
+            threading.Thread(target=drop, name="cudaipc-sources", daemon=True).start()
+
+
 def _stream_of(array: object, device: int) -> Stream:
-    if isinstance(array, Frame | Plane):
+    if isinstance(array, Pixels):
         return LEGACY_DEFAULT
     current = current_streams(device)
     for base in type(array).__mro__:
@@ -26,10 +37,15 @@ def _stream_of(array: object, device: int) -> Stream:
 
 def _open(array: object, stream: Stream | None) -> Part:
     if (device := gpu_of(array)) is None:
-        return open_array(array, None), None
+        return open_host_array(array), None
     stream = _stream_of(array, device) if stream is None else stream
     handle = handle_of(stream)
-    return open_array(array, -1 if handle == WHOLE_CONTEXT else handle), stream
+    # The release of one of our own frames waits for the stream anyway.
+    is_ours = isinstance(array, Pixels)
+    if not is_ours:
+        _start_dropping_sources()
+    source = open_tensor(array, -1 if handle == WHOLE_CONTEXT else handle)
+    return source._replace(must_outlive_copy=not is_ours), stream
 
 
 def open_planes(pixels: Any, format_name: str, stream: Stream | None) -> list[Part]:
@@ -55,15 +71,15 @@ def picture_size(parts: list[Part], format_name: str) -> tuple[int, int]:
 
 
 def write(frame: Frame, parts: list[Part]) -> None:
-    if len(parts) != len(frame._planes):
-        raise ValueError(f"{frame.format} has {len(frame._planes)} planes, and got {len(parts)}")
-    hold = frame._held()
-    for index, ((source, stream), target) in enumerate(zip(parts, frame._planes, strict=True)):
-        given = source.layout
-        if (given.shape, given.itemsize) != (target.shape, target.itemsize):
+    planes = frame.planes
+    if len(parts) != len(planes):
+        raise ValueError(f"{frame.format} has {len(planes)} planes, and got {len(parts)}")
+    for index, ((source, stream), target) in enumerate(zip(parts, planes, strict=True)):
+        given, itemsize = source.layout, _native.sample_bytes(target)
+        if (given.shape, given.itemsize) != (target.shape, itemsize):
             raise ValueError(
                 f"plane {index} of {frame.format or 'the frame'} is {target.shape} "
-                f"uint{8 * target.itemsize}, and got {given.shape} uint{8 * given.itemsize}"
+                f"uint{8 * itemsize}, and got {given.shape} uint{8 * given.itemsize}"
             )
         # Only the step between rows is free, and a dimension of length 1 has no step.
         dense = dense_strides(given.shape, given.itemsize)
@@ -75,8 +91,6 @@ def write(frame: Frame, parts: list[Part]) -> None:
             raise ValueError("the array's rows are not contiguous; pass a contiguous copy of it")
         if None not in (source.device, frame.device) and source.device != frame.device:
             raise ValueError(f"the array is on GPU {source.device}, the producer on {frame.device}")
-        if 0 in given.shape:
-            continue
-        memory = _native.HOST if source.device is None else _native.CUDA
-        handle = _native.NO_STREAM if stream is None else hold.record(stream)
-        check(lib.cudaipc_frame_write(hold.frame, index, given.address, steps[0], memory, handle))
+        if 0 not in given.shape:
+            kept = source.owner if source.must_outlive_copy else None
+            _native.write_plane(target, given.address, steps[0], stream, kept)

@@ -1,35 +1,54 @@
 # The package is assembled in the build directory just as the wheel has it, so that it can be
 # imported from there. Only pip installs it.
-wheel = get_option('wheel')
-package = {'install': wheel}
-if wheel
-  python = import('python').find_installation()
+package = {'install': get_option('wheel')}
+if get_option('wheel')
   package += {
     'install_dir': python.get_install_dir(pure: false) / 'cudaipc',
     'install_tag': 'python-runtime',
   }
 endif
+linked = package + {'build_rpath': '$ORIGIN', 'install_rpath': '$ORIGIN'}
 
-python_package = [shared_module(
-  'capsules',
-  '../capsules.c',
-  '../formats.cpp',
-  include_directories: lib_includes,
-  kwargs: package,
-)]
+python_package += shared_module(
+  '_native',
+  '../native/consumer.cpp',
+  '../native/frame.cpp',
+  '../native/hold.cpp',
+  '../native/interpreter.cpp',
+  '../native/link.cpp',
+  '../native/module.cpp',
+  '../native/pixels.cpp',
+  '../native/producer.cpp',
+  '../native/tensors.cpp',
+  '../native/values.cpp',
+  name_prefix: '',
+  name_suffix: extension_suffix,
+  dependencies: [nanobind_dep, own_link_dep],
+  gnu_symbol_visibility: 'hidden',
+  # Its copy of the C API is its own, whatever else the process has loaded.
+  link_args: [library_flags, '-Wl,--exclude-libs,ALL'],
+  kwargs: linked,
+)
+
+python_package += executable(
+  'cudaipc',
+  objects: cudaipc_command.extract_all_objects(recursive: false),
+  dependencies: own_link_dep,
+  kwargs: linked,
+)
 
 copies = {'libcudaipc.so.1': libcudaipc}
 foreach name : [
   '__init__.py',
+  '__main__.py',
   '_arrays.py',
   '_consumer.py',
   '_errors.py',
-  '_formats.py',
   '_frame.py',
-  '_hold.py',
+  '_library.py',
   '_link.py',
   '_log.py',
-  '_native.py',
+  '_native.pyi',
   '_producer.py',
   '_streams.py',
   '_writing.py',

@@ -1,0 +1,136 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The part of Python's Consumer that is on a frame's path.
+
+#include <fcntl.h>
+
+#include "frame.h"
+#include "link.h"
+
+namespace cudaipc::python {
+namespace {
+
+using namespace nb::literals;
+
+// How long another thread has to release a frame before a full window is an error.
+constexpr Duration window_patience = std::chrono::seconds(1);
+
+class Consumer : public Link {
+ public:
+  Consumer(nb::handle address, nb::handle name, nb::handle window, nb::handle buffer_size,
+           nb::handle connection_timeout, bool lossless, bool forward_eos, int64_t busy_poll_ns,
+           int64_t wake_ahead_ns)
+      : Link("consumer") {
+    const std::string own_name = c_text(name, "name");
+    const cudaipc_consumer_options options{
+        .struct_size = sizeof options,
+        .name = own_name.c_str(),
+        .window = whole_number<uint32_t>(window, "window"),
+        .buffer_size = whole_number<uint32_t>(buffer_size, "buffer_size"),
+        .connection_timeout = whole_number<int32_t>(connection_timeout, "connection_timeout"),
+        .lossless = lossless,
+        .forward_eos = forward_eos,
+        .busy_poll_ns = busy_poll_ns,
+        .wake_ahead_ns = wake_ahead_ns};
+    address_ = c_text(address, "address");
+    check(without_gil([&] { return cudaipc_consumer_open(address_.c_str(), &options, &handle_); }));
+  }
+
+  [[gnu::hot]] nb::object receive(nb::handle timeout) {
+    const Duration limit = duration_from(timeout);
+    require_open();
+    SharedHold hold = take_unclaimed();
+    try {
+      const cudaipc_result result = hold->frame ? CUDAIPC_OK : wait_for_frame(*hold, limit);
+      check_signals();
+      if (result == CUDAIPC_END)
+        fail(package().end_of_stream, "the stream at {!r} has ended", text_from(address_));
+    } catch (const std::exception&) {
+      // Python raises Ctrl-C only once the library has returned, and that may be with a frame.
+      if (hold->frame && !is_closed())
+        unclaimed_.push_back(std::move(hold));
+      throw;
+    }
+    if (!hold->frame)
+      return nb::none();
+    return nb::cast(Frame(std::make_shared<FrameState>(std::move(hold), false)));
+  }
+
+  int fileno() const {
+    require_open();
+    const int fd = cudaipc_consumer_fd(handle_);
+    if (fd < 0)
+      check(static_cast<cudaipc_result>(fd));
+    return fd;
+  }
+
+  // Unlike os.dup(fileno()), it leaves another thread no moment to close the consumer in.
+  int duplicate_fileno() const {
+    const int fd = fcntl(fileno(), F_DUPFD_CLOEXEC, 0);
+    if (fd >= 0)
+      return fd;
+    PyErr_SetFromErrno(PyExc_OSError);
+    throw nb::python_error();
+  }
+
+  void close() {
+    close_with([this] {
+      cudaipc_consumer_close(handle_);
+      return CUDAIPC_OK;
+    });
+    unclaimed_.clear();
+  }
+
+ private:
+  SharedHold take_unclaimed() {
+    if (unclaimed_.empty())
+      return std::make_shared<Hold>();
+    SharedHold hold = std::move(unclaimed_.front());
+    unclaimed_.erase(unclaimed_.begin());
+    return hold;
+  }
+
+  cudaipc_result wait_for_frame(Hold& hold, Duration timeout) {
+    const Time patient_until = Clock::now() + std::min(timeout, window_patience);
+    bool has_collected = false;
+    const auto attempt = [&](int32_t milliseconds) {
+      return in_turn([&] { return cudaipc_consumer_receive(handle_, milliseconds, &hold.frame); });
+    };
+    return wait(timeout, [&](int32_t milliseconds) {
+      cudaipc_result result = attempt(milliseconds);
+      if (result == CUDAIPC_ERROR_WINDOW_FULL && !std::exchange(has_collected, true)) {
+        // Frames may be held by nothing but a reference cycle.
+        call(nb::module_::import_("gc").attr("collect"));
+        result = attempt(0);
+      }
+      const bool is_patient = result == CUDAIPC_ERROR_WINDOW_FULL && Clock::now() < patient_until;
+      return is_patient ? CUDAIPC_TIMEOUT : result;
+    });
+  }
+
+  const char* take_warning() override { return cudaipc_consumer_take_warning(handle_); }
+  cudaipc_result get_stats(cudaipc_stats& stats) override {
+    return cudaipc_consumer_get_stats(handle_, &stats);
+  }
+
+  cudaipc_consumer* handle_ = nullptr;
+  std::string address_;
+  std::vector<SharedHold> unclaimed_;  // Received by a call that an exception then ended.
+};
+
+}  // namespace
+
+void bind_consumer(nb::module_& module) {
+  using Any = nb::handle;
+  module.attr("WINDOW_PATIENCE") = seconds(window_patience);
+  nb::class_<Consumer, Link>(module, "Consumer")
+      .def(nb::init<Any, Any, Any, Any, Any, bool, bool, int64_t, int64_t>(), "address"_a,
+           nb::kw_only(), "name"_a, "window"_a.none(), "buffer_size"_a.none(),
+           "connection_timeout"_a, "lossless"_a, "forward_eos"_a, "busy_poll_ns"_a,
+           "wake_ahead_ns"_a)
+      .def("receive", &Consumer::receive, nb::arg().none())
+      .def("fileno", &Consumer::fileno)
+      .def("duplicate_fileno", &Consumer::duplicate_fileno)
+      .def("close", &Consumer::close);
+}
+
+}  // namespace cudaipc::python

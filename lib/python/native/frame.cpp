@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "frame.h"
+
+#include <cstring>
+#include <span>
+
+namespace cudaipc::python {
+namespace {
+
+using namespace nb::literals;
+
+constexpr const char* frame_doc = R"(A received frame, a borrowed one, or a copy.
+
+Its memory is held for as long as it, or any array made from it, lives. A received frame's
+pixels are shared with the other consumers: write only to a `copy()`. Times are in nanoseconds.)";
+
+template <auto member>
+nb::object plain(const FrameState& frame) {
+  return nb::cast(frame.info.*member);
+}
+
+template <auto member>
+nb::object time(const FrameState& frame) {
+  return frame.info.*member == CUDAIPC_NO_TIME ? nb::none() : plain<member>(frame);
+}
+
+template <auto member>
+nb::object text(const FrameState& frame) {
+  return text_from(frame.*member);
+}
+
+nb::object device(const FrameState& frame) {
+  return frame.is_on_gpu() ? nb::cast(frame.info.device) : nb::none();
+}
+
+nb::object regions(const FrameState& frame) {
+  nb::list list;
+  for (const Region& region : frame.regions)
+    list.append(to_python(region));
+  return nb::tuple(list);
+}
+
+struct Field {
+  const char* name;
+  nb::object (*make)(const FrameState&);
+};
+
+using Info = cudaipc_frame_info;
+constexpr auto fields = std::to_array<Field>({
+    {"device", device},
+    {"format", text<&FrameState::format>},
+    {"caps", text<&FrameState::caps>},
+    {"width", plain<&Info::width>},
+    {"height", plain<&Info::height>},
+    {"connection", plain<&Info::connection>},
+    {"sequence", plain<&Info::sequence>},
+    {"follows_gap", plain<&Info::follows_gap>},
+    {"pts", time<&Info::pts>},
+    {"dts", time<&Info::dts>},
+    {"duration", time<&Info::duration>},
+    {"clock_time", time<&Info::clock_time>},
+    {"regions", regions},
+});
+
+// Each is made when it is first read, and is then an attribute like any other.
+void bind_fields(nb::handle type) {
+  const nb::object cached_property = nb::module_::import_("functools").attr("cached_property");
+  for (const Field& field : fields) {
+    const nb::object property = cached_property(
+        nb::cpp_function([make = field.make](const Frame& self) { return make(*self.frame()); }));
+    property.attr("__set_name__")(type, field.name);
+    nb::setattr(type, field.name, property);
+  }
+}
+
+const char* backend_of(const FrameState& frame) {
+  return frame.is_on_gpu() ? "cuda" : "host";
+}
+
+nb::object rate_of(const Frame& self) {
+  const Info& info = self.frame()->info;
+  if (info.rate_numerator == 0)
+    return nb::none();
+  return call(nb::module_::import_("fractions").attr("Fraction"), info.rate_numerator,
+              info.rate_denominator);
+}
+
+nb::tuple planes_of(const Frame& self) {
+  nb::list planes;
+  for (size_t i = 0; i < self.frame()->info.plane_count; ++i)
+    planes.append(Plane(self.frame(), i));
+  return nb::tuple(planes);
+}
+
+size_t row_bytes(const cudaipc_plane& plane) {
+  return plane.width * plane.channels * plane.sample_bytes;
+}
+
+nb::bytes to_bytes(const Frame& self) {
+  const auto frame =
+      self.frame()->is_on_gpu() ? self.frame()->copy(CUDAIPC_BACKEND_HOST, false) : self.frame();
+  const SharedHold hold = frame->held();
+  const std::span planes(frame->info.planes, frame->info.plane_count);
+  size_t size = 0;
+  for (const cudaipc_plane& plane : planes)
+    size += row_bytes(plane) * plane.height;
+
+  nb::bytes bytes(nullptr, size);
+  char* next = PyBytes_AsString(bytes.ptr());
+  for (const cudaipc_plane& plane : planes) {
+    for (size_t y = 0; plane.data && y < plane.height; ++y, next += row_bytes(plane))
+      std::memcpy(next, static_cast<const char*>(plane.data) + y * plane.stride, row_bytes(plane));
+  }
+  return bytes;
+}
+
+nb::str describe(const FrameState& frame) {
+  const nb::str what =
+      frame.format.empty()
+          ? nb::repr(text_from(frame.caps))
+          : "{!r} {}x{}"_s.format(text_from(frame.format), frame.info.width, frame.info.height);
+  return "<cudaipc.Frame {}: {} in {} memory>"_s.format(frame.info.sequence, what,
+                                                        backend_of(frame));
+}
+
+void release(const Frame& self) {
+  self.frame()->hold.reset();
+  drop_kept_objects();
+}
+
+}  // namespace
+
+void bind_frames(nb::module_& module) {
+  Pixels::bind(module);
+
+  nb::class_<Plane, Pixels>(
+      module, "Plane", "One plane of a frame: height by width, and by channels if it has several.")
+      .def(
+          "__init__",
+          [](Plane* self, const Frame& frame, size_t index) {
+            if (index >= frame.frame()->info.plane_count)
+              throw nb::index_error("the frame has no such plane");
+            new (self) Plane(frame.frame(), index);
+          },
+          "frame"_a, "index"_a)
+      .def("__copy__", [](const Plane& self) { return self; })
+      .def("__repr__", [](const Plane& self) {
+        return "<cudaipc.Plane {} of {}>"_s.format(self.plane().value_or(0),
+                                                   describe(*self.frame()));
+      });
+
+  nb::class_<Frame, Pixels> type(module, "Frame", frame_doc);
+  bind_fields(type);
+  type.def_prop_rw(
+          "writable", [](const Frame& self) { return self.frame()->is_writable; },
+          [](const Frame& self, nb::handle value) { self.frame()->is_writable = is_true(value); })
+      .def_prop_ro("backend", [](const Frame& self) { return backend_of(*self.frame()); })
+      .def_prop_ro("rate", rate_of)
+      .def_prop_ro("planes", planes_of)
+      .def(
+          "copy",
+          [](const Frame& self, nb::handle backend, nb::handle dense) {
+            return Frame(self.frame()->copy(backend_named(backend), is_true(dense)));
+          },
+          "backend"_a.none() = "auto", nb::kw_only(), "dense"_a = false,
+          "A writable copy that takes up no window, by default in the same kind of memory. A dense "
+          "one has no padding after its rows.")
+      .def("tobytes", to_bytes, "The planes' rows, one after another, without padding.")
+      .def(
+          "record_stream",
+          [](const Frame& self, nb::handle stream) {
+            drop_kept_objects();
+            self.frame()->held()->record(stream);
+          },
+          "stream"_a.none(),
+          "Says that the frame is also used on `stream`, which its release must then wait for.")
+      .def("release", release,
+           "Lets go now, rather than when this object is dropped. Arrays keep their own hold.")
+      .def("__enter__", [](nb::handle self) { return nb::borrow(self); })
+      .def("__exit__", [](const Frame& self, const nb::args&) { release(self); })
+      .def(
+          "__reduce__",
+          [](const Frame&) {
+            throw nb::type_error("a frame cannot be pickled; open a Consumer in the other process");
+          })
+      .def("__repr__", [](const Frame& self) { return describe(*self.frame()); });
+}
+
+}  // namespace cudaipc::python

@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// What a producer and a consumer have in common: taking turns, waiting, warnings and stats.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "api/boundary.h"
+#include "values.h"
+
+namespace cudaipc::python {
+
+// Python's seconds, or None for no limit.
+Duration duration_from(nb::handle timeout);
+
+class Link {
+ public:
+  explicit Link(const char* kind) : kind_(kind) {}
+  Link(const Link&) = delete;
+  virtual ~Link() = default;
+
+  static void bind(nb::module_& module);
+
+ protected:
+  // Python handles signals only while we have the GIL, so a wait is made of calls this short.
+  static constexpr std::chrono::milliseconds longest_call{50};
+
+  // Repeats a call that is given milliseconds, until it no longer times out.
+  template <class Call>
+  cudaipc_result wait(Duration timeout, const Call& call) {
+    const Time deadline = timeout > Duration::zero() ? deadline_after(timeout) : Time();
+    for (Duration left = timeout;; left = deadline - Clock::now()) {
+      const auto length = std::chrono::ceil<std::chrono::milliseconds>(
+          std::clamp<Duration>(left, {}, longest_call));
+      const cudaipc_result result = check(call(static_cast<int32_t>(length.count())));
+      if (result != CUDAIPC_TIMEOUT || Clock::now() >= deadline)
+        return result;
+      check_signals();
+    }
+  }
+
+  // Makes one call of the C API without the GIL, when no other thread does, and logs the warnings.
+  template <class Call>
+  cudaipc_result in_turn(const Call& call) {
+    std::optional<cudaipc_result> result;
+    log(take_turn([&] {
+      if (!is_closed_)
+        result = call();
+      return result.has_value();
+    }));
+    return result ? *result : refuse_as_closed();
+  }
+
+  // Ends the other threads' waits, and then closes the handle, unless an earlier caller does.
+  // Nothing can be raised in between.
+  template <class Close>
+  cudaipc_result close_with(const Close& close) {
+    if (is_closed_.exchange(true))
+      return CUDAIPC_OK;
+    const Warnings warnings = take_turn([] { return true; });
+    const cudaipc_result result = without_gil(close);
+    log(warnings);
+    return result;
+  }
+
+  bool is_closed() const { return is_closed_; }
+  void require_open() const {
+    if (is_closed_)
+      refuse_as_closed();
+  }
+
+ private:
+  virtual const char* take_warning() = 0;
+  virtual cudaipc_result get_stats(cudaipc_stats& stats) = 0;
+
+  using Warnings = std::vector<std::string>;
+
+  // `work` returns whether the handle may be used.
+  template <class Work>
+  Warnings take_turn(const Work& work) {
+    drop_kept_objects();
+    Warnings warnings;
+    const auto attempt = [&, &mutex = turn()] {
+      std::unique_lock lock(mutex, std::try_to_lock);
+      if (!lock && !lock.try_lock_for(longest_call))
+        return false;
+      for (const char* text = work() ? take_warning() : nullptr; text; text = take_warning())
+        warnings.emplace_back(text);
+      return true;
+    };
+    while (!without_gil(attempt)) {
+      // Closing must not be left half done, and the other threads are about to give up.
+      if (!is_closed_)
+        check_signals();
+    }
+    return warnings;
+  }
+
+  static void log(const Warnings& warnings);
+  [[noreturn]] cudaipc_result refuse_as_closed() const;
+  std::timed_mutex& turn();
+
+  const char* kind_;
+  std::atomic<bool> is_closed_{false};  // Written only with the GIL.
+  // Never held with the GIL, so neither a signal handler nor a thread that dies at exit can have
+  // it.
+  std::unique_ptr<std::timed_mutex> turn_ = std::make_unique<std::timed_mutex>();
+  api::ForkGuard turns_process_;
+};
+
+void bind_consumer(nb::module_& module);
+void bind_producer(nb::module_& module);
+
+}  // namespace cudaipc::python

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The extension cudaipc._native, which _native.pyi describes.
+
+#include "frame.h"
+#include "link.h"
+#include "tensors.h"
+#include "wire/formats.h"
+
+using namespace cudaipc;
+using namespace cudaipc::python;
+
+namespace {
+
+// The memoryview keeps the buffer where it is.
+uintptr_t address_of(nb::handle view) {
+  if (!PyMemoryView_Check(view.ptr()))
+    throw nb::type_error("not a memoryview");
+  return reinterpret_cast<uintptr_t>(PyMemoryView_GET_BUFFER(view.ptr())->buf);
+}
+
+wire::Format format_named(nb::handle name) {
+  wire::Format format = wire::format_named(c_text(name, "format"));
+  format.name = {};  // An unknown one's would dangle.
+  return format;
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
+  // A program may end with frames alive.
+  nb::set_leak_warnings(false);
+  package();
+
+  bind_frames(module);
+  Link::bind(module);
+  bind_consumer(module);
+  bind_producer(module);
+
+  module.attr("VERSION") = cudaipc_version();
+  module.def("drop_kept_objects_for_ever", drop_kept_objects_for_ever);
+  module.def("set_log", [](int level) { check(cudaipc_set_log(level, nullptr, nullptr)); });
+  module.def("check_timeout", [](nb::handle timeout) { duration_from(timeout); });
+  module.def("address_of", address_of);
+  module.def("describe_tensor", describe_tensor);
+  module.def("sample_bytes", [](const Plane& plane) { return plane.layout().sample_bytes; });
+  module.def("is_channels_first", [](nb::handle name) { return format_named(name).is_stack(); });
+  module.def("pixels_per_group",
+             [](nb::handle name) { return format_named(name).planes[0].columns_shared; });
+}

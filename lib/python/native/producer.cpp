@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The part of Python's Producer that is on a frame's path.
+
+#include <nanobind/stl/optional.h>
+
+#include <thread>
+
+#include "frame.h"
+#include "link.h"
+
+namespace cudaipc::python {
+namespace {
+
+using namespace nb::literals;
+
+int64_t time_from(nb::handle nanoseconds, const char* name) {
+  return nanoseconds.is_none() ? CUDAIPC_NO_TIME : whole_number<int64_t>(nanoseconds, name);
+}
+
+class Metadata {
+ public:
+  Metadata(nb::handle pts, nb::handle duration, const nb::tuple& regions) {
+    metadata_.pts = time_from(pts, "pts");
+    metadata_.duration = time_from(duration, "duration");
+    for (const nb::handle region : regions)
+      owners_.push_back(region_from(region));
+    for (const Region& region : owners_)
+      regions_.emplace_back(region.fields).label = region.label.c_str();
+    metadata_.region_count = regions_.size();
+    metadata_.regions = regions_.data();
+  }
+  Metadata(const Metadata&) = delete;
+
+  const cudaipc_metadata* get() const { return &metadata_; }
+
+ private:
+  std::vector<Region> owners_;
+  std::vector<cudaipc_region> regions_;
+  cudaipc_metadata metadata_ = CUDAIPC_METADATA_INIT;
+};
+
+// Takes the hold from a frame while it is being published, and puts it back unless it was.
+class Handover {
+ public:
+  explicit Handover(FrameState& from) : from_(from), hold_(from.held()), frame_(hold_->frame) {
+    from.hold.reset();
+    // With the only reference, the library fences the frame once, and not again at its release.
+    if (hold_.use_count() == 1)
+      hold_->frame = nullptr;
+    else
+      cudaipc_frame_retain(frame_);
+  }
+  Handover(const Handover&) = delete;
+  ~Handover() {
+    if (!frame_)
+      return;
+    cudaipc_frame_release(std::exchange(hold_->frame, frame_), stream_from(no_stream));
+    from_.hold = std::move(hold_);
+  }
+
+  cudaipc_frame** frame() { return &frame_; }
+
+ private:
+  FrameState& from_;
+  SharedHold hold_;
+  cudaipc_frame* frame_;
+};
+
+class Producer : public Link {
+ public:
+  Producer(nb::handle address, nb::handle rate, nb::handle backend, nb::handle device,
+           nb::handle perms, nb::handle allowed_uids, nb::handle max_clients, bool allow_lossless,
+           nb::handle stall_timeout)
+      : Link("producer") {
+    format_.rate_numerator = whole_number<uint32_t>(rate.attr("numerator"), "rate");
+    format_.rate_denominator = whole_number<uint32_t>(rate.attr("denominator"), "rate");
+    const std::string uids = c_text(allowed_uids, "allowed_uids");
+    const cudaipc_producer_options options{
+        .struct_size = sizeof options,
+        .backend = backend_named(backend),
+        .device = device.is_none() ? -1 : whole_number<int>(device, "device"),
+        .perms = whole_number<uint32_t>(perms, "perms"),
+        .max_clients = whole_number<uint32_t>(max_clients, "max_clients"),
+        .stall_timeout = whole_number<int32_t>(stall_timeout, "stall_timeout"),
+        .allow_lossless = allow_lossless,
+        .allowed_uids = uids.c_str()};
+    const std::string path = c_text(address, "address");
+    check(without_gil([&] { return cudaipc_producer_open(path.c_str(), &options, &handle_); }));
+  }
+
+  void log_warnings() {
+    in_turn([] { return CUDAIPC_OK; });
+  }
+
+  bool wait_for_consumers(nb::handle count, nb::handle timeout) {
+    const auto wanted = whole_number<uint32_t>(count, "count");
+    // It sleeps outside its turn, so that other threads can publish.
+    return CUDAIPC_OK == wait(duration_from(timeout), [&](int32_t milliseconds) {
+             const cudaipc_result result =
+                 in_turn([&] { return cudaipc_producer_wait_for_consumers(handle_, wanted, 0); });
+             return without_gil([&] {
+               if (result == CUDAIPC_TIMEOUT)
+                 std::this_thread::sleep_for(std::chrono::milliseconds(std::min(milliseconds, 5)));
+               return result;
+             });
+           });
+  }
+
+  Frame borrow_picture(nb::handle name, nb::handle width, nb::handle height) {
+    const std::string text = c_text(name, "format");
+    cudaipc_format format = format_;
+    format.name = text.c_str();
+    format.width = whole_number<uint32_t>(width, "width");
+    format.height = whole_number<uint32_t>(height, "height");
+    return borrow(format);
+  }
+
+  Frame borrow_bytes(nb::handle caps, size_t size, bool in_host_memory) {
+    const std::string text = c_text(caps, "caps");
+    cudaipc_format format = format_;
+    format.caps = text.c_str();
+    format.size = size;
+    format.backend = in_host_memory ? CUDAIPC_BACKEND_HOST : CUDAIPC_BACKEND_AUTO;
+    return borrow(format);
+  }
+
+  [[gnu::hot]] void publish(nb::handle object, nb::handle pts, nb::handle duration,
+                            const nb::tuple& regions, nb::handle timeout) {
+    if (!nb::isinstance<Frame>(object)) {
+      fail(PyExc_TypeError, "{} is no borrowed frame; use publish_copy()",
+           object.type().attr("__name__"));
+    }
+    FrameState& frame = *nb::cast<Frame&>(object).frame();
+    const Metadata metadata(pts, duration, regions);
+    const Duration limit = duration_from(timeout);
+    if (frame.is_on_gpu())
+      frame.held()->record_current_streams(frame.info.device);
+
+    Handover handover(frame);
+    const cudaipc_result result = wait(limit, [&](int32_t milliseconds) {
+      return in_turn([&] {
+        return cudaipc_producer_publish(handle_, handover.frame(), metadata.get(),
+                                        stream_from(no_stream), milliseconds);
+      });
+    });
+    if (result == CUDAIPC_TIMEOUT)
+      fail(PyExc_TimeoutError, "no room for the frame within {} s", timeout);
+  }
+
+  void close(const std::optional<nb::bytes>& failure) {
+    const char* reason = failure ? failure->c_str() : nullptr;
+    const cudaipc_result result =
+        close_with([&] { return cudaipc_producer_close(handle_, reason); });
+    drop_kept_objects();
+    // A frozen consumer is no failure of this program's.
+    if (result == CUDAIPC_ERROR_STALLED)
+      call(package().warn, text_from(cudaipc_last_error()));
+    else
+      check(result);
+  }
+
+ private:
+  Frame borrow(const cudaipc_format& format) {
+    auto hold = std::make_shared<Hold>();
+    wait(Duration::max(), [&](int32_t milliseconds) {
+      const cudaipc_result result = in_turn(
+          [&] { return cudaipc_producer_borrow(handle_, &format, milliseconds, &hold->frame); });
+      if (result == CUDAIPC_ERROR_NO_MEMORY)
+        check(result, "; the arrays of frames that you have published keep their slots too");
+      return result;
+    });
+    return Frame(std::make_shared<FrameState>(std::move(hold), true));
+  }
+
+  const char* take_warning() override { return cudaipc_producer_take_warning(handle_); }
+  cudaipc_result get_stats(cudaipc_stats& stats) override {
+    return cudaipc_producer_get_stats(handle_, &stats);
+  }
+
+  cudaipc_producer* handle_ = nullptr;
+  cudaipc_format format_ = CUDAIPC_FORMAT_INIT;  // What every format starts from.
+};
+
+// `stream` is None for host memory. A copy from the GPU may still be queued on return, and the
+// owner's library would give the memory to its next array: so any `owner` is kept until it is
+// complete.
+void write_plane(const Plane& plane, uintptr_t address, size_t stride, nb::handle stream,
+                 nb::handle owner) {
+  const SharedHold hold = plane.frame()->held();
+  const bool from_gpu = !stream.is_none();
+  const intptr_t handle = from_gpu ? hold->record(stream) : no_stream;
+  Kept kept = owner.is_none() ? nullptr : keep(owner);
+  check(without_gil([&] {
+    const cudaipc_result result = cudaipc_frame_write(
+        hold->frame, static_cast<uint32_t>(plane.plane().value_or(0)),
+        reinterpret_cast<const void*>(address),  // NOLINT(performance-no-int-to-ptr)
+        stride, from_gpu ? CUDAIPC_BACKEND_CUDA : CUDAIPC_BACKEND_HOST, stream_from(handle));
+    if (result != CUDAIPC_OK || !kept)
+      return result;
+    const auto let_go = [](void* source) { LeaveKeptObject()(static_cast<KeptObject*>(source)); };
+    return cudaipc_frame_call_when_done(hold->frame, let_go, kept.release());
+  }));
+}
+
+}  // namespace
+
+void bind_producer(nb::module_& module) {
+  using Any = nb::handle;
+  const auto any = nb::arg().none();
+  nb::class_<Producer, Link>(module, "Producer")
+      .def(nb::init<Any, Any, Any, Any, Any, Any, Any, bool, Any>(), "address"_a, nb::kw_only(),
+           "rate"_a, "backend"_a.none(), "device"_a.none(), "perms"_a.none(), "allowed_uids"_a,
+           "max_clients"_a.none(), "allow_lossless"_a, "stall_timeout"_a)
+      .def("log_warnings", &Producer::log_warnings)
+      .def("wait_for_consumers", &Producer::wait_for_consumers, any, any)
+      .def("borrow_picture", &Producer::borrow_picture, any, any, any)
+      .def("borrow_bytes", &Producer::borrow_bytes, any, any, any)
+      .def("publish", &Producer::publish, any, any, any, any, any)
+      .def("close", &Producer::close, any);
+  module.def("write_plane", write_plane, any, any, any, any, any);
+}
+
+}  // namespace cudaipc::python

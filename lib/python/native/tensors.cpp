@@ -1,0 +1,83 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "tensors.h"
+
+namespace cudaipc::python {
+namespace {
+
+template <class Managed>
+constexpr const char* capsule_name = "dltensor";
+template <>
+constexpr const char* capsule_name<DLManagedTensorVersioned> = "dltensor_versioned";
+
+template <class Managed>
+struct Export {
+  Managed managed{};
+  Layout layout;  // With strides in samples.
+  SharedHold hold;
+};
+
+template <class Managed>
+Managed* unconsumed(PyObject* capsule) {
+  if (!PyCapsule_IsValid(capsule, capsule_name<Managed>))
+    return nullptr;
+  return static_cast<Managed*>(PyCapsule_GetPointer(capsule, capsule_name<Managed>));
+}
+
+template <class Managed>
+nb::object capsule_of(const Managed& head, SharedHold hold, const Layout& layout, DLDevice device) {
+  std::unique_ptr<Export<Managed>> made(new Export<Managed>{head, layout, std::move(hold)});
+  for (int64_t& stride : made->layout.strides)
+    stride /= layout.sample_bytes;
+  made->managed.dl_tensor = {.data = layout.data,
+                             .device = device,
+                             .ndim = static_cast<int32_t>(layout.dimensions),
+                             .dtype = {kDLUInt, static_cast<uint8_t>(8 * layout.sample_bytes), 1},
+                             .shape = made->layout.shape.data(),
+                             .strides = made->layout.strides.data()};
+  made->managed.manager_ctx = made.get();
+  made->managed.deleter = [](Managed* self) {
+    delete static_cast<Export<Managed>*>(self->manager_ctx);
+  };
+
+  // Whoever takes the tensor renames the capsule, and calls the deleter later.
+  PyObject* capsule = PyCapsule_New(&made->managed, capsule_name<Managed>, [](PyObject* self) {
+    if (auto* managed = unconsumed<Managed>(self))
+      managed->deleter(managed);
+  });
+  if (!capsule)
+    throw nb::python_error();
+  std::ignore = made.release();
+  return nb::steal(capsule);
+}
+
+const DLTensor& tensor_in(const nb::capsule& capsule) {
+  if (const auto* managed = unconsumed<DLManagedTensorVersioned>(capsule.ptr()))
+    return managed->dl_tensor;
+  if (const auto* managed = unconsumed<DLManagedTensor>(capsule.ptr()))
+    return managed->dl_tensor;
+  throw nb::value_error("the array's __dlpack__ gave no DLPack capsule");
+}
+
+}  // namespace
+
+nb::object export_tensor(SharedHold hold, const Layout& layout, DLDevice device, bool is_versioned,
+                         uint64_t flags) {
+  if (!is_versioned)
+    return capsule_of(DLManagedTensor{}, std::move(hold), layout, device);
+  // We use nothing of the later minor versions.
+  return capsule_of(DLManagedTensorVersioned{.version = {1, 0}, .flags = flags}, std::move(hold),
+                    layout, device);
+}
+
+nb::tuple describe_tensor(const nb::capsule& capsule) {
+  const DLTensor& tensor = tensor_in(capsule);
+  if (tensor.dtype.code != kDLUInt || tensor.dtype.lanes != 1)
+    throw nb::value_error("the array's samples are not unsigned integers; convert it to uint8");
+  const auto dimensions = static_cast<size_t>(tensor.ndim);
+  return nb::make_tuple(reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset,
+                        tuple_of({tensor.shape, dimensions}),
+                        tuple_of({tensor.strides, tensor.strides ? dimensions : 0}),
+                        tensor.dtype.bits / 8);
+}
+
+}  // namespace cudaipc::python
