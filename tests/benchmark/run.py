@@ -5,9 +5,7 @@ import argparse
 import json
 import os
 import shutil
-import statistics
 import subprocess
-import sys
 import tempfile
 from dataclasses import replace
 from functools import partial
@@ -15,6 +13,7 @@ from pathlib import Path
 
 import measures
 import mps
+from figures import plot, print_table, run_section
 from rig import (
     AHEAD,
     ALONE,
@@ -131,25 +130,6 @@ def plan(has_gpu, stream_file):
     }
 
 
-def run_section(rig, runs, rounds):
-    """Alternates the contenders, and returns the median of each figure."""
-    samples = {contender.name: [] for _, contender in runs}
-    for _ in range(rounds):
-        for measure, contender in runs:
-            for _attempt in range(2):
-                try:
-                    samples[contender.name].append(measure(rig, contender))
-                    break
-                except OSError as error:
-                    print(f"{contender.name}: {error}", file=sys.stderr)
-    return {
-        name: {key: statistics.median(row[key] for row in rows) for key in rows[0]}
-        | {"rounds": len(rows)}
-        for name, rows in samples.items()
-        if rows
-    }
-
-
 def run_under_mps(build, rounds):
     runs = [(measures.kernel_to_kernel, contender) for contender in KERNEL_RUNNERS]
     with tempfile.TemporaryDirectory() as directory, mps.daemon() as private:
@@ -163,35 +143,10 @@ def run_under_mps(build, rounds):
             rig.dismiss_all()
 
 
-def print_table(title, rows):
-    columns = list(next(iter(rows.values()), {}))
-    print(f"\n| {title} | {' | '.join(columns)} |\n|{' --- |' * (len(columns) + 1)}")
-    for name, figures in rows.items():
-        cells = (f"{v:,.0f}" if v >= 100 or v == int(v) else f"{v:.1f}" for v in figures.values())
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-
-
-def plot(results, path):
-    import matplotlib.pyplot as plt
-
-    panels = [
-        ("latency", "p50 (µs)", "Latency at 240 fps, p50 (µs)"),
-        ("throughput", "frames a second", "Frames delivered a second"),
-    ]
-    figure, all_axes = plt.subplots(1, 2, figsize=(11, 3.2), layout="constrained")
-    for axes, (section, key, title) in zip(all_axes, panels, strict=True):
-        rows = results.get(section) or results[f"host-{section}"]
-        ours = ("cudaipc", "C API")
-        colours = ["#1a7f37" if name.startswith(ours) else "#9aa0a6" for name in rows]
-        bars = axes.barh(list(rows), [figures[key] for figures in rows.values()], color=colours)
-        axes.bar_label(bars, [f"{figures[key]:,.0f}" for figures in rows.values()], padding=3)
-        axes.invert_yaxis()
-        axes.margins(x=0.18)
-        axes.set_title(title, loc="left")
-        axes.xaxis.set_visible(False)
-        axes.spines[["top", "right", "bottom"]].set_visible(False)
-    figure.suptitle(f"NV12 1080p between two processes: {results['card']}", x=0.01, ha="left")
-    figure.savefig(path, dpi=100)
+def run_python(build, rounds):
+    """With the python3 on the PATH, which is the one that the package was built for."""
+    command = ["python3", "-B", Path(__file__).with_name("tensors.py"), build, str(rounds)]
+    return json.loads(subprocess.check_output(command))
 
 
 def main():
@@ -213,13 +168,19 @@ def main():
     print(results["card"])
     with tempfile.TemporaryDirectory() as directory:
         sections = plan(bool(gpu), gpu and options.clip and long_stream(options.clip, directory))
-        if unknown := set(options.only or []) - set(sections):
-            parser.error(f"no section {', '.join(unknown)}; there are {', '.join(sections)}")
+        names = [*sections, "python"]
+        if unknown := set(options.only or []) - set(names):
+            parser.error(f"no section {', '.join(unknown)}; there are {', '.join(names)}")
         rig = Rig(options.build.resolve(), directory, bool(gpu))
         try:
-            for name in options.only or sections:
+            for name in options.only or names:
                 rounds = 1 if name in ("content", "footprint") else options.rounds
-                if sections[name]:
+                if name == "python":
+                    rig.dismiss_all()
+                    for title, rows in run_python(rig.build, rounds).items():
+                        results[title] = rows
+                        print_table(title, rows)
+                elif sections[name]:
                     results[name] = run_section(rig, sections[name], rounds)
                     print_table(name, results[name])
             if options.mps:
