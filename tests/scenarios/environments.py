@@ -30,7 +30,8 @@ class Users(Scenario):
         self.directory.chmod(0o777)
         # The build directory may be out of other users' reach.
         self.build = self.directory / "build"
-        for pattern in ("tests/peer", "gst/*.so", "lib/*.so.1", "tests/simulated/*.so.1"):
+        libraries = "lib/*.so.1", "lib/*-link-*.so", "tests/simulated/*.so.1"
+        for pattern in ("tests/peer", "gst/*.so", *libraries):
             for path in BUILD.glob(pattern):
                 copy = self.build / path.relative_to(BUILD)
                 copy.parent.mkdir(parents=True, exist_ok=True)
