@@ -37,6 +37,7 @@ endif
 suites = {
   'arrays': targets,
   'asyncio': targets,
+  'cameras': targets,
   'command': targets,
   'containers': targets,
   'contexts': ['cuda', 'simulated'],

@@ -9,6 +9,7 @@ The pixels are shared with the other consumers. To change them, use `frame.copy(
 """
 
 from . import _library  # noqa: F401 (The extension needs it loaded.)
+from ._cameras import Cameras
 from ._consumer import Consumer
 from ._errors import (
     EndOfStream,
@@ -31,6 +32,7 @@ __version__: str = _VERSION
 
 __all__ = [
     "WHOLE_CONTEXT",
+    "Cameras",
     "Consumer",
     "EndOfStream",
     "Error",

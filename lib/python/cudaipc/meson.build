@@ -42,6 +42,7 @@ foreach name : [
   '__init__.py',
   '__main__.py',
   '_arrays.py',
+  '_cameras.py',
   '_consumer.py',
   '_errors.py',
   '_frame.py',

@@ -1,0 +1,145 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""Many streams from one thread."""
+
+import socket
+import threading
+import time
+
+from support import BACKEND, AppTest, cudaipc, main, publish_grey, wait_until
+
+
+def values(batch):
+    return {address.rpartition("/")[2]: frame.tobytes()[0] for address, frame in batch.items()}
+
+
+class Cameras(AppTest):
+    def camera(self, name, **options):
+        producer = cudaipc.Producer(self.directory / name, backend=BACKEND, **options)
+        self.addCleanup(producer.close)
+        return producer
+
+    def watch(self, where=None, **options):
+        cameras = cudaipc.Cameras(where or self.directory, **options)
+        self.addCleanup(cameras.close)
+        return cameras
+
+    def await_connections(self, cameras, *producers):
+        def are_connected():
+            self.assertEqual(cameras.receive(0), {})
+            return set(cameras.connected) == {producer.address for producer in producers}
+
+        wait_until(are_connected)
+        for producer in producers:
+            self.assertTrue(producer.wait_for_consumers(1, 10))
+
+    def deliver(self, producer, value):
+        """Returns once the frame has been announced, and so has reached the consumer."""
+        publish_grey(producer, value)
+        time.sleep(0.05)
+
+    def test_a_batch_has_the_newest_frame_of_each_stream_that_has_a_new_one(self):
+        b, a, idle = self.camera("b"), self.camera("a"), self.camera("idle")
+        cameras = self.watch()
+        self.await_connections(cameras, a, b, idle)
+        for producer, value in ((b, 1), (a, 2), (b, 3), (b, 4)):
+            self.deliver(producer, value)
+        self.assertEqual(list(values(next(cameras)).items()), [("a", 2), ("b", 4)])
+        start = time.monotonic()
+        self.assertEqual(cameras.receive(0.3), {})
+        self.assertGreaterEqual(time.monotonic() - start, 0.3)
+
+    def test_cameras_come_go_and_restart(self):
+        (self.directory / "notes.txt").write_text("no socket")
+        (self.directory / "dangling").symlink_to("nowhere")
+        for where in (self.directory, [self.directory / "b", self.directory / "a"]):
+            with self.subTest(str(where)), self.watch(where) as cameras:
+                a = self.camera("a")
+                self.await_connections(cameras, a)
+                for value in (1, 2):
+                    b = self.camera("b")
+                    self.await_connections(cameras, a, b)
+                    publish_grey(b, value)
+                    b.close()
+                    self.assertEqual(values(cameras.receive(10)), {"b": value})
+                    self.await_connections(cameras, a)
+                publish_grey(a, 3)
+                self.assertEqual(values(cameras.receive(10)), {"a": 3})
+                a.close()
+
+    def test_a_camera_that_fails_is_one_warning_and_is_tried_again(self):
+        good, refusing = self.camera("good"), self.camera("refusing", allow_lossless=False)
+        with socket.socket(socket.AF_UNIX) as foreign, self.assertLogs("cudaipc") as logs:
+            foreign.bind(str(self.directory / "foreign"))
+            foreign.listen()
+            cameras = self.watch(lossless=True)
+            self.await_connections(cameras, good)
+            self.assertEqual(cameras.receive(2.6), {})
+            publish_grey(good, 1)
+            self.assertEqual(values(cameras.receive(10)), {"good": 1})
+            refusing.close()
+            self.await_connections(cameras, good, self.camera("refusing"))
+        for name, reason in (("foreign", "stream socket"), ("refusing", "not allowed")):
+            (warning,) = (line for line in logs.output if f"/{name}':" in line)
+            self.assertIn(reason, warning)
+
+    def test_an_aligned_batch_takes_an_older_frame_that_fits_and_keeps_the_newer(self):
+        a, b = self.camera("a"), self.camera("b")
+        cameras = self.watch(align=0.5)
+        self.await_connections(cameras, a, b)
+        publish_grey(a, 1)
+        publish_grey(b, 1)
+        time.sleep(0.6)
+        self.deliver(a, 2)
+        self.assertEqual(values(cameras.receive()), {"a": 1, "b": 1})
+        late = threading.Timer(0.05, publish_grey, (b, 2))
+        late.start()
+        self.addCleanup(late.join)
+        self.assertEqual(values(cameras.receive()), {"a": 2, "b": 2})
+
+    def test_a_stream_that_fits_with_no_other_neither_stops_them_nor_starves(self):
+        a, b, odd = self.camera("a"), self.camera("b"), self.camera("odd")
+        cameras = self.watch(align=0.3)
+        self.await_connections(cameras, a, b, odd)
+        publish_grey(odd, 9)
+        time.sleep(0.4)
+        batches = []
+        for value in range(3):
+            publish_grey(a, value)
+            self.deliver(b, value)
+            batches.append(values(cameras.receive()))
+            time.sleep(0.4)
+        self.assertIn({"odd": 9}, batches)
+        self.assertEqual([sorted(batch) for batch in batches].count(["a", "b"]), 2)
+
+    def test_keeping_a_cameras_whole_window_is_an_error_that_names_it(self):
+        a = self.camera("a")
+        cameras = self.watch(window=2)
+        self.await_connections(cameras, a)
+        kept = []
+        for value in range(2):
+            publish_grey(a, value)
+            kept.append(cameras.receive(10))
+        self.assertRaisesRegex(cudaipc.WindowFullError, "/a': .*window", cameras.receive, 10)
+        kept.clear()
+        wait_until(lambda: a.stats.held == 0)
+        publish_grey(a, 5)
+        self.assertEqual(values(cameras.receive(10)), {"a": 5})
+
+    def test_bad_input_is_refused_by_name(self):
+        cameras = self.watch()
+        for kind, message, call in (
+            (ValueError, "no directory; give addresses", lambda: self.watch(self.address)),
+            (ValueError, "is empty", lambda: cudaipc.Cameras([])),
+            (ValueError, "align is 20; give at most 1", lambda: self.watch(align=20)),
+            (ValueError, "window of more than 64", lambda: self.watch([self.address], window=65)),
+            (TypeError, "no forward_eos", lambda: self.watch(forward_eos=True)),
+            (TypeError, "windwo", lambda: self.watch(windwo=4)),
+            (ValueError, "timeout is -1", lambda: cameras.receive(-1)),
+            (ValueError, "closed", lambda: cameras.close() or cameras.receive()),
+        ):
+            with self.subTest(message):
+                self.assertRaisesRegex(kind, message, call)
+
+
+if __name__ == "__main__":
+    main()
