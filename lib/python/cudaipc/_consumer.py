@@ -22,7 +22,7 @@ class Consumer(Link):
     The options are `cudaipcsrc`'s properties, with times in seconds.
     """
 
-    _handle: _native.Consumer
+    _native_link: _native.Consumer
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class Consumer(Link):
             name = os.path.basename(sys.argv[0] if sys.argv else "") or "python"
         if wake_ahead > 1:
             raise ValueError(f"wake_ahead is {wake_ahead}; give at most 1 second, such as 0.0002")
-        self._handle = _native.Consumer(
+        self._native_link = _native.Consumer(
             self.address,
             name=name,
             window=window,
@@ -57,7 +57,7 @@ class Consumer(Link):
 
     def receive(self, timeout: float | None = None) -> Frame | None:
         """The next frame, or None after `timeout` seconds. Raises `EndOfStream` at the end."""
-        return self._handle.receive(timeout)
+        return self._native_link.receive(timeout)
 
     async def receive_async(self, timeout: float | None = None) -> Frame | None:
         """`receive`, for asyncio. Cancelling it loses no frame."""
@@ -81,11 +81,11 @@ class Consumer(Link):
 
     def fileno(self) -> int:
         """Readable when there may be something to `receive(0)`, for selectors."""
-        return self._handle.fileno()
+        return self._native_link.fileno()
 
     def close(self) -> None:
         """Leaves the producer. Frames and arrays that are still held stay valid."""
-        self._handle.close()
+        self._native_link.close()
         for wake in list(self._wakers):
             with contextlib.suppress(RuntimeError):  # Its loop is closed.
                 wake()
@@ -97,7 +97,7 @@ class Consumer(Link):
             self._wakers.add(waker := partial(loop.call_soon_threadsafe, woken.set))
             undo.callback(self._wakers.discard, waker)
             # Of its own, since a loop has one reader a descriptor, and close() takes the original.
-            descriptor = self._handle.duplicate_fileno()
+            descriptor = self._native_link.duplicate_fileno()
             undo.callback(os.close, descriptor)
             loop.add_reader(descriptor, woken.set)
             undo.callback(loop.remove_reader, descriptor)
@@ -141,5 +141,5 @@ class Consumer(Link):
 
     def __del__(self) -> None:
         # While the interpreter shuts down, the kernel is about to close the socket anyway.
-        if hasattr(self, "_handle") and not sys.is_finalizing():
+        if hasattr(self, "_native_link") and not sys.is_finalizing():
             self.close()

@@ -24,15 +24,15 @@ class Stats(NamedTuple):
 
 class Link:
     # A member and not a base, so that a subclass may also have other bases and any metaclass.
-    _handle: _native.Link
+    _native_link: _native.Link
 
     @property
     def closed(self) -> bool:
-        return self._handle.closed
+        return self._native_link.closed
 
     @property
     def stats(self) -> Stats:
-        return Stats(*self._handle.stats())
+        return Stats(*self._native_link.stats())
 
 
 def timeout_option(seconds: float | None, name: str) -> int:

@@ -36,7 +36,7 @@ class Producer(Link):
     ordinal, by default the current one. The other options are `cudaipcsink`'s properties.
     """
 
-    _handle: _native.Producer
+    _native_link: _native.Producer
 
     def __init__(
         self,
@@ -56,7 +56,7 @@ class Producer(Link):
         fraction = Fraction(rate or 0).limit_denominator(1001)
         if fraction < 0:
             raise ValueError(f"rate is negative: {rate}")
-        self._handle = _native.Producer(
+        self._native_link = _native.Producer(
             self.address,
             rate=fraction,
             backend=backend,
@@ -67,15 +67,15 @@ class Producer(Link):
             allow_lossless=bool(allow_lossless),
             stall_timeout=timeout_option(stall_timeout, "stall_timeout"),
         )
-        self._handle.log_warnings()
+        self._native_link.log_warnings()
 
     def wait_for_consumers(self, count: int = 1, timeout: float | None = None) -> bool:
         """False if fewer than `count` have connected after `timeout` seconds."""
-        return self._handle.wait_for_consumers(count, timeout)
+        return self._native_link.wait_for_consumers(count, timeout)
 
     def borrow(self, format: str, width: int, height: int) -> Frame:
         """A frame to write through `torch.from_dlpack` or the like, and then to publish."""
-        return self._handle.borrow_picture(format, width, height)
+        return self._native_link.borrow_picture(format, width, height)
 
     def publish(
         self,
@@ -91,7 +91,7 @@ class Producer(Link):
         Do not write to its arrays after this. Raises `TimeoutError`, and leaves the frame with you,
         if a lossless consumer has no room within `timeout` seconds.
         """
-        self._handle.publish(frame, pts, duration, tuple(regions), timeout)
+        self._native_link.publish(frame, pts, duration, tuple(regions), timeout)
 
     def publish_copy(
         self,
@@ -134,7 +134,7 @@ class Producer(Link):
         if len(shape) != 1:
             raise ValueError(f"the bytes must be one-dimensional, not {shape}")
         in_host_memory = self._chooses_backend and source.device is None
-        with self._handle.borrow_bytes(caps, shape[0], in_host_memory) as frame:
+        with self._native_link.borrow_bytes(caps, shape[0], in_host_memory) as frame:
             _writing.write(frame, parts)
             self.publish(frame, pts=pts, duration=duration, timeout=timeout)
 
@@ -147,7 +147,7 @@ class Producer(Link):
 
         def finish() -> None:
             try:
-                self._handle.close(reason)
+                self._native_link.close(reason)
             except Error as error:
                 errors.append(error)
 
@@ -163,5 +163,5 @@ class Producer(Link):
         self.close(f"it raised {type(error).__name__}" if isinstance(error, Exception) else None)
 
     def __del__(self) -> None:
-        if hasattr(self, "_handle") and not sys.is_finalizing():
-            self._handle.close(b"it was dropped without close()")
+        if hasattr(self, "_native_link") and not sys.is_finalizing():
+            self._native_link.close(b"it was dropped without close()")
