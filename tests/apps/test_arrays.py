@@ -107,7 +107,9 @@ class NumPy(AppTest):
         producer.publish_copy(picture(5, 7, 3), "RGB")
         array = self.np.from_dlpack(consumer.receive(10), device="cpu", copy=True)
         self.assertEqual((array.strides, array.tobytes()), ((21, 3, 1), bytes(picture(5, 7, 3))))
-        self.assertEqual((array.flags.writeable, consumer.stats.held), (True, 0))
+        # NumPy 2.2.4 makes every array from DLPack read-only, even one of its own.
+        is_writable = self.np.from_dlpack(self.np.zeros(1)).flags.writeable
+        self.assertEqual((array.flags.writeable, consumer.stats.held), (is_writable, 0))
 
     def test_arrays_that_would_be_misread_are_refused(self):
         producer, _ = self.link()
