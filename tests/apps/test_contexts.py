@@ -66,6 +66,14 @@ class OwnContext(AppTest):
     def is_busy(self, stream):
         return self.driver.cuStreamQuery(stream) != 0
 
+    def frame_in_use_on_this_threads_stream(self):
+        producer, consumer = self.ends
+        publish_grey(producer, 1)
+        frame = consumer.receive(10)
+        frame.record_stream(PER_THREAD_STREAM)
+        self.keep_busy(c_void_p(PER_THREAD_STREAM))
+        return frame
+
     def test_release_returns_at_once_and_the_slot_follows_the_work(self):
         producer, consumer = self.ends
         for stream in (self.stream.value, cudaipc.WHOLE_CONTEXT):
@@ -87,11 +95,8 @@ class OwnContext(AppTest):
         self.assertTrue(self.is_busy(self.stream))
 
     def test_a_release_on_another_thread_covers_this_threads_default_stream(self):
-        producer, consumer = self.ends
-        publish_grey(producer, 1)
-        frame = consumer.receive(10)
-        frame.record_stream(PER_THREAD_STREAM)
-        self.keep_busy(c_void_p(PER_THREAD_STREAM))
+        producer, _ = self.ends
+        frame = self.frame_in_use_on_this_threads_stream()
         releaser = threading.Thread(target=frame.release)
         releaser.start()
         releaser.join()
@@ -114,11 +119,8 @@ class OwnContext(AppTest):
         self.assertEqual(consumer.receive(10).tobytes(), b"\x02" * 64)
 
     def test_dropping_a_frame_of_another_threads_default_stream_spoils_no_capture(self):
-        producer, consumer = self.ends
-        publish_grey(producer, 1)
-        frame = consumer.receive(10)
-        frame.record_stream(PER_THREAD_STREAM)
-        self.keep_busy(c_void_p(PER_THREAD_STREAM))
+        producer, _ = self.ends
+        frame = self.frame_in_use_on_this_threads_stream()
         with self.capture(self.stream):
             releaser = threading.Thread(target=frame.release)
             releaser.start()
@@ -128,12 +130,9 @@ class OwnContext(AppTest):
         self.assert_the_link_still_works()
 
     def test_a_frame_dropped_while_its_threads_default_stream_captures_follows_the_work(self):
-        producer, consumer = self.ends
+        producer, _ = self.ends
         stream = c_void_p(PER_THREAD_STREAM)
-        publish_grey(producer, 1)
-        frame = consumer.receive(10)
-        frame.record_stream(PER_THREAD_STREAM)
-        self.keep_busy(stream)
+        frame = self.frame_in_use_on_this_threads_stream()
         with self.capture(stream):
             frame.release()
         wait_until(lambda: producer.stats.held == 0)

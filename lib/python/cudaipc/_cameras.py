@@ -12,10 +12,9 @@ from collections import deque
 from collections.abc import Iterable
 from typing import Any
 
-from . import _native
 from ._consumer import Consumer
 from ._errors import Error, WindowFullError, warn
-from ._link import Address
+from ._link import Address, deadline_after
 from ._native import Frame
 
 _LOOK_AROUND = 0.25  # Seconds between two looks for cameras that have come, gone or failed.
@@ -129,9 +128,7 @@ class Cameras:
         """A frame of each stream that has a new one, or nothing after `timeout` seconds."""
         if self.closed:
             raise ValueError("the cameras are closed")
-        if timeout is not None:
-            _native.check_timeout(timeout)
-        deadline = math.inf if timeout is None else time.monotonic() + timeout
+        deadline = deadline_after(timeout)
         wake = 0.0
         while True:
             for key, _ in self._selector.select(max(wake - time.monotonic(), 0)):

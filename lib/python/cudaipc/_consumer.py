@@ -12,7 +12,7 @@ from functools import partial
 
 from . import _native
 from ._errors import EndOfStream, WindowFullError
-from ._link import Address, Link, nanoseconds_option, timeout_option
+from ._link import Address, Link, deadline_after, nanoseconds_option, timeout_option
 from ._native import Frame
 
 
@@ -61,11 +61,8 @@ class Consumer(Link):
 
     async def receive_async(self, timeout: float | None = None) -> Frame | None:
         """`receive`, for asyncio. Cancelling it loses no frame."""
-        if timeout is not None:
-            _native.check_timeout(timeout)
-        start = time.monotonic()
-        deadline = math.inf if timeout is None else start + timeout
-        patient_until = min(deadline, start + _native.WINDOW_PATIENCE)
+        deadline = deadline_after(timeout)
+        patient_until = min(deadline, deadline_after(_native.WINDOW_PATIENCE))
         # With frames always waiting, the other tasks would otherwise never run.
         await asyncio.sleep(0)
         while True:

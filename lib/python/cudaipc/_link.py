@@ -3,6 +3,7 @@
 
 import math
 import os
+import time
 from typing import NamedTuple
 
 from . import _native
@@ -33,6 +34,14 @@ class Link:
     @property
     def stats(self) -> Stats:
         return Stats(*self._native_link.stats())
+
+
+def deadline_after(timeout: float | None) -> float:
+    """On `time.monotonic()`. Refuses what `receive` refuses."""
+    if timeout is None:
+        return math.inf
+    _native.check_timeout(timeout)
+    return time.monotonic() + timeout
 
 
 def timeout_option(seconds: float | None, name: str) -> int:
