@@ -16,6 +16,14 @@ inline void require(bool condition, const char* otherwise) {
     throw Error(Errc::protocol, otherwise);
 }
 
+template <class Use>
+void for_each_slot(const Hold& hold, const Use& use) {
+  if (hold.slot)
+    use(*hold.slot);
+  for (RemoteSlot* slot : hold.tensors)
+    use(*slot);
+}
+
 }  // namespace
 
 void Connection::accept(const wire::Welcome& welcome) {
@@ -28,6 +36,7 @@ void Connection::accept(const wire::Welcome& welcome) {
   constexpr int64_t far = INT64_MAX / 2;
   require(welcome.monotonic_epoch > -far && welcome.monotonic_epoch < far, "a clock out of range");
   welcomed_ = true;
+  features_ = welcome.features;
   transport.set_version(welcome.chosen_version);
   last_sequence_ = welcome.last_sequence;
 
@@ -43,7 +52,24 @@ void Connection::accept(const wire::Pool& pool, Fd fd) {
   require(pools_.size() < wire::max_pools, "too many pools");
   auto& added = pools_[pool.id] = std::make_unique<RemotePool>();
   added->description = pool;
-  added->fd = std::move(fd);
+  has_had_forwarded_pool_ |= pool.origin != 0;
+  added->fd = std::make_shared<Fd>(std::move(fd));
+  if (lease_)
+    added->leases.push_back(lease_);
+}
+
+void Connection::accept(const wire::Lease& lease, Fd fd) {
+  require(static_cast<bool>(fd), "a lease without its file descriptor");
+  if (lease.pool == 0) {
+    require(!lease_ && pools_.empty(), "a lease after a pool or another lease");
+    lease_ = std::make_shared<Fd>(std::move(fd));
+    return;
+  }
+  const auto found = pools_.find(lease.pool);
+  require(found != pools_.end() && found->second->slots.empty(), "a lease that follows no pool");
+  RemotePool& pool = *found->second;
+  require(pool.leases.size() + pool.other_leases.size() < wire::max_leases, "too many leases");
+  (lease_ ? pool.leases : pool.other_leases).push_back(std::make_shared<Fd>(std::move(fd)));
 }
 
 void Connection::accept(const wire::Slot& slot) {
@@ -67,23 +93,39 @@ void Connection::accept(wire::Stream stream) {
   require(held_.has_room(shared, window()), "more frames than the window");
   require(frame.slot != wire::no_slot || frame.size == 0, "a frame with bytes and no slot");
 
-  RemoteSlot* slot = nullptr;
+  Hold hold{this, frame.sequence, nullptr, shared};
   if (frame.slot != wire::no_slot) {
-    const auto found = slots_.find(frame.slot);
-    require(found != slots_.end() && !found->second->pool->retired,
-            "a frame in an unknown or retired slot");
-    slot = found->second;
-    require(frame.start + frame.size <= slot->description.size,
-            "a frame that reaches beyond its slot");
-    require(slot->pool->description.location == stream_->location,
+    hold.slot = &slot_for(frame.slot, frame.start + frame.size);
+    require(hold.slot->pool->description.location == stream_->location,
             "a frame in other memory than its stream");
-    ++slot->pool->holds;
+  }
+  const Location* gpu = stream_->location.backend == Backend::cuda ? &stream_->location : nullptr;
+  for (const wire::Tensor& tensor : frame.tensors) {
+    hold.tensors.push_back(
+        &slot_for(tensor.slot, tensor.start + std::max<uint64_t>(tensor.size(), 1)));
+    const Location& location = hold.tensors.back()->pool->description.location;
+    if (location.backend == Backend::cuda)
+      gpu = gpu ? gpu : &location;
+    require(location.backend == Backend::host || location == *gpu, "a frame on two GPUs");
   }
   if (frame.clock_time != wire::no_clock_time)
     frame.clock_time += clock_offset_;
   held_.add(shared);
+  for_each_slot(hold, [](RemoteSlot& slot) { ++slot.pool->holds; });
   ended = false;
-  return {this, frame.sequence, slot, shared};
+  return hold;
+}
+
+[[gnu::hot]] RemoteSlot& Connection::slot_for(wire::SlotId id, uint64_t end) {
+  const auto found = slots_.find(id);
+  require(found != slots_.end() && !found->second->pool->retired,
+          "a frame in an unknown or retired slot");
+  require(end <= found->second->description.size, "a frame that reaches beyond its slot");
+  return *found->second;
+}
+
+void Connection::accept(const wire::LeftOut& more) {
+  left_out = {left_out.frames + more.frames, left_out.is_a_gap || more.is_a_gap};
 }
 
 void Connection::accept(const wire::Retire& retire) {
@@ -98,8 +140,17 @@ void Connection::accept(const wire::Retire& retire) {
 
 [[gnu::hot]] void Connection::drop(const Hold& hold) {
   held_.remove(hold.shared);
-  if (hold.slot)
-    --hold.slot->pool->holds;
+  for_each_slot(hold, [](RemoteSlot& slot) { --slot.pool->holds; });
+}
+
+[[gnu::hot]] void Connection::lend(const Hold& hold) {
+  lent_.add(hold.shared);
+  lent_places_.store(lent_.places(), std::memory_order_relaxed);
+}
+
+[[gnu::hot]] void Connection::take_back(const Hold& hold) {
+  lent_.remove(hold.shared);
+  lent_places_.store(lent_.places(), std::memory_order_relaxed);
 }
 
 [[gnu::hot]] bool Connection::has_unused_pool() const {

@@ -9,6 +9,8 @@
 #include <unordered_map>
 
 #include "memory/device.h"
+#include "slots/foreign.h"
+#include "slots/frame_thinner.h"
 #include "slots/window_use.h"
 #include "transport/transport.h"
 
@@ -24,13 +26,14 @@ struct RemoteSlot {
 };
 
 // Nothing is imported until a frame is used, so dropped frames cost no driver call, and the user
-// chooses the context. `fd`, `import`, and a slot's `data` and `attachment` belong to whoever holds
-// a frame of the pool on the receiving thread; the rest is under the consumer's mutex.
-struct RemotePool {
-  wire::Pool description;
-  Fd fd;
+// chooses the context. `device`, `import`, and a slot's `data` and `attachment` belong to whoever
+// holds a frame of the pool on the receiving thread; the rest is under the consumer's mutex.
+struct RemotePool : ForeignPool {
+  std::shared_ptr<Device> device;
   std::unique_ptr<ImportedPool> import;
   std::deque<RemoteSlot> slots;  // After `import`, since attachments may refer to it.
+  // The earlier hops' leases, if the last hop gave none and so the pool cannot be forwarded.
+  std::vector<SharedFd> other_leases;
   size_t holds = 0;
   bool retired = false;
 };
@@ -43,6 +46,7 @@ struct Hold {
   wire::Sequence sequence = 0;
   RemoteSlot* slot = nullptr;           // Null for an empty frame.
   wire::SlotId shared = wire::no_slot;  // See shared_place().
+  std::vector<RemoteSlot*> tensors;
 };
 
 // Not thread-safe.
@@ -54,10 +58,12 @@ class Connection {
   // Each throws Errc::protocol if the message does not fit.
   void accept(const wire::Welcome& welcome);
   void accept(const wire::Pool& pool, Fd fd);
+  void accept(const wire::Lease& lease, Fd fd);
   void accept(const wire::Slot& slot);
   void accept(wire::Stream stream);
   Hold accept(wire::Frame& frame);
   void accept(const wire::Retire& retire);
+  void accept(const wire::LeftOut& more);
 
   // The producer has published up to `sequence`. Returns how many of those are news.
   uint64_t advance_to(wire::Sequence sequence);
@@ -70,6 +76,14 @@ class Connection {
   // The producer will say no more, so every pool counts as retired.
   void stop_listening();
 
+  // The user has received, or released, the frame of this hold.
+  void lend(const Hold& hold);
+  void take_back(const Hold& hold);
+  const WindowUse& lent() const { return lent_; }
+  const std::atomic<size_t>& lent_places() const { return lent_places_; }
+
+  bool has(wire::Features feature) const { return (features_ & feature) != 0; }
+  bool has_had_forwarded_pool() const { return has_had_forwarded_pool_; }
   uint64_t serial() const { return serial_; }
   bool is_welcomed() const { return welcomed_; }
   bool is_listening() const { return listening_; }
@@ -83,18 +97,28 @@ class Connection {
 
   Transport transport;
   wire::Decoder<wire::ToConsumer> decoder;
-  WindowUse lent;  // Holds that the user has received and not yet released.
+  FrameThinner thinner;    // In place of a producer that cannot leave frames out.
+  wire::LeftOut left_out;  // Since the last frame.
+  size_t forwarded = 0;    // Lent frames that a producer of this process has been given.
+  size_t frames_kept = 0;  // See wire::Keeping.
   wire::Sequence last_delivered = 0;
   bool ended = false;
 
  private:
+  RemoteSlot& slot_for(wire::SlotId id, uint64_t end);
+
   uint64_t serial_;
   uint32_t requested_window_;
   bool welcomed_ = false;
   bool listening_ = true;
+  bool has_had_forwarded_pool_ = false;
   int64_t clock_offset_ = 0;
   wire::Sequence last_sequence_ = 0;
+  wire::Features features_ = 0;
+  SharedFd lease_;
   WindowUse held_;
+  WindowUse lent_;
+  std::atomic<size_t> lent_places_{0};  // For producers, which do not take the consumer's mutex.
   std::shared_ptr<const wire::Stream> stream_;
   std::map<wire::PoolId, std::unique_ptr<RemotePool>> pools_;
   std::unordered_map<wire::SlotId, RemoteSlot*> slots_;

@@ -96,7 +96,7 @@ Consumer::~Consumer() {
   delivery.kind = Delivery::Kind::frame;
   Frame& frame = delivery.frame;
   frame.core_ = core_;
-  frame.hold_ = held->hold;
+  frame.hold_ = std::move(held->hold);
   frame.description = std::move(held->description);
   frame.arrived = held->arrived;
   wait_.note_arrival(held->arrived);
@@ -157,7 +157,7 @@ Consumer::Stats Consumer::stats() {
               .skipped = subscription.skipped(),
               .imports = core_->imports.load(std::memory_order_relaxed),
               .connected = current && current->is_welcomed(),
-              .window_is_lent = current && current->lent.places() >= current->window()};
+              .window_is_lent = current && current->lent().places() >= current->window()};
   for (const auto& connection : subscription.connections()) {
     stats.held += static_cast<uint32_t>(connection->holds());
     stats.pool_bytes += connection->pool_bytes();

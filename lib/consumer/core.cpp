@@ -6,7 +6,7 @@ namespace cudaipc {
 [[gnu::hot]] void ConsumerCore::release(const Hold& hold, std::shared_ptr<Device> device,
                                         Work&& work) {
   Lock lock(mutex);
-  hold.connection->lent.remove(hold.shared);
+  hold.connection->take_back(hold);
   if (!device || !work.may_be_fenced_later())
     return release_after(lock, {&hold, 1}, std::move(device), std::move(work));
 
@@ -21,6 +21,24 @@ namespace cudaipc {
   batcher.add(hold, std::move(device), std::move(work));
   if (!can_wait)
     flush_releases(lock);
+}
+
+void ConsumerCore::release_share(std::shared_ptr<void> share, Device* device, const Work& work) {
+  // If the fence fails, the work may still be reading: the share is never dropped.
+  auto* kept = new std::shared_ptr<void>(std::move(share));
+  const auto conclude_share = [this, kept](const Error* failure) {
+    if (!failure)
+      return delete kept;
+    const Lock lock(mutex);
+    subscription.fail(*failure);
+  };
+  try {
+    if (std::unique_ptr<Fence> fence = device ? device->fence(work) : nullptr)
+      return fences_.push(std::move(fence), conclude_share);
+  } catch (const Error& error) {
+    return conclude_share(&error);
+  }
+  conclude_share(nullptr);
 }
 
 void ConsumerCore::flush_releases(Lock& lock) {

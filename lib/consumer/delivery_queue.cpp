@@ -36,8 +36,8 @@ bool is_frame(const DeliveryQueue::Arrival& arrival) {
 }
 
 Hold DeliveryQueue::remove_oldest_frame() {
-  const Arrival oldest = std::move(take(std::ranges::find_if(arrivals_, is_frame)));
-  return std::get<HeldFrame>(oldest.content).hold;
+  Arrival oldest = std::move(take(std::ranges::find_if(arrivals_, is_frame)));
+  return std::move(std::get<HeldFrame>(oldest.content).hold);
 }
 
 [[gnu::hot]] DeliveryQueue::Arrival& DeliveryQueue::take(List::iterator arrival) {

@@ -16,6 +16,7 @@ class DeliveryQueue {
     Hold hold;
     wire::Frame description;
     Time arrived;
+    wire::Sequence previous;  // The last frame before it that was not left out.
   };
 
   // Each carries the stream that it came under, so a change of stream needs no place of its own.

@@ -4,6 +4,7 @@
 
 #include "consumer/connection.h"
 #include "os/clock.h"
+#include "slots/slot_ref.h"
 
 namespace cudaipc {
 
@@ -25,9 +26,24 @@ class Frame {
   // `device` must be at the stream's location. Call it on the receiving thread.
   Pointer import(Device& device);
 
+  // The same for the slot of a tensor, without the tensor's start.
+  const Location& tensor_location(size_t index) const;
+  Pointer import_tensor(size_t index, Device& device);
   // For the user's own per-slot data, on the receiving thread. Destroyed just before the slot is
   // unmapped. An empty frame has none.
   std::shared_ptr<void>& attachment() const { return hold_.slot->attachment; }
+
+  // Another frame with the same hold, its own work, and no description. The hold ends with the last
+  // of them. Any thread may call it.
+  Frame share() const;
+  bool has_same_hold(const Frame& other) const {
+    return hold_.connection == other.hold_.connection && hold_.sequence == other.hold_.sequence;
+  }
+
+  // For a producer that forwards the frame, whose parts have been imported.
+  ForeignFrame as_origin() const;
+  // The part that these bytes lie in, or nothing.
+  ForeignRef part_at(const uint8_t* data, uint64_t size) const;
 
   wire::Frame description;
   Work work;
@@ -40,9 +56,15 @@ class Frame {
  private:
   friend class Consumer;
 
+  struct SharedHold;
+
+  Pointer import(RemoteSlot& slot, Device& device);
+  const std::shared_ptr<SharedHold>& shared_hold() const;
+
   std::shared_ptr<ConsumerCore> core_;
   Hold hold_;
-  std::shared_ptr<Device> device_;
+  std::shared_ptr<Device> device_;              // The GPU, if a part is on one.
+  mutable std::shared_ptr<SharedHold> shared_;  // Once it has been shared. Set under the mutex.
 };
 
 }  // namespace cudaipc

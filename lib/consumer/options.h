@@ -15,6 +15,7 @@ struct ConsumerOptions {
   uint32_t window = 0;
   uint32_t buffer_size = 3;
   Duration connection_timeout = std::chrono::seconds(5);  // Zero waits for ever.
+  double max_rate = 0;
   Duration busy_poll{};
   Duration wake_ahead{};
   // Called under the consumer's mutex: it must neither block nor call back. Not called after the

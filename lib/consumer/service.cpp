@@ -13,6 +13,8 @@ using Lock = ConsumerCore::Lock;
 // While the receiver keeps coming back, this thread looks in only this often.
 constexpr Duration nap = 2ms;
 constexpr Duration out_of_memory_retry = 50ms;
+// A frozen consumer of ours must not keep us from getting new pools.
+constexpr Duration longest_let_go_wait = 1s;
 
 }  // namespace
 
@@ -44,7 +46,7 @@ void ConsumerService::serve_once(Lock& lock) {
       core.notifier.receiver_polls_socket();
   // A user who polls is woken by this thread, so then it may not nap.
   core.service_is_napping = receiver_is_about && !core.notifier.has_ready_fd();
-  if (core.service_is_napping)
+  if (core.service_is_napping || !unmapped_.empty())
     deadline = std::min(deadline, Clock::now() + nap);
 
   const bool reads_current = !core.service_is_napping && !subscription.queue().is_full();
@@ -98,19 +100,31 @@ void ConsumerService::let_go(Lock& lock) {
     const bool tells_producer = connection.is_listening();
     for (std::unique_ptr<RemotePool>& pool : connection.take_unused_pools()) {
       const wire::PoolId id = pool->description.id;
+      const std::weak_ptr<const Fd> fd = pool->fd;
       lock.unlock();
       pool.reset();
       lock.lock();
       CUDAIPC_LOG(core_->notifier.log(), info, "let go of pool ", id);
       if (tells_producer)
-        connection.transport.send(wire::LetGo{id});
+        unmapped_.push_back({&connection, id, fd, Clock::now() + longest_let_go_wait});
     }
-
-    if (is_done)
+    if (is_done) {
+      std::erase_if(unmapped_,
+                    [&](const Unmapped& pool) { return pool.connection == &connection; });
       subscription.remove(connection);
-    else
+    } else {
       ++i;
+    }
   }
+  tell_let_gos();
 }
 
+void ConsumerService::tell_let_gos() {
+  std::erase_if(unmapped_, [](const Unmapped& unmapped) {
+    const bool is_due = unmapped.fd.expired() || Clock::now() >= unmapped.deadline;
+    if (is_due)
+      unmapped.connection->transport.send(wire::LetGo{unmapped.pool});
+    return is_due;
+  });
+}
 }  // namespace cudaipc

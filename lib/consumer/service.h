@@ -18,7 +18,18 @@ class ConsumerService {
   void serve_once(ConsumerCore::Lock& lock);
   void let_go(ConsumerCore::Lock& lock);
 
+  void tell_let_gos();
+
+  // A pool that we have unmapped. Those that it was forwarded to may still have it.
+  struct Unmapped {
+    Connection* connection;
+    wire::PoolId pool;
+    std::weak_ptr<const Fd> fd;  // It lives until they have let go.
+    Time deadline;
+  };
+
   std::shared_ptr<ConsumerCore> core_;
+  std::vector<Unmapped> unmapped_;
   uint64_t frames_seen_ = 0;
 };
 

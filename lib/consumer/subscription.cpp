@@ -32,7 +32,8 @@ wire::Hello Subscription::hello() const {
   return wire::with_our_versions({.lossless = options_.lossless,
                                   .taking = is_taking_,
                                   .window = options_.window,
-                                  .name = options_.name});
+                                  .name = options_.name,
+                                  .frame_interval = frame_interval_for(options_.max_rate)});
 }
 
 // ---- Connecting and leaving ----
@@ -125,13 +126,13 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
 
   if constexpr (std::is_same_v<Message, wire::Welcome>) {
     on_welcome(connection, message);
-  } else if constexpr (std::is_same_v<Message, wire::Pool>) {
+  } else if constexpr (is_one_of<Message, wire::Pool, wire::Lease>) {
     connection.accept(message, std::move(fd));
   } else if constexpr (std::is_same_v<Message, wire::Stream>) {
     connection.accept(std::move(message));
     if (&connection == current_)
       last_stream_ = connection.stream();
-  } else if constexpr (is_one_of<Message, wire::Slot, wire::Retire>) {
+  } else if constexpr (is_one_of<Message, wire::Slot, wire::Retire, wire::LeftOut>) {
     connection.accept(message);
   } else if constexpr (std::is_same_v<Message, wire::Frame>) {
     on_frame(connection, message);
@@ -191,6 +192,8 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
 
 void Subscription::on_welcome(Connection& connection, const wire::Welcome& welcome) {
   connection.accept(welcome);
+  if (!connection.has(wire::feature::thinning))
+    connection.thinner = FrameThinner(frame_interval_for(options_.max_rate));
   if (&connection != current_)
     return;
   last_serial_ = connection.serial();
@@ -205,12 +208,19 @@ void Subscription::on_welcome(Connection& connection, const wire::Welcome& welco
   const uint64_t missed = connection.advance_to(frame.sequence) - 1;
   if (&connection != current_)
     return release({&hold, 1}, false);
-  count_missed(missed);
+  const wire::LeftOut left_out = std::exchange(connection.left_out, {});
+  const uint64_t unwanted = std::min(missed, left_out.frames);
+  count_missed(missed - unwanted);
+  if (!connection.thinner.pass(frame, FrameThinner::time_of(frame)))
+    return release({&hold, 1}, false);
+  const wire::LeftOut thinned = connection.thinner.take_left_out();
+  const wire::Sequence previous =
+      frame.sequence - 1 - (left_out.is_a_gap || thinned.is_a_gap ? 0 : unwanted + thinned.frames);
   CUDAIPC_LOG(log(), trace, "frame ", frame.sequence, " has arrived in slot ", frame.slot,
               ", behind ", queue_.frames(), " others");
   try {
     queue_.push({connection.serial(), connection.clock_offset(), connection.stream(),
-                 DeliveryQueue::HeldFrame{hold, std::move(frame), Clock::now()}});
+                 DeliveryQueue::HeldFrame{hold, std::move(frame), Clock::now(), previous}});
   } catch (const std::bad_alloc&) {
     drop(hold, "memory has run out");
     throw;
@@ -235,7 +245,8 @@ void Subscription::on_end(Connection& connection, const wire::End& end) {
   if (&connection != current_)
     return;
   connection.ended = true;
-  count_missed(connection.advance_to(end.last_sequence));
+  const uint64_t missed = connection.advance_to(end.last_sequence);
+  count_missed(missed - std::min(missed, std::exchange(connection.left_out, {}).frames));
   if (options_.forward_eos) {
     has_ended_ = true;
     disconnect(end.stopping ? "stopped" : "eos");
@@ -277,7 +288,7 @@ void Subscription::on_loss(Connection& connection, const std::string& cause) {
       break;
     const Hold& hold = held->hold;
     Connection& connection = *hold.connection;
-    next->follows_gap = hold.sequence != connection.last_delivered + 1;
+    next->follows_gap = held->previous != connection.last_delivered;
     if (next->follows_gap && held->description.dependent) {
       drop(hold, "it needs an earlier frame, so we wait for a key frame");
       *next->arrival = {};
@@ -285,9 +296,10 @@ void Subscription::on_loss(Connection& connection, const std::string& cause) {
       continue;
     }
     next->is_first = std::exchange(connection.last_delivered, hold.sequence) == 0;
-    connection.lent.add(hold.shared);
+    connection.lend(hold);
+    tell_frames_kept(connection);
     const bool is_packet = hold.shared != wire::no_slot;
-    next->fills_window = connection.lent.places() >= connection.window() / (is_packet ? 2 : 1);
+    next->fills_window = connection.lent().places() >= connection.window() / (is_packet ? 2 : 1);
     ++frames_;
     CUDAIPC_LOG(log(), trace, "frame ", hold.sequence, " is received");
   }
@@ -296,6 +308,16 @@ void Subscription::on_loss(Connection& connection, const std::string& cause) {
     notifier_.service().set();
   notifier_.announce(has_news());
   return next;
+}
+
+// A stage that forwards to us waits for our releases only while we have more frames than that.
+[[gnu::hot]] void Subscription::tell_frames_kept(Connection& connection) {
+  const size_t kept = connection.lent().frames() - connection.forwarded;
+  if (options_.lossless && kept > connection.frames_kept && connection.has_had_forwarded_pool()) {
+    connection.transport.send(wire::Keeping{connection.frames_kept = kept});
+    if (!connection.transport.is_quiet())
+      notifier_.service().set();
+  }
 }
 
 [[gnu::hot]] void Subscription::release(std::span<const Hold> holds, bool dropped) {
@@ -334,7 +356,7 @@ void Subscription::drop_waiting_frames(size_t keep, const char* why) {
 [[gnu::hot]] void Subscription::drop_stale_frames(const Connection& connection) {
   if (!is_taking_)
     return drop_waiting_frames(0, "the consumer is paused");
-  if (connection.stream()->is_raw_video())
+  if (connection.stream()->is_raw())
     drop_waiting_frames(options_.buffer_size, "newer ones fill buffer-size");
   // With the window full the producer would drop the newest frames, and we want those.
   while (queue_.frames() > 1 && connection.window_is_full())

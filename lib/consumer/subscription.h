@@ -78,6 +78,7 @@ class Subscription {
   void on_loss(Connection& connection, const std::string& cause);
   void disconnect(const char* reason, const std::string& failure = {});
 
+  void tell_frames_kept(Connection& connection);
   void count_missed(uint64_t count);
   void drop(const Hold& hold, const char* why);
   void drop_waiting_frames(size_t keep, const char* why);

@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
+#include <algorithm>
 #include <mutex>
 #include <set>
 #include <vector>
@@ -73,6 +75,14 @@ bool can_open_descriptors(size_t count) {
       return false;
   }
   return true;
+}
+
+// The kernel hands out the lowest free number, so the newest one tells how many remain.
+bool takes_from_the_reserve(const Fd& newest) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlim_t reserve = std::min<rlim_t>(16, limit.rlim_cur / 4);
+  return std::cmp_greater_equal(newest.get(), limit.rlim_cur - reserve);
 }
 
 }  // namespace cudaipc

@@ -49,5 +49,8 @@ using SharedFd = std::shared_ptr<const Fd>;
 
 // Whether the process could open this many more descriptors just now.
 bool can_open_descriptors(size_t count);
+// Whether it is one of the process's last descriptors, which are left for new pools: the consumers
+// that are in depend on those.
+bool takes_from_the_reserve(const Fd& newest);
 
 }  // namespace cudaipc

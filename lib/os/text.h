@@ -20,6 +20,8 @@ template <class... Parts>
 // Applying it twice changes nothing.
 std::string printable(std::string_view text);
 
+bool is_utf8(std::string_view text);
+
 // The printable text in single quotes, shortened if it would drown a message.
 std::string quote(std::string_view text);
 

@@ -44,6 +44,7 @@ class ClientList {
     for (const SharedSession& session : sessions_)
       session->check_socket();
     read_all();
+    context_.leases.check();
   }
   Time last_read() const { return last_read_; }
 

@@ -9,6 +9,8 @@ using Kind = ProducerNotice::Kind;
 
 constexpr Duration hello_timeout = 5s;
 constexpr Duration paused_joiner_grace = 1s;
+// Half of the default stall timeout of the producer that a forwarding stage keeps waiting.
+constexpr Duration longest_forward_wait = 2500ms;
 // So that a consumer which floods its socket cannot keep the producer's mutex.
 constexpr int max_batches_per_read = 8;
 // Generations of retired pools, beyond one for each frame of the window. Otherwise a consumer that
@@ -28,9 +30,10 @@ size_t size_of(const wire::Event& event) {
 }  // namespace
 
 [[gnu::hot]] ClientSession::Need ClientSession::Need::of(const wire::Frame& frame,
-                                                         const SlotRef& slot) {
+                                                         bool is_last_slot) {
   const size_t regions = frame.region_bytes() + sizeof(uint32_t) * frame.regions.size();
-  return {fixed_message_size + frame.metas.size() + regions, &frame, slot.view().is_last};
+  return {fixed_message_size * (1 + frame.tensors.size()) + frame.metas.size() + regions, &frame,
+          is_last_slot};
 }
 
 ClientSession::Need ClientSession::Need::of(const wire::Event& event) {
@@ -64,11 +67,10 @@ void ClientSession::notify(Kind kind, std::string text, wire::Event event) {
 
 void ClientSession::welcome(const wire::Hello& hello, Sequence last) {
   const wire::Version version = wire::version_for(hello);
-  const wire::Features features = hello.features & wire::feature::all;
-  takes_packets_ = (features & wire::feature::packets) != 0;
+  features_ = hello.features & wire::feature::all;
   // In version 1 a status comes with no welcome.
   if (!hello.status_only || version >= 2)
-    transport_.send(wire::Welcome{version, last, monotonic_epoch_ns(), features});
+    transport_.send(wire::Welcome{version, last, monotonic_epoch_ns(), features_});
   transport_.set_version(version);
 }
 
@@ -81,15 +83,32 @@ void ClientSession::join(const wire::Hello& hello, const StreamState& state, Seq
   deadline_ = Clock::now() + paused_joiner_grace;
   state_ = &state;
   state_sent_.emplace();
-  welcome(hello, last);
+  const std::optional<LastFrame>& kept = state.last_frame;
+  is_owed_last_frame_ = kept && (!kept->origin || (hello.features & wire::feature::leases));
+  welcome(hello, is_owed_last_frame_ ? last - 1 : last);
+  if (has(wire::feature::thinning))
+    thinner_ = FrameThinner(hello.frame_interval);
+  give_lease();
   catch_up();
-  if (hello.features & wire::feature::ring)
+  if (has(wire::feature::ring))
     transport_.offer_ring();
+  send_last_frame();
   CUDAIPC_LOG(log(), info, "consumer ", quote(name()), " has joined: uid ", status_.uid,
               ", protocol ", transport_.version(), hello.lossless ? ", lossless" : ", lossy");
   notify(Kind::joined);
   if (is_taking_)
     mark_ready();
+}
+
+void ClientSession::give_lease() {
+  if (!has(wire::feature::leases))
+    return;
+  LeasePipe pipe = LeasePipe::make();
+  if (pipe.given)
+    transport_.send(wire::Lease{}, pipe.given);
+  else
+    CUDAIPC_LOG(log(), info, "no descriptors for a lease, so ", quote(name()), " cannot forward");
+  lease_ = std::move(pipe.watched);
 }
 
 void ClientSession::inform(const wire::Hello& hello, const wire::Status& status) {
@@ -149,6 +168,8 @@ void ClientSession::dismiss_without_backlog(const Error& failure) {
 
 void ClientSession::say_goodbye(Sequence last) {
   if (is_joined()) {
+    forget_debt();
+    send_left_out();
     send_unsent_end();
     if (!was_told_end_)
       transport_.send(wire::End{last, true});
@@ -173,11 +194,8 @@ void ClientSession::leave(Phase phase, const std::string& reason) {
     transport_.stop_sending();
     context_.has_closed_session = true;
   }
-  if (frees_frames) {
-    context_.slots.ledger().remove_consumer(id());
-    context_.slots.unsettle();
-    context_.slots.trim();
-  }
+  if (frees_frames)
+    context_.leases.add({id(), std::move(lease_), std::exchange(forwarded_, {})});
   if (was_joined) {
     CUDAIPC_LOG(log(), info, "consumer ", quote(name()), " has left: ", reason);
     notify(Kind::left, reason);
@@ -245,8 +263,10 @@ void ClientSession::send_end(Sequence last) {
 }
 
 void ClientSession::send_unsent_end() {
-  if (const std::optional<Sequence> last = std::exchange(unsent_end_, std::nullopt))
-    transport_.send(wire::End{*last});
+  if (!unsent_end_ || is_owed_last_frame_)
+    return;
+  send_left_out();
+  transport_.send(wire::End{*std::exchange(unsent_end_, std::nullopt)});
 }
 
 void ClientSession::open_gate(Gate gate) {
@@ -256,7 +276,7 @@ void ClientSession::open_gate(Gate gate) {
 }
 
 SlotId ClientSession::place_of(const wire::Frame& frame) const {
-  return takes_packets_ ? shared_place(frame, requested_window_) : wire::no_slot;
+  return has(wire::feature::packets) ? shared_place(frame, requested_window_) : wire::no_slot;
 }
 
 [[gnu::hot]] const char* ClientSession::lack_of_room(const Need& need) {
@@ -270,7 +290,7 @@ SlotId ClientSession::place_of(const wire::Frame& frame) const {
   const size_t window = wire::window_for(requested_window_, state_->stream());
   if (!ledger.window_use(id()).has_room(place_of(*need.frame), need.is_last_slot ? 1 : window))
     return need.is_last_slot ? "memory is short, and it holds a frame" : "its window is full";
-  if (!ledger.may_learn_pool(id(), window + max_extra_pools))
+  if (!ledger.may_learn_pool(id(), window + max_extra_pools, 1 + need.frame->tensors.size()))
     return "it has not let go of old pools";
   return nullptr;
 }
@@ -282,24 +302,72 @@ const char* ClientSession::lack_of_room_after_reading(const Need& need) {
   return lack_of_room(need);
 }
 
-[[gnu::hot]] const char* ClientSession::objection_to(const Need& need, const SlotRef& slot) {
+[[gnu::hot]] bool ClientSession::takes_forwarded(const Outgoing& frame) const {
+  // One that we do not wait for must not be able to force copies on all the others.
+  return frame.leaves_room && has(wire::feature::leases) &&
+         forwarded_.has_room(*frame.origin, status_.lossless ? 0 : 1);
+}
+
+[[gnu::hot]] ClientSession::Need ClientSession::need_for(const Outgoing& frame) const {
+  return frame.own && !takes_forwarded(frame) ? Need::of(*frame.own, frame.is_last_slot)
+                                              : Need::of(*frame.forwarded, frame.is_last_slot);
+}
+
+bool ClientSession::needs_copy(const Outgoing& frame) {
+  return is_taking_ && thinner_.wants(frame.any(), frame.time) && !takes_forwarded(frame) &&
+         !lack_of_room(need_for(frame));
+}
+
+[[gnu::hot]] const char* ClientSession::objection_to(const Need& need) {
   if (!is_taking_)
     return "it is paused";
-  if (!takes_packets_ && slot.view().start > 0)
+  if (!has(wire::feature::packets) && need.frame->start > 0)
     return "it cannot take a part of a slot";
   if (need.is_last_slot && !is_waited_for())
     return "memory is short";
   return lack_of_room_after_reading(need);
 }
 
-[[gnu::hot]] void ClientSession::send_frame(const wire::Frame& frame, wire::ByteView encoded,
-                                            const SlotRef& slot, Gate gate) {
-  const Ledger::News news =
-      context_.slots.ledger().hold(id(), frame.sequence, frame.slot, place_of(frame));
-  if (news.pool)
-    transport_.send(*slot.view().pool, *slot.view().pool_fd);
-  if (news.slot)
-    transport_.send(*slot.view().slot);
+[[gnu::hot]] void ClientSession::offer(const Outgoing& frame,
+                                       std::array<FrameEncodings, 2>& encodings, Gate gate,
+                                       bool is_kept) {
+  forget_debt();
+  if (!thinner_.pass(frame.any(), frame.time))
+    return;
+  is_owed_last_frame_ = is_kept && !is_taking_;
+  if (is_owed_last_frame_)
+    return;
+  const Need need = need_for(frame);
+  const bool is_forwarded = takes_forwarded(frame);
+  if (const char* objection = objection_to(need))
+    count_drop(objection);
+  else if (!is_forwarded && !frame.own)
+    count_drop("it needs a copy, and had no room for one or there was no memory");
+  else
+    send_frame(*need.frame, is_forwarded ? frame.origin : nullptr, encodings.at(is_forwarded),
+               gate);
+}
+
+[[gnu::hot]] void ClientSession::send_frame(const wire::Frame& frame, const ForeignFrame* origin,
+                                            FrameEncodings& encodings, Gate gate) {
+  Ledger& ledger = context_.slots.ledger();
+  const bool with_tensors = has(wire::feature::tensors);
+  const wire::ByteView encoded = encodings.of(frame, transport_.version(), with_tensors);
+  if (origin) {
+    forwarded_.add(frame.sequence, *origin);
+    if (!std::exchange(has_had_forwarded_, true))
+      context_.notifier.service().set();
+  }
+  send_news(frame.slot, ledger.hold(id(), frame.sequence, frame.slot, place_of(frame)));
+  for (const wire::Tensor& tensor : frame.tensors) {
+    if (with_tensors) {
+      send_news(tensor.slot, ledger.hold_too(id(), tensor.slot));
+    } else if (!std::exchange(has_missed_tensors_, true)) {
+      context_.notifier.warn(cat("consumer ", quote(name()), " gets frames without their tensors, ",
+                                 "since it is of release 1.0; update it"));
+    }
+  }
+  send_left_out();
   transport_.send(wire::header_of<wire::Frame>(), encoded, nullptr, gate);
   was_told_end_ = false;
   ++status_.frames;
@@ -307,6 +375,49 @@ const char* ClientSession::lack_of_room_after_reading(const Need& need) {
               transport_.is_flushed() ? ""
               : transport_.is_gated() ? ", once its GPU work is complete"
                                       : ", behind its backlog");
+}
+
+[[gnu::hot]] void ClientSession::send_news(SlotId id, Ledger::News news) {
+  if (!news.slot)
+    return;
+  const ExportedSlot& slot = context_.slots.store().slot(id);
+  if (news.pool) {
+    transport_.send(slot.pool->description, slot.pool->fd);
+    for (const SharedFd& lease : slot.pool->leases)
+      transport_.send(wire::Lease{slot.description.pool}, lease);
+  }
+  transport_.send(slot.description);
+}
+
+[[gnu::hot]] void ClientSession::send_left_out() {
+  if (const wire::LeftOut left_out = thinner_.take_left_out(); left_out.frames > 0)
+    transport_.send(left_out);
+}
+
+void ClientSession::send_last_frame() {
+  if (!is_taking_ || !is_owed_last_frame_)
+    return;
+  const std::optional<LastFrame>& last = state_->last_frame;
+  if (last && (!last->origin || has(wire::feature::leases)) &&
+      !lack_of_room(Need::of(last->frame))) {
+    wire::Frame frame = last->frame;
+    // With its own time, a live source would take every later frame for early by the frame's age.
+    if (frame.clock_time != wire::no_clock_time)
+      frame.clock_time += monotonic_ns() - last->published_at;
+    FrameEncodings encodings;
+    send_frame(frame, last->origin ? &*last->origin : nullptr, encodings, last->gate);
+    is_owed_last_frame_ = false;
+    was_told_end_ = unsent_end_.has_value();
+  }
+  forget_debt();
+  send_unsent_end();
+}
+
+[[gnu::hot]] void ClientSession::forget_debt() {
+  if (!std::exchange(is_owed_last_frame_, false))
+    return;
+  count_drop("it was paused, or had no room, while the frame was kept");
+  send_unsent_end();
 }
 
 void ClientSession::count_drop(const char* why) {
@@ -337,6 +448,32 @@ void ClientSession::count_drop(const char* why) {
   if (now < limit)
     return limit;
   stall();
+  return std::nullopt;
+}
+
+[[gnu::hot]] std::optional<Time> ClientSession::blocks_until(const Outgoing& frame) {
+  if (!is_waited_for() || !thinner_.wants(frame.any(), frame.time))
+    return std::nullopt;
+  const std::optional<Time> limit = frame.origin ? awaits_forwarded_release(frame) : std::nullopt;
+  return limit ? limit : blocks_until(need_for(frame));
+}
+
+// A lossless consumer that is only behind is waited for, so that it needs no copies. One that keeps
+// its frames until it has more would never release one.
+std::optional<Time> ClientSession::awaits_forwarded_release(const Outgoing& frame) {
+  if (!forwarded_.has_any_like(*frame.origin) || takes_forwarded(frame) || holds() <= frames_kept_)
+    return std::nullopt;
+  const Time now = Clock::now();
+  blocking_since_ = blocking_since_.value_or(now);
+  // It cannot say what the consumers behind it keep.
+  const Duration timeout = context_.stall_timeout;
+  const Time limit =
+      *blocking_since_ + (timeout > Duration::zero() ? std::min(timeout / 2, longest_forward_wait)
+                                                     : longest_forward_wait);
+  if (now < limit)
+    return limit;
+  CUDAIPC_LOG(log(), info, quote(name()), " keeps its forwarded frames, and gets copies of more");
+  frames_kept_ = UINT64_MAX;
   return std::nullopt;
 }
 
@@ -400,6 +537,8 @@ void ClientSession::handle(const wire::Hello& hello) {
   for (const Sequence sequence : release.sequences) {
     if (!context_.slots.ledger().release(id(), sequence))
       throw Error(Errc::protocol, "a release of frame ", sequence, ", which it does not hold");
+    if (has_had_forwarded_)
+      forwarded_.release(sequence, context_.garbage);
     CUDAIPC_LOG(log(), trace, "frame ", sequence, " is released by ", quote(name()));
     if (release.dropped)
       count_drop("it did not use the frame");
@@ -426,10 +565,16 @@ void ClientSession::handle(const wire::Demand& demand) {
   if (!is_joined())
     return;
   set_taking(demand.taking || status_.lossless);
+  send_last_frame();
   if (is_taking_)
     mark_ready();
   else
     context_.notifier.service().set();  // The publisher will not be reading its next demand.
+}
+
+void ClientSession::handle(const wire::Keeping& keeping) {
+  frames_kept_ = std::max(frames_kept_, keeping.frames);
+  context_.notifier.wake_publisher();
 }
 
 void ClientSession::handle(wire::Event& event) {
@@ -462,8 +607,10 @@ void ClientSession::publisher_has_woken() {
 }
 
 pollfd ClientSession::prepare_poll(bool frames_flow) {
-  // Releases can wait for the publisher, unless they show how a backlog or a goodbye is getting on.
-  const Wake wanted = is_joined() && transport_.is_flushed() ? Wake::unless_lazy : Wake::always;
+  // Releases can wait for the publisher, unless they show how a backlog or a goodbye is getting on,
+  // or the producer before us waits for them.
+  const bool can_wait = is_joined() && transport_.is_flushed() && !has_had_forwarded_;
+  const Wake wanted = can_wait ? Wake::unless_lazy : Wake::always;
   const bool listens = !frames_flow || !is_taking();
   service_wake_ = listens ? wanted : Wake::never;
   update_wake();

@@ -8,10 +8,11 @@
 #include <atomic>
 #include <set>
 
+#include "producer/leases.h"
 #include "producer/notifier.h"
 #include "producer/stream_state.h"
 #include "slots/allocator.h"
-#include "slots/slot_ref.h"
+#include "slots/frame_thinner.h"
 #include "transport/transport.h"
 
 namespace cudaipc {
@@ -30,6 +31,8 @@ struct SessionContext {
   uint64_t lossless_releases = 0;  // While this grows, memory is on its way back.
   bool has_closed_session = false;
   std::atomic<size_t> takers{0};  // Sessions that take frames. It may be read with no lock.
+  Garbage garbage;
+  Leases leases{slots, garbage, notifier.log()};
 };
 
 // Not thread-safe, and never blocks.
@@ -39,11 +42,9 @@ class ClientSession {
   struct Need {
     size_t bytes = 0;                    // Of the message.
     const wire::Frame* frame = nullptr;  // Null for an event.
-    // The last slot that memory allows goes only to a lossless consumer that holds nothing else, so
-    // that one which stalls cannot leave the producer without any.
-    bool is_last_slot = false;
+    bool is_last_slot = false;           // See Outgoing.
 
-    static Need of(const wire::Frame& frame, const SlotRef& slot);
+    static Need of(const wire::Frame& frame, bool is_last_slot = false);
     static Need of(const wire::Event& event);
   };
 
@@ -56,7 +57,7 @@ class ClientSession {
   bool is_ready() const { return is_joined() && is_ready_; }
   bool is_taking() const { return is_taking_; }
   bool is_waited_for() const { return is_joined() && status_.lossless && !status_.stalled; }
-  bool lacks_packets() const { return is_joined() && !takes_packets_; }
+  bool lacks_packets() const { return is_joined() && !has(wire::feature::packets); }
   bool holds_up_memory() const { return is_waited_for() && holds() > 0; }
   // When it said goodbye, if it has and still holds frames.
   std::optional<Time> lingering_since() const;
@@ -84,13 +85,19 @@ class ClientSession {
   void send_end(Sequence last);
   void send_retire(PoolId pool) { transport_.send(wire::Retire{pool}); }
   void open_gate(Gate gate);
-  // Why it does not get this frame, or null if it does.
-  const char* objection_to(const Need& need, const SlotRef& slot);
-  void send_frame(const wire::Frame& frame, wire::ByteView encoded, const SlotRef& slot, Gate gate);
+  // Whether it would get this forwarded frame only as a copy.
+  bool needs_copy(const Outgoing& frame);
+  // Sends the frame in the form that suits it, leaves it out, or counts it as a drop. A frame that
+  // `is_kept` for joiners is owed to a paused consumer until the next.
+  void offer(const Outgoing& frame, std::array<FrameEncodings, 2>& encodings, Gate gate,
+             bool is_kept);
   void count_drop(const char* why);
+  // The kept frame that it was owed, if any, is now a drop.
+  void forget_debt();
 
   // If the producer must wait for it: until when. It is stalled once that time has passed.
   std::optional<Time> blocks_until(const Need& need);
+  std::optional<Time> blocks_until(const Outgoing& frame);
   void forget_blocking() { blocking_since_.reset(); }
   void stall();
   // For the wait at the end of the stream, which began at `start`: when to give up on its backlog.
@@ -123,6 +130,7 @@ class ClientSession {
   };
 
   size_t holds() const { return context_.slots.ledger().holds(id()); }
+  bool has(wire::Features feature) const { return (features_ & feature) != 0; }
   SlotId place_of(const wire::Frame& frame) const;
   const Log& log() const { return context_.notifier.log(); }
   void notify(ProducerNotice::Kind kind, std::string text = {}, wire::Event event = {});
@@ -138,6 +146,16 @@ class ClientSession {
   template <class Message>
   void send_state(const Message& message);
   void send_unsent_end();
+  void give_lease();
+  bool takes_forwarded(const Outgoing& frame) const;
+  Need need_for(const Outgoing& frame) const;
+  const char* objection_to(const Need& need);
+  void send_frame(const wire::Frame& frame, const ForeignFrame* origin, FrameEncodings& encodings,
+                  Gate gate);
+  void send_news(SlotId slot, Ledger::News news);
+  void send_left_out();
+  void send_last_frame();
+  std::optional<Time> awaits_forwarded_release(const Outgoing& frame);
   const char* lack_of_room(const Need& need);
   const char* lack_of_room_after_reading(const Need& need);
 
@@ -145,6 +163,7 @@ class ClientSession {
   void handle(const wire::Release& release);
   void handle(const wire::LetGo& let_go);
   void handle(const wire::Demand& demand);
+  void handle(const wire::Keeping& keeping);
   void handle(wire::Event& event);
   void handle(const wire::Goodbye& goodbye);
   void handle(const wire::Ignored& /*message*/) {}
@@ -155,11 +174,20 @@ class ClientSession {
   Phase phase_ = Phase::greeting;
   wire::ConsumerStatus status_;
   uint32_t requested_window_ = 0;
-  bool takes_packets_ = false;
+  wire::Features features_ = 0;
   bool is_taking_ = false;  // Only while it is joined.
   bool is_ready_ = false;
   bool was_told_end_ = false;
   bool is_unreadable_ = false;  // We have lost a message, and can only wait for it to close.
+
+  FrameThinner thinner_;
+  bool is_owed_last_frame_ = false;
+  bool has_missed_tensors_ = false;
+
+  SharedFd lease_;  // The end that we watch.
+  ForwardedHolds forwarded_;
+  bool has_had_forwarded_ = false;
+  uint64_t frames_kept_ = 0;  // See wire::Keeping.
 
   // What the service thread's poll is for.
   Wake service_wake_ = Wake::never;

@@ -12,7 +12,7 @@ constexpr Duration restart_grace = std::chrono::seconds(1);
 [[gnu::hot]] void ProducerCore::Lock::unlock() {
   if (core_.is_settled())
     return core_.mutex_.unlock();
-  const auto dead_pools = core_.settle();
+  const Remains remains = core_.settle();
   core_.mutex_.unlock();
 }
 
@@ -22,8 +22,14 @@ void ProducerCore::Lock::wait_for(std::span<pollfd> fds, Time deadline) {
   core_.mutex_.lock();
 }
 
+void ProducerCore::Lock::destroy_garbage() {
+  unlock();
+  core_.mutex_.lock();
+}
+
 ProducerCore::ProducerCore(ProducerOptions options)
-    : admission(options.admission, !Address(options.address).is_abstract(),
+    : keeps_last(options.keep_last),
+      admission(options.admission, !Address(options.address).is_abstract(),
                 Identity::of_this_process()),
       notifier(std::move(options.observer), options.log),
       slots(options.log),
@@ -45,6 +51,10 @@ void ProducerCore::answer(ClientSession& session, const wire::Hello& hello) {
   for (const SharedSession& other : clients) {
     if (const std::optional<Time> since = other->lingering_since())
       ++(Clock::now() < *since + restart_grace ? leaving : lingering);
+  }
+  for (const Leases::Lessee& lessee : sessions.leases.running()) {
+    if (slots.ledger().holds(lessee.id) > 0)
+      ++(Clock::now() < lessee.since + restart_grace ? leaving : lingering);
   }
   const size_t joined = clients.count(&ClientSession::is_joined);
   if (const auto objection = admission.objection_to(hello, joined, lingering))
@@ -88,6 +98,15 @@ void ProducerCore::fail_on_fence(const Error& error) noexcept {
   }
 }
 
+bool ProducerCore::has_holders() const {
+  return clients.count(&ClientSession::may_hold_frames) > 0 || !sessions.leases.running().empty();
+}
+
+void ProducerCore::pool_has_gone(const ForeignPool& pool) {
+  const Lock lock(*this);
+  slots.disown(pool);
+}
+
 wire::Status ProducerCore::status() const {
   const wire::Stream* stream = output.state().stream();
   wire::Status status{.stream = stream ? *stream : wire::Stream{},
@@ -105,17 +124,21 @@ wire::Status ProducerCore::status() const {
 }
 
 [[gnu::hot]] bool ProducerCore::is_settled() const {
-  return !slots.is_unsettled() && !sessions.has_closed_session &&
+  return !slots.is_unsettled() && !sessions.has_closed_session && sessions.garbage.empty() &&
          std::ranges::all_of(clients, [](const SharedSession& s) { return s->is_settled(); });
 }
 
-std::vector<std::shared_ptr<StoredPool>> ProducerCore::settle() noexcept {
+ProducerCore::Remains ProducerCore::settle() noexcept {
   Allocator::Settlement settlement;
   try {
     if (slots.is_unsettled())
       settlement = slots.settle();
-    for (const auto& [consumer, pool] : settlement.retirements)
-      clients.find(consumer)->send_retire(pool);
+    for (const auto& [consumer, pool] : settlement.retirements) {
+      // One that has closed lets go when its lease ends.
+      if (const auto session = std::ranges::find(clients, consumer, &ClientSession::id);
+          session != clients.end())
+        (*session)->send_retire(pool);
+    }
     for (const SharedSession& session : clients)
       session->settle();
   } catch (const std::bad_alloc&) {
@@ -126,7 +149,7 @@ std::vector<std::shared_ptr<StoredPool>> ProducerCore::settle() noexcept {
     clients.prune();
     output.prune();
   }
-  return std::move(settlement.dead);
+  return {std::move(settlement.dead), std::exchange(sessions.garbage, {})};
 }
 
 }  // namespace cudaipc

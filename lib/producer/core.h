@@ -13,9 +13,9 @@
 
 namespace cudaipc {
 
-class ProducerCore {
+class ProducerCore final : public ForeignPool::Follower {
  public:
-  // Holds the mutex. On leaving it settles the parts, and destroys dead pools after unlocking.
+  // Holds the mutex. On leaving it settles the parts, and destroys their garbage after unlocking.
   class Lock {
    public:
     explicit Lock(ProducerCore& core) : core_(core) { core_.mutex_.lock(); }
@@ -23,6 +23,8 @@ class ProducerCore {
     ~Lock() { unlock(); }
     // Sleeps with the mutex unlocked.
     void wait_for(std::span<pollfd> fds, Time deadline);
+    // Unlocks the mutex for a moment.
+    void destroy_garbage();
 
    private:
     void unlock();
@@ -37,7 +39,12 @@ class ProducerCore {
   void fail_on_fence(const Error& error) noexcept;
   wire::Status status() const;
 
+  // Whether any consumer may still hold a frame.
+  bool has_holders() const;
+
   // These need none.
+  void pool_has_gone(const ForeignPool& pool) override;
+  const bool keeps_last;
   const AdmissionPolicy admission;
   std::atomic<uint64_t> copied{0};
   std::atomic<bool> listener_is_polled{false};
@@ -60,7 +67,11 @@ class ProducerCore {
  private:
   void answer(ClientSession& session, const wire::Hello& hello);
   bool is_settled() const;
-  std::vector<std::shared_ptr<StoredPool>> settle() noexcept;
+  struct Remains {
+    std::vector<std::shared_ptr<StoredPool>> dead_pools;
+    Garbage garbage;
+  };
+  Remains settle() noexcept;
 
   // The lock order is: an element's own mutex, an arena's growth mutex, this one, and last those of
   // the fence queues and of whatever the observer and the log use. Nothing blocks under this one,

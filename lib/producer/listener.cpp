@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "producer/listener.h"
 
-#include <sys/resource.h>
-
 #include <algorithm>
 
 #include "transport/transport.h"
@@ -15,15 +13,6 @@ using namespace std::chrono_literals;
 // By looking, since a user has only 128 inotify instances, and a box may have more streams.
 constexpr Duration file_check_period = 4s;
 constexpr Duration rest_after_failure = 100ms;
-
-// The highest descriptors are left for new pools, which the consumers that are in depend on. The
-// kernel hands out the lowest free number, so a connection's own tells how many remain.
-bool takes_from_the_reserve(const Fd& connection) {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  const rlim_t reserve = std::min<rlim_t>(16, limit.rlim_cur / 4);
-  return std::cmp_greater_equal(connection.get(), limit.rlim_cur - reserve);
-}
 
 Error turn_away(Fd connection, int number) {
   Error error(Errc::system, "the producer cannot accept a consumer: ", describe_errno(number));

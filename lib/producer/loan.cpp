@@ -8,10 +8,9 @@ namespace cudaipc {
 [[gnu::hot]] Loan::Loan(std::shared_ptr<ProducerCore> core, ExportedSlot& slot, uint64_t start,
                         uint64_t size)
     : core_(std::move(core)), slot_(&slot) {
-  view_ = {.pool = &slot.pool->description,
-           .pool_fd = &slot.pool->memory->fd(),
-           .slot = &slot.description,
+  view_ = {.slot = &slot.description,
            .device = slot.pool->device.get(),
+           .data = slot.data + start,
            .start = start,
            .size = size};
 }

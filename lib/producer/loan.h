@@ -26,7 +26,7 @@ class Loan final : public SlotRef {
       give_back();
   }
 
-  Pointer data() const { return slot_->data + view_.start; }
+  Pointer data() const { return view_.data; }
   uint64_t size() const { return view_.size; }
   Device& device() const { return *view_.device; }
   // For the borrower's own per-slot data. Destroyed just before the slot's memory.

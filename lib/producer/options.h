@@ -11,6 +11,7 @@ struct ProducerOptions {
   std::string address;
   Admission admission;
   Duration stall_timeout = std::chrono::seconds(5);  // Zero waits for ever.
+  bool keep_last = false;
   // Called under the producer's mutex: it must neither block nor call back. Not called after the
   // producer is destroyed.
   ProducerNotifier::Observer observer;

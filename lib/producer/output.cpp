@@ -15,18 +15,15 @@ void Output::prune() {
   std::erase_if(subscribers_, [](const SharedSession& session) { return session->is_closed(); });
 }
 
-[[gnu::hot]] Output::Blocker Output::find_blocker(const ClientSession::Need& need) {
-  Blocker blocker;
-  for (const SharedSession& session : subscribers_) {
-    if (const std::optional<Time> limit = session->blocks_until(need))
-      blocker = {session, std::min(blocker.until, *limit)};
-  }
-  return blocker;
+bool Output::needs_copy(const Outgoing& frame) const {
+  return std::ranges::any_of(
+      subscribers_, [&](const SharedSession& session) { return session->needs_copy(frame); });
 }
 
 void Output::set_stream(const wire::Stream& stream) {
   if (!state_.set_stream(stream))
     return;
+  forget_last_frame();
   CUDAIPC_LOG(context_.notifier.log(), info, "the stream is now ",
               quote(stream.caps.empty() ? stream.format : stream.caps), ", in ",
               name_of(stream.location.backend), " memory");
@@ -34,33 +31,47 @@ void Output::set_stream(const wire::Stream& stream) {
     session->send_stream();
 }
 
-[[gnu::hot]] void Output::publish(wire::Frame& frame, const SlotRef& slot) {
+[[gnu::hot]] void Output::publish(const Outgoing& frame, std::optional<Garbage> loans) {
   has_ended_ = false;
+  forget_last_frame();
   // Counted first: if memory runs out halfway, the next frame must not repeat the number.
   frames_.count(Clock::now());
-  frame.sequence = frames_.last();
-  CUDAIPC_LOG(context_.notifier.log(), trace, "frame ", frame.sequence,
-              " is published: ", frame.size, " bytes in slot ", frame.slot);
-  for (wire::Bytes& encoded : encoded_)
-    encoded.clear();
-
-  const auto need = ClientSession::Need::of(frame, slot);
+  for (wire::Frame* form : {frame.own, frame.forwarded}) {
+    if (form)
+      form->sequence = frames_.last();
+  }
+  CUDAIPC_LOG(context_.notifier.log(), trace, "frame ", frames_.last(),
+              " is published: ", frame.any().size, " bytes in slot ", frame.any().slot);
+  if (loans)
+    keep(frame, std::move(*loans));
+  for (FrameEncodings& encodings : encodings_)
+    encodings.forget();
   for (const SharedSession& session : subscribers_) {
-    if (!session->is_joined())
-      continue;
-    if (const char* objection = session->objection_to(need, slot)) {
-      session->count_drop(objection);
-      continue;
-    }
-    const wire::Version version = session->transport().version();
-    wire::Bytes& encoded = encoded_.at(version - 1);
-    if (encoded.empty())
-      wire::encode(frame, version, encoded);
-    session->send_frame(frame, encoded, slot, gates_.newest());
+    if (session->is_joined())
+      session->offer(frame, encodings_, gates_.newest(), state_.last_frame.has_value());
   }
 }
 
+void Output::keep(const Outgoing& frame, Garbage loans) {
+  // The last slot that there is memory for is needed for the next frame.
+  if (!state_.stream()->is_raw() || frame.is_last_slot || !(frame.leaves_room || frame.own))
+    return;
+  state_.last_frame = {.frame = frame.leaves_room ? *frame.forwarded : *frame.own,
+                       .origin = frame.leaves_room ? std::optional(*frame.origin) : std::nullopt,
+                       .loans = std::move(loans),
+                       .gate = gates_.newest(),
+                       .published_at = monotonic_ns()};
+}
+
+[[gnu::hot]] void Output::forget_last_frame() {
+  if (!state_.last_frame)
+    return;
+  context_.garbage.push_back(std::make_shared<LastFrame>(std::move(*state_.last_frame)));
+  state_.last_frame.reset();
+}
+
 void Output::skip(const char* why, bool is_a_drop) {
+  forget_last_frame();
   frames_.count(Clock::now());
   CUDAIPC_LOG(context_.notifier.log(), debug, "frame ", frames_.last(), " goes to nobody: ", why);
   const uint64_t before = context_.skipped;
@@ -89,8 +100,10 @@ void Output::send_event(const wire::Event& event) {
 
 void Output::end() {
   has_ended_ = true;
-  for (const SharedSession& session : subscribers_)
+  for (const SharedSession& session : subscribers_) {
+    session->forget_debt();
     session->send_end(frames_.last());
+  }
 }
 
 }  // namespace cudaipc

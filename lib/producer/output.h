@@ -30,11 +30,23 @@ class Output {
   // Forgets the subscribers that have closed.
   void prune();
 
-  Blocker find_blocker(const ClientSession::Need& need);
+  // For a ClientSession::Need or an Outgoing.
+  template <class Message>
+  Blocker find_blocker(const Message& message) {
+    Blocker blocker;
+    for (const SharedSession& session : subscribers_) {
+      if (const std::optional<Time> limit = session->blocks_until(message))
+        blocker = {session, std::min(blocker.until, *limit)};
+    }
+    return blocker;
+  }
+  bool needs_copy(const Outgoing& frame) const;
 
   void set_stream(const wire::Stream& stream);
-  // Numbers the frame and sends it, behind the newest gate. The slot may refer to nothing.
-  void publish(wire::Frame& frame, const SlotRef& slot);
+  // Numbers the frame and sends it, behind the newest gate. Given the `loans` of its own slots, it
+  // is also kept for joiners.
+  void publish(const Outgoing& frame, std::optional<Garbage> loans = std::nullopt);
+  void forget_last_frame();
   // Numbers a frame that nobody gets. If it is a drop, that is counted even with nobody there.
   void skip(const char* why, bool is_a_drop);
   void open_gate(Gate gate);
@@ -47,13 +59,15 @@ class Output {
   void resume() { has_ended_ = false; }
 
  private:
+  void keep(const Outgoing& frame, Garbage loans);
+
   SessionContext& context_;
   std::vector<SharedSession> subscribers_;
   StreamState state_;
   FrameCounter frames_;
   GateQueue gates_;
   bool has_ended_ = false;
-  std::array<wire::Bytes, wire::newest_version> encoded_;  // The frame, in each version in use.
+  std::array<FrameEncodings, 2> encodings_;  // Of its own form, and of the forwarded one.
 };
 
 }  // namespace cudaipc

@@ -37,18 +37,30 @@ class Producer::Waiter {
     return std::nullopt;
   }
 
-  Outcome wait_for_room(const ClientSession::Need& need, Time deadline) {
+  // For the Need of an event, or an Outgoing. `prepare` is called before each look.
+  template <class Message, class Prepare = void (*)()>
+  Outcome wait_for_room(
+      const Message& message, Time deadline, const Prepare& prepare = [] {}) {
     for (;;) {
+      prepare();
       if (core_.failure)
         throw Error(*core_.failure);
-      const Output::Blocker blocker = core_.output.find_blocker(need);
-      if (!blocker.session && (!need.frame || core_.output.gates().has_room()))
+      const Output::Blocker blocker = core_.output.find_blocker(message);
+      const bool is_frame = std::is_same_v<Message, Outgoing>;
+      if (!blocker.session && (!is_frame || core_.output.gates().has_room()))
         return Outcome::done;
       if (!blocker.session)
         CUDAIPC_LOG(core_.notifier.log(), debug, "waiting for the GPU work on earlier frames");
       if (const auto outcome = sleep(deadline, blocker.until, blocker.session.get()))
         return *outcome;
     }
+  }
+
+  // Gives the frames that consumers have released back to the producer before us.
+  void collect_releases() {
+    core_.clients.read_all();
+    if (!core_.sessions.garbage.empty())
+      lock_.destroy_garbage();
   }
 
  private:
@@ -73,12 +85,15 @@ Producer::~Producer() {
     const Lock lock(*core_);
     core_->listener.reset();
     core_->slots.close_all();
+    core_->output.forget_last_frame();
     for (const SharedSession& session : core_->clients)
       session->say_goodbye(core_->output.frames().last());
     core_->notifier.drop_observer();
     core_->notifier.service().set();
-    is_last = core_->clients.count(&ClientSession::may_hold_frames) == 0;
+    core_->sessions.leases.check();
+    is_last = !core_->has_holders();
   }
+  side_arenas_ = {};
   if (is_last)
     service_.join();
   else
@@ -101,64 +116,103 @@ void Producer::set_stream(const wire::Stream& stream) {
                                                  const Work& work, Time deadline) {
   if (loan && !has_lent(loan))
     throw Error(Errc::invalid, "the slot was lent by another producer");
-  if (frame.size > loan.size())
-    throw Error(Errc::invalid, "a frame that is larger than its slot");
-  if (loan.view().start > 0) {
-    if (const Loan whole = copy_to_whole_slot(loan, work))
-      return publish_slot(frame, whole, {}, deadline);
-  }
-  return publish_slot(frame, loan, work, deadline);
+  return publish_parts(frame, {loan}, work, deadline);
+}
+
+Arena& Producer::side_arena(Device& device) {
+  std::shared_ptr<Arena>& arena = side_arenas_.at(static_cast<size_t>(device.location().backend));
+  if (!arena || arena->device().location() != device.location())
+    arena = make_arena(device.shared_from_this());
+  return *arena;
 }
 
 // No loan, unless a consumer without packets has joined since the packet was lent.
-Loan Producer::copy_to_whole_slot(const Loan& packet, const Work& work) {
+Loan Producer::copy_to_whole_slot(const SlotRef& packet, const Work& work) {
   if (const Lock lock(*core_); core_->clients.count(&ClientSession::lacks_packets) == 0)
     return {};
-  Device& device = packet.device();
+  const SlotRef::View& view = packet.view();
+  Device& device = *view.device;
   Loan whole = Arena(core_, device.shared_from_this())
-                   .acquire(slot_size_for(packet.size()), Arena::Spare::none, [] { return true; });
+                   .acquire(slot_size_for(view.size), Arena::Spare::none, [] { return true; });
   if (whole) {
     const Backend memory = device.location().backend;
     device.finish(work);
-    device.copy(
-        std::array{Copy::bytes(whole.data(), memory, packet.data(), memory, packet.size())});
+    device.copy(std::array{Copy::bytes(whole.data(), memory, view.data, memory, view.size)});
     count_copy("a consumer of protocol 1 cannot take a part of a slot");
   }
   return whole;
 }
 
-[[gnu::hot]] Producer::Outcome Producer::publish_slot(wire::Frame& frame, const SlotRef& slot,
-                                                      const Work& work, Time deadline) {
-  const SlotRef::View& view = slot.view();
-  frame.slot = slot.slot_id();
-  frame.start = view.start;
-  frame.is_packet = view.is_packet && frame.may_be_packet();
-  wire::check(frame);
-  std::unique_ptr<Fence> fence = slot ? view.device->fence(work) : nullptr;
-  // Keeps the slot from being reused, and its pool from being destroyed, under the work.
-  std::shared_ptr<void> kept = fence ? slot.keep() : nullptr;
-
-  Waiter waiter(*this);
-  Output& output = core_->output;
-  if (!output.state().stream())
-    throw Error(Errc::invalid, "a frame before its stream is described");
-  if (view.is_packet && output.frames().last() % packets_between_reads == 0)
-    core_->clients.read_all();
-  const Outcome outcome = waiter.wait_for_room(ClientSession::Need::of(frame, slot), deadline);
-  if (outcome != Outcome::done)
-    return outcome;
-
-  if (fence) {
-    output.gates().add(std::move(fence), [core = core_, kept](Gate gate, const Error* failure) {
-      const Lock lock(*core);
-      if (failure)
-        core->fail_on_fence(*failure);
-      core->output.open_gate(gate);
-    });
+[[gnu::hot]] Producer::Outcome Producer::publish_parts(wire::Frame& frame, const Parts& parts,
+                                                       const Work& work, Time deadline) {
+  const SlotRef::View& pixels = parts.pixels.view();
+  if (pixels.start > 0 && !pixels.foreign) {
+    if (const Loan whole = copy_to_whole_slot(parts.pixels, work))
+      return publish_parts(frame, {whole, parts.tensors, parts.origin}, work, deadline);
   }
-  slot.mark_published();
-  output.publish(frame, slot);
-  return Outcome::done;
+  Publication publication(frame, parts);
+  const Outgoing& outgoing = publication.outgoing();
+  Device* device = publication.own_device();
+  std::unique_ptr<Fence> fence = device ? device->fence(work) : nullptr;
+  for (bool may_copy = parts.origin != nullptr;; may_copy = false) {
+    // Keeps the slots from being reused, and their pools from being destroyed, under the work.
+    const Garbage kept = fence || core_->keeps_last ? publication.keep() : Garbage();
+    std::optional<Waiter> waiter(std::in_place, *this);
+    Output& output = core_->output;
+    if (!output.state().stream())
+      throw Error(Errc::invalid, "a frame before its stream is described");
+    if (pixels.is_packet && output.frames().last() % packets_between_reads == 0)
+      core_->clients.read_all();
+    Outcome outcome = waiter->wait_for_room(outgoing, deadline, [&] {
+      if (parts.origin) {
+        waiter->collect_releases();
+        publication.adopt(core_->slots, core_);
+      }
+    });
+    const bool keeps_copy = core_->keeps_last && !outgoing.leaves_room;
+    if (outcome == Outcome::done && may_copy && (keeps_copy || output.needs_copy(outgoing))) {
+      waiter.reset();
+      outcome = copy_forwarded(publication, deadline);
+      if (outcome == Outcome::done)
+        continue;
+    }
+    if (outcome != Outcome::done)
+      return outcome;
+    if (fence) {
+      output.gates().add(std::move(fence), [core = core_, kept](Gate gate, const Error* failure) {
+        const Lock lock(*core);
+        if (failure)
+          core->fail_on_fence(*failure);
+        core->output.open_gate(gate);
+      });
+    }
+    if (parts.origin && outgoing.own) {
+      count_copy(!outgoing.origin ? "it came with no lease, or over too many hops or pools"
+                                  : "a consumer is of protocol 1, or keeps too much of the window "
+                                    "that this process has at the frame's producer");
+    }
+    publication.mark_published();
+    output.publish(outgoing, core_->keeps_last ? std::optional(kept) : std::nullopt);
+    return Outcome::done;
+  }
+}
+
+// It is `done` also if there is no memory for the copy, and then the frame is a drop for those that
+// need one.
+Producer::Outcome Producer::copy_forwarded(Publication& publication, Time deadline) {
+  Outcome outcome = Outcome::done;
+  const auto give_up = [&] {
+    const Lock lock(*core_);
+    if (is_interrupted_ || Clock::now() >= deadline)
+      outcome = is_interrupted_ ? Outcome::interrupted : Outcome::timed_out;
+    return outcome != Outcome::done;
+  };
+  publication.copy([&](Device& device, uint64_t size, bool is_picture) {
+    Arena& arena = side_arena(device);
+    return is_picture ? arena.acquire(slot_size_for(size), Arena::Spare::none, give_up)
+                      : arena.acquire_bytes(size, Arena::Spare::none, give_up);
+  });
+  return outcome;
 }
 
 void Producer::drop(const char* why) {
@@ -285,7 +339,7 @@ size_t Producer::ready_consumers() {
 }
 
 [[gnu::hot]] bool Producer::has_takers() {
-  return core_->sessions.takers > 0;
+  return core_->sessions.takers > 0 || core_->keeps_last;
 }
 
 wire::Status Producer::status() {

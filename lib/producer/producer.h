@@ -9,6 +9,7 @@
 
 #include "producer/arena.h"
 #include "producer/options.h"
+#include "producer/publication.h"
 
 namespace cudaipc {
 
@@ -36,6 +37,12 @@ class Producer {
   // Announces the frame once `work` is complete, without waiting for that. Waits for lossless
   // consumers to have room. An empty frame needs no loan. Sets the frame's sequence and slot.
   Outcome publish(wire::Frame& frame, const Loan& loan, const Work& work, Time deadline = never);
+  // The same for a frame with tensors, or one that is forwarded. A consumer that cannot have the
+  // foreign parts gets copies, which are counted. `work` is that on our own parts.
+  Outcome publish_parts(wire::Frame& frame, const Parts& parts, const Work& work,
+                        Time deadline = never);
+  // For the tensors of frames, whose sizes vary. It is also where copies of forwarded frames go.
+  Arena& side_arena(Device& device);
   // These count a frame that is not published. `why` is for the log.
   void drop(const char* why);
   void pass_over();  // Nobody is there to take it.
@@ -71,18 +78,20 @@ class Producer {
   // A consumer that joins paused counts as ready once it takes frames, or after a second, so that
   // one which is on its way to PLAYING misses nothing.
   size_t ready_consumers();
+  // With keep-last, there is always a taker.
   bool has_takers();
   wire::Status status();
 
  private:
   class Waiter;
 
-  Outcome publish_slot(wire::Frame& frame, const SlotRef& slot, const Work& work, Time deadline);
-  Loan copy_to_whole_slot(const Loan& packet, const Work& work);
+  Outcome copy_forwarded(Publication& publication, Time deadline);
+  Loan copy_to_whole_slot(const SlotRef& packet, const Work& work);
   Outcome wait_for_backlogs(bool includes_dismissed, std::string* warning);
 
   const std::shared_ptr<ProducerCore> core_;
   std::thread service_;
+  std::array<std::shared_ptr<Arena>, 2> side_arenas_;  // By backend. The publisher's own.
   // Guarded by the core's mutex.
   bool is_interrupted_ = false;
   uint64_t abandoned_gate_ = 0;  // The end of the stream has timed out on it already.

@@ -17,7 +17,7 @@ constexpr size_t max_greetings = 128;
 
 void ProducerService::run() {
   ProducerCore::Lock lock(*core_);
-  while (core_->listener || core_->clients.count(&ClientSession::may_hold_frames) > 0) {
+  while (core_->listener || core_->has_holders()) {
     try {
       serve_once(lock);
     } catch (const std::bad_alloc&) {
@@ -41,6 +41,10 @@ void ProducerService::serve_once(ProducerCore::Lock& lock) {
     fds.push_back(session->prepare_poll(frames_flow));
     deadline = std::min(deadline, session->deadline());
   }
+  // A poll of a descriptor that another thread closes would be of whatever takes its number.
+  std::vector<SharedFd> leases;
+  for (const Leases::Lessee& lessee : core.sessions.leases.running())
+    fds.push_back({leases.emplace_back(lessee.watched)->get(), 0, 0});
   fds.push_back({core.notifier.service().fd(), POLLIN, 0});
   fds.push_back({core.listener ? core.listener->fd(now) : -1, POLLIN, 0});
 
@@ -58,6 +62,7 @@ void ProducerService::serve_once(ProducerCore::Lock& lock) {
     accept();
   for (size_t i = 0; i < polled.size(); ++i)
     polled[i]->serve(fds[i].revents != 0, now);
+  core.sessions.leases.check();
   if (std::string warning = core.listener ? core.listener->check_file(now) : ""; !warning.empty())
     core.notifier.warn(std::move(warning));
 }

@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 
-#include "wire/messages.h"
+#include "producer/outgoing.h"
 
 namespace cudaipc {
 
@@ -54,6 +54,8 @@ class StreamState {
     std::erase_if(sticky_events_,
                   [&](const Sticky& sticky) { return sticky.event.key.starts_with(key_prefix); });
   }
+
+  std::optional<LastFrame> last_frame;
 
  private:
   std::optional<wire::Stream> stream_;

@@ -118,6 +118,43 @@ void Allocator::commit(const Growth& growth) {
               pool);
 }
 
+bool Allocator::may_adopt(const ForeignPool& pool) const {
+  // Half of the pools that a consumer can know are left for our own.
+  return !pool.leases.empty() && pool.leases.size() < wire::max_leases &&
+         (adoptions_.contains(&pool) || adoptions_.size() < wire::max_pools / 2);
+}
+
+[[gnu::hot]] SlotId Allocator::adopt(const ForeignPool& pool, const wire::Slot& slot,
+                                     const std::weak_ptr<ForeignPool::Follower>& follower) {
+  auto found = adoptions_.find(&pool);
+  const bool is_new = found == adoptions_.end();
+  if (!is_new) {
+    if (const auto known = found->second.slots.find(slot.id); known != found->second.slots.end())
+      return known->second;
+  }
+  const auto stored = is_new ? Store::stand_in_for(pool) : store_.pool(found->second.pool);
+  const PoolId id = stored->description.id;
+  const SlotId ours =
+      store_.add_slot(stored, slot.size, {nullptr, slot.export_data}, slot.first_id())
+          .description.id;
+  if (is_new) {
+    pool.add_follower(follower);
+    ledger_.add_foreign_pool(id);
+    found = adoptions_.emplace(&pool, Adoption{id}).first;
+    CUDAIPC_LOG(log_, info, "forwarding pool ", pool.description.id, " as pool ", id);
+  }
+  ledger_.add_slot(id, ours, slot.size);
+  found->second.slots.emplace(slot.id, ours);
+  return ours;
+}
+
+void Allocator::disown(const ForeignPool& pool) {
+  if (const auto adoption = adoptions_.extract(&pool)) {
+    ledger_.close_pool(adoption.mapped().pool);
+    is_unsettled_ = true;
+  }
+}
+
 void Allocator::trim() {
   for (auto& [id, supply] : supplies_) {
     uint64_t idle = 0;
@@ -132,6 +169,8 @@ void Allocator::trim() {
 void Allocator::close_all() {
   for (auto& [id, supply] : supplies_)
     close_pools(supply, "the producer has stopped");
+  while (!adoptions_.empty())
+    disown(*adoptions_.begin()->first);
 }
 
 void Allocator::close_pools(Supply& supply, const char* why) {

@@ -74,6 +74,13 @@ class Allocator {
   // It has no effect if the growth's pool has been closed meanwhile.
   void commit(const Growth& growth);
 
+  // Whether adopt() can take a slot of this pool.
+  bool may_adopt(const ForeignPool& pool) const;
+  // Our own id for another producer's slot. `follower` is to call disown() when the pool goes.
+  SlotId adopt(const ForeignPool& pool, const wire::Slot& slot,
+               const std::weak_ptr<ForeignPool::Follower>& follower);
+  void disown(const ForeignPool& pool);
+
   // A pool never returns part of its memory, so this closes those with much of it idle.
   void trim();
   void close_all();
@@ -95,12 +102,18 @@ class Allocator {
     uint64_t packet_bytes = 0;
   };
 
+  struct Adoption {
+    PoolId pool = 0;
+    std::unordered_map<SlotId, SlotId> slots;  // Our ids, by theirs.
+  };
+
   void close_pools(Supply& supply, const char* why);
 
   Log log_;
   Ledger ledger_;
   Store store_;
   std::map<SupplyId, Supply> supplies_;
+  std::map<const ForeignPool*, Adoption> adoptions_;
   SupplyId last_supply_ = 0;
   bool is_unsettled_ = false;
 };

@@ -11,6 +11,10 @@ void Ledger::add_pool(PoolId pool, std::optional<PoolId> generation) {
   pools_.emplace(pool, PoolEntry{generation.value_or(pool)});
 }
 
+void Ledger::add_foreign_pool(PoolId pool) {
+  pools_.emplace(pool, PoolEntry{.generation = pool, .is_foreign = true});
+}
+
 void Ledger::add_slot(PoolId pool, SlotId slot, uint64_t size) {
   // Now, so that giving a slot back never needs memory.
   PoolEntry& entry = pools_.at(pool);
@@ -65,7 +69,7 @@ void Ledger::add_consumer(ConsumerId consumer) {
 void Ledger::remove_consumer(ConsumerId consumer) {
   if (const auto removed = consumers_.extract(consumer)) {
     for (const HoldEntry& hold : removed.mapped().holds)
-      drop_hold(hold.slot);
+      drop_hold(hold);
   }
 }
 
@@ -79,9 +83,18 @@ void Ledger::remove_consumer(ConsumerId consumer) {
   }
   SlotEntry& entry = slots_.at(slot);
   holder.holds.push_back({sequence, &entry, shared});
-  ++entry.holds;
-  const auto [pool, pool_is_new] = holder.known.try_emplace(entry.pool);
-  return {.pool = pool_is_new, .slot = pool->second.insert(slot).second};
+  return add_hold(holder, entry);
+}
+
+Ledger::News Ledger::hold_too(ConsumerId consumer, SlotId slot) {
+  ConsumerEntry& holder = consumers_.at(consumer);
+  return add_hold(holder, *holder.holds.back().others.emplace_back(&slots_.at(slot)));
+}
+
+[[gnu::hot]] Ledger::News Ledger::add_hold(ConsumerEntry& holder, SlotEntry& slot) {
+  ++slot.holds;
+  const auto [pool, pool_is_new] = holder.known.try_emplace(slot.pool);
+  return {.pool = pool_is_new, .slot = pool->second.insert(slot.id).second};
 }
 
 [[gnu::hot]] bool Ledger::release(ConsumerId consumer, Sequence sequence) {
@@ -93,7 +106,7 @@ void Ledger::remove_consumer(ConsumerId consumer) {
                 : std::ranges::lower_bound(holder.holds, sequence, {}, &HoldEntry::sequence);
   if (hold == holder.holds.end() || hold->sequence != sequence)
     return false;
-  drop_hold(hold->slot);
+  drop_hold(*hold);
   holder.use.remove(hold->shared);
   if (is_oldest)
     holder.holds.pop_front();
@@ -104,7 +117,10 @@ void Ledger::remove_consumer(ConsumerId consumer) {
 
 bool Ledger::let_go(ConsumerId consumer, PoolId pool) {
   ConsumerEntry& holder = consumers_.at(consumer);
-  const auto in_pool = [pool](const auto& hold) { return hold.slot && hold.slot->pool == pool; };
+  const auto in_pool = [pool](const HoldEntry& hold) {
+    return (hold.slot && hold.slot->pool == pool) ||
+           std::ranges::count(hold.others, pool, &SlotEntry::pool) > 0;
+  };
   if (!holder.known.contains(pool) || pools_.at(pool).phase != Phase::retired ||
       std::ranges::any_of(holder.holds, in_pool))
     return false;
@@ -154,7 +170,8 @@ uint64_t Ledger::free_bytes(PoolId pool) const {
   return bytes;
 }
 
-[[gnu::hot]] bool Ledger::may_learn_pool(ConsumerId consumer, size_t most_retired) const {
+[[gnu::hot]] bool Ledger::may_learn_pool(ConsumerId consumer, size_t most_retired,
+                                         size_t count) const {
   const auto& known = consumers_.at(consumer).known;
   if (known.size() < most_retired)
     return true;
@@ -163,7 +180,7 @@ uint64_t Ledger::free_bytes(PoolId pool) const {
     if (const PoolEntry& pool = pools_.at(id); pool.phase == Phase::retired)
       retired.insert(pool.generation);
   }
-  return known.size() < wire::max_pools && retired.size() < most_retired;
+  return known.size() + count <= wire::max_pools && retired.size() < most_retired;
 }
 
 size_t Ledger::held_slots() const {
@@ -171,15 +188,18 @@ size_t Ledger::held_slots() const {
       std::ranges::count_if(slots_, [](const auto& slot) { return slot.second.holds > 0; }));
 }
 
-void Ledger::drop_hold(SlotEntry* slot) {
-  if (slot) {
+[[gnu::hot]] void Ledger::drop_hold(const HoldEntry& hold) {
+  const auto drop = [this](SlotEntry* slot) {
     --slot->holds;
     free_if_unused(*slot);
-  }
+  };
+  if (hold.slot)
+    drop(hold.slot);
+  std::ranges::for_each(hold.others, drop);
 }
 
 [[gnu::hot]] void Ledger::free_if_unused(SlotEntry& slot) {
-  if (slot.is_free())
+  if (slot.is_free() && !slot.pool_entry->is_foreign)
     slot.pool_entry->free.push_back(&slot);
 }
 

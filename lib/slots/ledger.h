@@ -41,6 +41,8 @@ class Ledger {
 
   // Pools of one `generation` are closed together. Without one, the pool is its own.
   void add_pool(PoolId pool, std::optional<PoolId> generation = std::nullopt);
+  // Another producer's. Its slots are held, and never lent.
+  void add_foreign_pool(PoolId pool);
   void add_slot(PoolId pool, SlotId slot, uint64_t size);
   void close_pool(PoolId pool);
   bool is_open(PoolId pool) const;
@@ -58,6 +60,8 @@ class Ledger {
   void remove_consumer(ConsumerId consumer);
   // The slot is on loan, or wire::no_slot. Sequences rise. For `shared`, see shared_place().
   News hold(ConsumerId consumer, Sequence sequence, SlotId slot, SlotId shared = wire::no_slot);
+  // One more slot of the frame that hold() was last called for.
+  News hold_too(ConsumerId consumer, SlotId slot);
   // False if the consumer does not hold that frame.
   bool release(ConsumerId consumer, Sequence sequence);
   // False unless the pool was retired to this consumer, and it holds nothing there.
@@ -71,9 +75,10 @@ class Ledger {
   uint64_t free_bytes(PoolId pool) const;
   size_t holds(ConsumerId consumer) const { return consumers_.at(consumer).holds.size(); }
   const WindowUse& window_use(ConsumerId consumer) const { return consumers_.at(consumer).use; }
-  // Whether it knows fewer pools than the protocol allows, and fewer than `most_retired`
+  bool knows_pools(ConsumerId consumer) const { return !consumers_.at(consumer).known.empty(); }
+  // Whether the protocol allows it `count` more pools, and it knows fewer than `most_retired`
   // generations that only wait for it, and perhaps others, to let go.
-  bool may_learn_pool(ConsumerId consumer, size_t most_retired) const;
+  bool may_learn_pool(ConsumerId consumer, size_t most_retired, size_t count = 1) const;
   size_t held_slots() const;
 
  private:
@@ -98,12 +103,14 @@ class Ledger {
     size_t slots = 0;
     size_t loans = 0;
     std::vector<SlotEntry*> free;
+    bool is_foreign = false;
   };
 
   struct HoldEntry {
     Sequence sequence;
     SlotEntry* slot;  // Null for an empty frame.
     SlotId shared;
+    std::vector<SlotEntry*> others;  // Of its tensors.
   };
 
   struct ConsumerEntry {
@@ -112,7 +119,8 @@ class Ledger {
     std::map<PoolId, std::unordered_set<SlotId>> known;
   };
 
-  void drop_hold(SlotEntry* slot);
+  static News add_hold(ConsumerEntry& holder, SlotEntry& slot);
+  void drop_hold(const HoldEntry& hold);
   void free_if_unused(SlotEntry& slot);
 
   std::map<PoolId, PoolEntry> pools_;

@@ -5,18 +5,19 @@
 #include <memory>
 
 #include "memory/device.h"
+#include "slots/foreign.h"
 #include "wire/messages.h"
 
 namespace cudaipc {
 
-// A loan from our own pools is one kind. An output publishes any kind alike.
+// A loan from our own pools is one kind, and a part of a received frame is the other.
 class SlotRef {
  public:
   struct View {
-    const wire::Pool* pool = nullptr;
-    const SharedFd* pool_fd = nullptr;
-    const wire::Slot* slot = nullptr;  // Null if it refers to nothing.
+    const wire::Slot* slot = nullptr;      // Null if it refers to nothing.
+    const ForeignPool* foreign = nullptr;  // Null if the slot is the publisher's own.
     Device* device = nullptr;
+    Pointer data = nullptr;  // Of the byte at `start`.
     uint64_t start = 0;
     uint64_t size = 0;
     bool is_packet = false;  // It shares the slot with others.
@@ -27,9 +28,9 @@ class SlotRef {
   explicit operator bool() const { return view_.slot != nullptr; }
   wire::SlotId slot_id() const { return view_.slot ? view_.slot->id : wire::no_slot; }
 
-  // Keeps the slot from being reused or freed until the result is destroyed. Call it, and destroy
-  // that, with no lock held.
-  virtual std::shared_ptr<void> keep() const = 0;
+  // Keeps a slot of our own from being reused or freed until the result is destroyed. Call it, and
+  // destroy that, with no lock held.
+  virtual std::shared_ptr<void> keep() const { return nullptr; }
   // The GPU work on it is now the publisher's to wait for.
   virtual void mark_published() const {}
 
@@ -40,6 +41,13 @@ class SlotRef {
   ~SlotRef() = default;
 
   View view_;
+};
+
+// The pixels or a tensor of a received frame. It is valid for as long as that is held.
+class ForeignRef final : public SlotRef {
+ public:
+  ForeignRef() = default;
+  explicit ForeignRef(const View& view) { view_ = view; }
 };
 
 }  // namespace cudaipc

@@ -23,12 +23,23 @@ std::shared_ptr<StoredPool> Store::make_pool(std::shared_ptr<Device> device, con
   pool->description = {new_pool_id(), device->location()};
   pool->device = std::move(device);
   pool->memory = pool->device->create_pool(plan);
+  pool->fd = pool->memory->fd();
   return pool;
 }
 
+std::shared_ptr<StoredPool> Store::stand_in_for(const ForeignPool& pool) {
+  auto adopted = std::make_shared<StoredPool>();
+  adopted->description = {new_pool_id(), pool.description.location, pool.description.first_id()};
+  adopted->fd = pool.fd;
+  adopted->leases = pool.leases;
+  return adopted;
+}
+
 const ExportedSlot& Store::add_slot(const std::shared_ptr<StoredPool>& pool, uint64_t size,
-                                    const ExportedPool::Allocation& allocation) {
-  const wire::Slot description{pool->description.id, ++last_slot_, size, allocation.export_data};
+                                    const ExportedPool::Allocation& allocation,
+                                    wire::SlotId origin) {
+  const wire::Slot description{pool->description.id, ++last_slot_, size, allocation.export_data,
+                               origin};
   pools_.try_emplace(description.pool, pool);
   pool->slots.push_back({description, allocation.data, pool.get(), {}});
   pool->bytes += size;
@@ -45,7 +56,7 @@ std::shared_ptr<StoredPool> Store::remove(wire::PoolId id) {
 uint64_t Store::bytes() const {
   uint64_t total = 0;
   for (const auto& [id, pool] : pools_)
-    total += pool->bytes;
+    total += pool->memory ? pool->bytes : 0;
   return total;
 }
 

@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include "memory/device.h"
+#include "slots/foreign.h"
 #include "wire/messages.h"
 
 namespace cudaipc {
@@ -24,7 +25,9 @@ struct ExportedSlot {
 struct StoredPool {
   wire::Pool description;
   std::shared_ptr<Device> device;
-  std::unique_ptr<ExportedPool> memory;
+  std::unique_ptr<ExportedPool> memory;  // Null for an adopted pool.
+  SharedFd fd;
+  std::vector<SharedFd> leases;  // That an adopted pool has come with.
   uint64_t bytes = 0;
   std::deque<ExportedSlot> slots;  // After `memory`, since attachments may refer to it.
 };
@@ -35,15 +38,19 @@ class Store {
   static std::shared_ptr<StoredPool> make_pool(std::shared_ptr<Device> device,
                                                const PoolPlan& plan);
 
+  // Stands for another producer's pool, under an id of our own.
+  static std::shared_ptr<StoredPool> stand_in_for(const ForeignPool& pool);
+
   // Also adds the pool, if this is its first slot.
   const ExportedSlot& add_slot(const std::shared_ptr<StoredPool>& pool, uint64_t size,
-                               const ExportedPool::Allocation& allocation);
+                               const ExportedPool::Allocation& allocation,
+                               wire::SlotId origin = wire::no_slot);
   // Hands over a dead pool, for the caller to destroy when it holds no lock.
   std::shared_ptr<StoredPool> remove(wire::PoolId id);
 
-  ExportedSlot& slot(wire::SlotId id) { return *slots_.at(id); }
+  ExportedSlot& slot(wire::SlotId id) const { return *slots_.at(id); }
   const std::shared_ptr<StoredPool>& pool(wire::PoolId id) const { return pools_.at(id); }
-  uint64_t bytes() const;
+  uint64_t bytes() const;  // Of our own pools.
   size_t slot_count() const { return slots_.size(); }
 
  private:

@@ -6,6 +6,7 @@ namespace {
 
 // No less than a socket's usual buffer, so that whatever went at once by the socket still does.
 constexpr uint32_t capacity = uint32_t{256} << 10U;
+constexpr size_t max_early_fds = wire::max_pools * wire::max_leases;
 
 bool is_a(const Packet& packet, wire::Header header) {
   return packet.bytes.size() >= sizeof header &&
@@ -75,7 +76,7 @@ bool RingCarrier::may_write_ring() const {
   if (!is_a(packet, wire::ring_bell))
     throw Error(Errc::protocol, "a message by the socket after it had moved to its ring");
   packet.check();
-  if (packet.fd && (role_ == Role::producer || early_fds_.size() >= wire::max_pools))
+  if (packet.fd && (role_ == Role::producer || early_fds_.size() >= max_early_fds))
     throw Error(Errc::protocol, "a stray file descriptor");
   if (packet.fd)
     early_fds_.push_back(std::move(packet.fd));

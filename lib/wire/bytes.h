@@ -200,7 +200,7 @@ class Reader {
     items.clear();
     const auto count = next<uint32_t>();
     // An empty record is four bytes on the wire, and many times that in memory.
-    if (count > max_list_size)
+    if (count > most_in_list<T>())
       throw Error(Errc::protocol, "a list of ", count, " items");
     items.reserve(std::min<size_t>({count, rest_.size(), usual_list_size}));
     while (items.size() < count)
@@ -220,8 +220,15 @@ class Reader {
   }
   void get(std::string& text) { text = next<std::string_view>(); }
 
+  template <class T>
+  static constexpr size_t most_in_list() {
+    if constexpr (requires { T::max_count; })
+      return T::max_count;
+    else
+      return size_t{1} << 21U;
+  }
+
   static constexpr size_t usual_list_size = 256;
-  static constexpr uint32_t max_list_size = 1U << 21U;
 
   ByteView rest_;
   Version version_;

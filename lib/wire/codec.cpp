@@ -73,6 +73,7 @@ void decode(Message& message, Header header, ByteView body, Version version) {
 void check(const Hello& hello) {
   require(hello.signature == magic, "a hello without the cudaipc signature");
   require(hello.window <= max_window, "a window of more than 64 frames");
+  require(hello.frame_interval <= max_frame_interval, "a max-rate below one frame a day");
   check_limit("a client name", hello.name.size(), max_name_size, "256 bytes");
 }
 
@@ -101,6 +102,15 @@ void check(const Stream& stream) {
 
   require(frame.clock_time == no_clock_time || is_sane(frame.clock_time),
           "a clock time out of range");
+  require(frame.bare_regions <= frame.regions.size(), "more bare regions than regions");
+  if (frame.tensors.empty())
+    return;
+  check_names(frame.tensors);
+  for (const Tensor& tensor : frame.tensors) {
+    require(tensor.slot != no_slot && tensor.start <= max_frame_size - tensor.size(),
+            "a tensor that reaches beyond its slot");
+    require(tensor.start % packet_alignment == 0, "a tensor that is not aligned");
+  }
 }
 
 void check(const Event& event) {

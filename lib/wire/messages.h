@@ -14,6 +14,7 @@
 #include "wire/bytes.h"
 #include "wire/layout.h"
 #include "wire/limits.h"
+#include "wire/tensor.h"
 
 namespace cudaipc::wire {
 
@@ -24,9 +25,12 @@ inline constexpr Version newest_version = 2;
 // What a peer can do beyond version 1. A connection has those that both its peers name.
 using Features = uint64_t;
 namespace feature {
-inline constexpr Features packets = 1;  // Frame::start and Frame::is_packet.
-inline constexpr Features ring = 2;     // See transport/ring_carrier.h.
-inline constexpr Features all = packets | ring;
+inline constexpr Features packets = 1;    // Frame::start and Frame::is_packet.
+inline constexpr Features ring = 2;       // See transport/ring_carrier.h.
+inline constexpr Features leases = 4;     // Lease and Keeping, and the origins of pools and slots.
+inline constexpr Features tensors = 8;    // Frame::tensors.
+inline constexpr Features thinning = 16;  // Hello::frame_interval, and LeftOut.
+inline constexpr Features all = packets | ring | leases | tensors | thinning;
 }  // namespace feature
 
 // Never reused, unlike addresses: a stale import of a reused address shows the old bytes.
@@ -55,12 +59,13 @@ struct Hello {
   uint32_t window = 0;  // 0 follows the stream.
   std::string name;
   Features features = 0;
+  uint64_t frame_interval = 0;  // It wants a frame only this often, in nanoseconds.
 
   static void fields(auto& self, auto& io) {
     io(self.signature, self.oldest_version, self.newest_version, self.status_only, self.lossless,
        self.taking, self.window, self.name);
     if (self.newest_version >= 2)
-      io.if_present(self.features);
+      io.if_present(self.features, self.frame_interval);
   }
 };
 
@@ -99,15 +104,32 @@ struct Refusal {
   static void fields(auto& self, auto& io) { io(self.reason); }
 };
 
-// The only message that carries a descriptor.
+// It carries the pool's descriptor.
 struct Pool {
   static constexpr uint16_t type = 4;
   PoolId id = 0;
   Location location;
+  // A forwarded pool's id at the producer that made it. A process may get one pool by several ways,
+  // and must import it once.
+  PoolId origin = 0;
+
+  PoolId first_id() const { return origin != 0 ? origin : id; }
 
   static void fields(auto& self, auto& io) {
     io(self.id, self.location.backend, self.location.gpu);
+    if (io.version() >= 2)
+      io(self.origin);
   }
+};
+
+// It carries the write end of a pipe. Whoever has the read end keeps a lost consumer's holds until
+// every copy of that is closed.
+struct Lease {
+  static constexpr uint16_t type = 19;
+
+  PoolId pool = 0;  // That it has come along with. 0 for the connection's own.
+
+  static void fields(auto& self, auto& io) { io(self.pool); }
 };
 
 struct Slot {
@@ -116,9 +138,18 @@ struct Slot {
   SlotId id = no_slot;
   uint64_t size = 0;
   ExportData export_data{};
+  SlotId origin = no_slot;  // As Pool::origin.
 
-  static void fields(auto& self, auto& io) { io(self.pool, self.id, self.size, self.export_data); }
+  SlotId first_id() const { return origin != no_slot ? origin : id; }
+
+  static void fields(auto& self, auto& io) {
+    io(self.pool, self.id, self.size, self.export_data);
+    if (io.version() >= 2)
+      io(self.origin);
+  }
 };
+
+inline constexpr const char* tensors_caps = "application/x-cudaipc-tensors";
 
 // Describes the frames that follow.
 struct Stream {
@@ -129,13 +160,18 @@ struct Stream {
   uint32_t height = 0;
   uint32_t rate_numerator = 0;
   uint32_t rate_denominator = 1;
-  std::string caps;  // May be empty for raw video, which the fields above describe.
+  std::string caps;         // May be empty for raw video, which the fields above describe.
+  bool is_tensors = false;  // Its frames have tensors, and no bytes of their own.
 
   bool is_raw_video() const { return !format.empty(); }
+  // Each frame stands alone, so the newest is the best.
+  bool is_raw() const { return is_raw_video() || is_tensors; }
 
   static void fields(auto& self, auto& io) {
     io(self.location.backend, self.location.gpu, self.format, self.width, self.height,
        self.rate_numerator, self.rate_denominator, self.caps);
+    if (io.version() >= 2)
+      io(self.is_tensors);
   }
   bool operator==(const Stream&) const = default;
 };
@@ -153,7 +189,15 @@ struct Region {
   static void fields(auto& self, auto& io) {
     io(self.x, self.y, self.width, self.height, self.confidence, self.track, self.label);
   }
+  bool operator==(const Region&) const = default;
 };
+
+// The GstBufferFlags that the link itself reads or sets.
+namespace buffer_flag {
+inline constexpr uint32_t discont = 1U << 6U;
+inline constexpr uint32_t header = 1U << 10U;
+inline constexpr uint32_t delta_unit = 1U << 13U;
+}  // namespace buffer_flag
 
 struct Frame {
   static constexpr uint16_t type = 7;
@@ -175,6 +219,12 @@ struct Frame {
   // In a default window, the packets of one slot take one place between them. So a burst of small
   // buffers is bounded by its bytes, and not by their number.
   bool is_packet = false;
+  std::vector<Tensor> tensors;
+  // So many of the last regions are an application's, and are not among the metas.
+  uint32_t bare_regions = 0;
+
+  // Version 1 has no count, and bare regions only on a frame with no metas.
+  size_t count_bare_regions() const { return metas.empty() ? regions.size() : bare_regions; }
 
   uint64_t region_bytes() const {
     uint64_t bytes = 0;
@@ -183,7 +233,8 @@ struct Frame {
     return bytes;
   }
   bool may_be_packet() const {
-    return size <= max_packet_payload && metas.size() + region_bytes() <= max_packet_metadata;
+    return size <= max_packet_payload && tensors.empty() &&
+           metas.size() + region_bytes() <= max_packet_metadata;
   }
 
   static void fields(auto& self, auto& io) {
@@ -191,8 +242,28 @@ struct Frame {
        self.offset, self.offset_end, self.clock_time, self.buffer_flags, self.dependent,
        self.regions, self.metas);
     if (io.version() >= 2)
-      io(self.start, self.is_packet);
+      io(self.start, self.is_packet, self.tensors, self.bare_regions);
   }
+};
+
+// So many of the frames since the last were left out for Hello::frame_interval, and are no drops.
+struct LeftOut {
+  static constexpr uint16_t type = 20;
+
+  uint64_t frames = 0;
+  bool is_a_gap = false;  // A decoder would have needed one of them.
+
+  static void fields(auto& self, auto& io) { io(self.frames, self.is_a_gap); }
+};
+
+// A lossless consumer's user has had this many frames at once. Up to that many, the consumer may
+// release none until it gets another.
+struct Keeping {
+  static constexpr uint16_t type = 21;
+
+  uint64_t frames = 0;
+
+  static void fields(auto& self, auto& io) { io(self.frames); }
 };
 
 // Travels in order with the frames, or upstream. The library does not look inside.
@@ -302,15 +373,15 @@ struct Ignored {
   static void fields(auto& /*self*/, auto& /*io*/) {}
 };
 
-using ToProducer = std::variant<Ignored, Hello, Release, LetGo, Demand, Event, Goodbye>;
+using ToProducer = std::variant<Ignored, Hello, Release, LetGo, Demand, Event, Goodbye, Keeping>;
 using ToConsumer = std::variant<Ignored, Welcome, Refusal, Pool, Slot, Stream, Frame, Event, Retire,
-                                Stalled, End, Goodbye, Status>;
+                                Stalled, End, Goodbye, Status, Lease, LeftOut>;
 
 // How many frames a consumer that asked for `requested` may hold.
 inline uint32_t window_for(uint32_t requested, const Stream* stream) {
   if (requested != 0)
     return requested;
-  return stream && stream->is_raw_video() ? default_video_window : max_window;
+  return stream && stream->is_raw() ? default_video_window : max_window;
 }
 
 }  // namespace cudaipc::wire

@@ -46,11 +46,20 @@ class Mock {
     return last ? std::optional(*last) : std::nullopt;
   }
 
+  // Call it before anything is read.
+  Fd expect_lease() {
+    keeps_lease_ = true;
+    expect<wire::Lease>();
+    return std::move(lease_);
+  }
+
   void expect_close() { EVENTUALLY(read(), is_closed_); }
 
  private:
   void read() {
     is_closed_ = transport_.receive(inbox_, decoder_, [this](auto& message, Fd& fd) {
+      if (keeps_lease_ && message.type == wire::Lease::type)
+        lease_ = std::move(fd);
       arrived_.emplace_back(std::move(message));
       fd = {};
     }) == Transport::Input::closed;
@@ -61,6 +70,8 @@ class Mock {
   wire::Decoder<Incoming> decoder_;
   std::deque<Incoming> arrived_;
   bool is_closed_ = false;
+  bool keeps_lease_ = false;
+  Fd lease_;
 };
 
 class MockConsumer : public Mock<wire::ToConsumer> {

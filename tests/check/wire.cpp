@@ -16,12 +16,16 @@ wire::Bytes packet_of(const Message& message, uint16_t flags = 0) {
   return bytes;
 }
 
-template <class Message>
-std::string hex(const Message& message) {
+std::string hex(const wire::Bytes& bytes) {
   std::string text;
-  for (const uint8_t byte : packet_of(message))
+  for (const uint8_t byte : bytes)
     text += {"0123456789abcdef"[byte >> 4U], "0123456789abcdef"[byte & 15U]};
   return text;
+}
+
+template <class Message>
+std::string hex(const Message& message) {
+  return hex(packet_of(message));
 }
 
 std::string spaced(std::string text) {
@@ -138,13 +142,33 @@ TEST(from_version_2_on_a_reader_takes_shorter_and_longer_messages_and_records) {
 }
 
 TEST(version_2_messages_keep_their_bytes) {
-  CHECK_EQ(hex(wire::Hello{.newest_version = 2, .features = 1}),
-           spaced("01000000 43495043 0100 0200 00 00 01 00000000 00000000 0100000000000000"));
+  CHECK_EQ(
+      hex(wire::Hello{.newest_version = 2, .features = 1}),
+      spaced("01000000 43495043 0100 0200 00 00 01 00000000 00000000 0100000000000000") + zeros(8));
   CHECK_EQ(hex(wire::Welcome{2, 0, 0, 1}), "020000000200" + zeros(16) + "01" + zeros(7));
   wire::Bytes body;
   wire::encode(wire::Frame{.regions = {{}}, .start = 256, .is_packet = true}, 2, body);
-  // The layout, its four planes and the region each have a length, and two fields are new.
-  CHECK_EQ(body.size(), wire::pack(wire::Frame{.regions = {{}}}).size() + 6 * 4 + 9);
+  // The layout, its four planes and the region each have a length, and four fields are new.
+  CHECK_EQ(body.size(), wire::pack(wire::Frame{.regions = {{}}}).size() + 6 * 4 + 17);
   CHECK_EQ(wire::unpack<uint32_t>(wire::ByteView(body).subspan(24)), 9 + 4 * (4 + 20));
-  CHECK(std::ranges::equal(wire::ByteView(body).last(9), wire::Bytes{0, 1, 0, 0, 0, 0, 0, 0, 1}));
+  CHECK(std::ranges::equal(wire::ByteView(body).last(17).first(9),
+                           wire::Bytes{0, 1, 0, 0, 0, 0, 0, 0, 1}));
+
+  const auto hex_of = [](const auto& message) {
+    wire::Bytes encoded;
+    wire::encode(message, 2, encoded);
+    return hex(encoded);
+  };
+  const wire::Frame with_tensor{.tensors = {{"a", {2, 16, 1}, {3}, true, 4, 256}},
+                                .bare_regions = 5};
+  CHECK(hex_of(with_tensor)
+            .ends_with(spaced("01000000 26000000 0100000061 02 10 0100 01000000"
+                              "0300000000000000 01 0400000000000000"
+                              "0001000000000000 05000000")));
+  CHECK_EQ(hex_of(wire::Pool{5, {}, 6}), "05" + zeros(24) + "06" + zeros(7));
+  CHECK(hex_of(wire::Slot{.origin = 6}).ends_with(zeros(88) + "06" + zeros(7)));
+  CHECK(hex_of(wire::Stream{.is_tensors = true}).ends_with("0000000001"));
+  CHECK_EQ(hex(wire::Lease{1}), spaced("13000000 0100000000000000"));
+  CHECK_EQ(hex(wire::LeftOut{2, true}), spaced("14000000 0200000000000000 01"));
+  CHECK_EQ(hex(wire::Keeping{3}), spaced("15000000 0300000000000000"));
 }

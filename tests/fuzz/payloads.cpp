@@ -15,13 +15,15 @@
 #include "stream/picture.h"
 #include "stream/plain_structures.h"
 #include "stream/structures.h"
+#include "wire/colorimetry.h"
+#include "wire/meta_records.h"
 
 using namespace cudaipc;
 using namespace cudaipc::gst;
 
 namespace {
 
-enum Kind : uint8_t { metas, event, caps, mp4, structure };
+enum Kind : uint8_t { metas, event, caps, mp4, structure, plain_metas, plain_text };
 
 Omissions omissions([](const std::string&, Origin) {});
 
@@ -47,7 +49,33 @@ wire::Bytes some_metas() {
   gst_buffer_add_rtp_source_meta(buffer.get(), nullptr, nullptr, 0);
   wire::Frame frame;
   encode_metas(buffer.get(), frame, omissions);
+  wire::add_app_meta({{"a", "string", "b c"}}, frame.metas);
   return frame.metas;
+}
+
+// A frame with one region and one mask of an application's.
+Ref<GstBuffer> buffer_with(wire::ByteView metas) {
+  FrameMetas frame{.regions = {{}}, .metas = {metas.begin(), metas.end()}, .bare_regions = 1};
+  frame.tensors.push_back({{.name = "mask", .shape = {2, 2}}, buffer_of(wire::Bytes(4))});
+  Ref<GstBuffer> buffer(gst_buffer_new_allocate(nullptr, 4096, nullptr));
+  decode_metas(std::move(frame), buffer.get(), omissions);
+  return buffer;
+}
+
+wire::Bytes analytics_metas() {
+  wire::Frame frame;
+  encode_metas(buffer_with({}).get(), frame, omissions);
+  return frame.metas;
+}
+
+// What the parser for programs without GStreamer writes, it reads back the same.
+void reread(const std::string& text) {
+  wire::parse_items(text);
+  wire::Colorimetry::named(wire::colorimetry_of({.format = "NV12", .caps = text}));
+  const std::optional<wire::Structure> first = wire::parse_structure(text);
+  const auto second = first ? wire::parse_structure(first->text()) : std::nullopt;
+  if (first && (!second || second->text() != first->text()))
+    std::abort();
 }
 
 // Whatever the quick parser takes, GStreamer's takes too, with the same result.
@@ -81,9 +109,12 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   const std::string_view plain =
       "a, b=(int)-1, c=(uint)2, d=(gint64)3, e=(guint64)4, f=(double)0.5, g=(float)1e-3, "
       "h=(boolean)true, i=(string)word;";
+  const std::string_view nested = R"(a(b), colorimetry=1:2:3:4, c=(int)< 1, [ d, e="\303\"" ] >;)";
   fuzz::sow(
       *argc, *argv,
-      {seed(metas, some_metas()), seed(event, wire::pack(to_wire(custom.get(), omissions).value())),
+      {seed(metas, some_metas()), seed(metas, analytics_metas()), seed(plain_metas, some_metas()),
+       seed(plain_text, {nested.begin(), nested.end()}),
+       seed(event, wire::pack(to_wire(custom.get(), omissions).value())),
        seed(event, wire::pack(to_wire(tags.get(), omissions).value())),
        seed(event, wire::pack(to_wire(toc.get(), omissions).value())),
        seed(mp4, {0, 0, 0, 20, 'm', 'o', 'o', 'v', 0, 0, 0, 12, 'm', 'v', 'e', 'x', 0, 0, 0, 0}),
@@ -96,8 +127,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
     return 0;
   const wire::ByteView body(data + 1, size - 1);
   if (data[0] == metas) {
-    decode_metas({.metas = {body.begin(), body.end()}},
-                 adopt(gst_buffer_new_allocate(nullptr, 4096, nullptr)).get(), omissions);
+    wire::Frame again;
+    encode_metas(buffer_with(body).get(), again, omissions);
+  } else if (data[0] == plain_metas) {
+    wire::read_plain_metas(body);
+    wire::Bytes merged(body.begin(), body.end());
+    wire::add_app_meta({{"a", "int", "1"}}, merged);
+  } else if (data[0] == plain_text) {
+    reread({body.begin(), body.end()});
   } else if (data[0] == event) {
     from_wire(wire::unpack<wire::Event>(body), GST_EVENT_TYPE_DOWNSTREAM, omissions);
   } else if (data[0] == structure) {

@@ -20,6 +20,16 @@ void take_frame(Connection& connection, wire::Frame& frame) {
         room)
       std::abort();
   }
+  for (size_t i = 0; i < frame.tensors.size(); ++i) {
+    const wire::Tensor& tensor = frame.tensors[i];
+    long double bits = 1.0L * tensor.type.bits * tensor.type.lanes;
+    for (const int64_t length : tensor.shape)
+      bits *= length;
+    if (bits < 0 || tensor.start + bits / 8 > hold.tensors.at(i)->description.size)
+      std::abort();
+  }
+  if (frame.count_bare_regions() > frame.regions.size())
+    std::abort();
   if (frame.dependent)
     connection.drop(hold);
 }
@@ -33,14 +43,22 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
                           .layout = {8, 8, 1, {{{0, 8, 8, 8}}}},
                           .regions = {{.label = "cat"}},
                           .metas = {1, 2}};
-  fuzz::sow(*argc, *argv,
-            {fuzz::conversation(wire::Welcome{}, wire::Stream{.format = "GRAY8", .caps = "a/b"},
-                                wire::Pool{1}, wire::Slot{1, 2, 64}, frame, wire::Event{"key"},
-                                wire::Retire{1}, wire::Stalled{}, wire::End{}, wire::Goodbye{}),
-             fuzz::conversation<2>(
-                 wire::Welcome{2}, wire::Stream{}, wire::Pool{1}, wire::Slot{1, 2, 1024}, frame,
-                 wire::Frame{.sequence = 2, .slot = 2, .size = 8, .start = 256, .is_packet = true}),
-             fuzz::conversation(wire::Refusal{"no"}, wire::Status{.consumers = {{.name = "a"}}})});
+  fuzz::sow(
+      *argc, *argv,
+      {fuzz::conversation(wire::Welcome{}, wire::Stream{.format = "GRAY8", .caps = "a/b"},
+                          wire::Pool{1}, wire::Slot{1, 2, 64}, frame, wire::Event{"key"},
+                          wire::Retire{1}, wire::Stalled{}, wire::End{}, wire::Goodbye{}),
+       fuzz::conversation<2>(
+           wire::Welcome{2}, wire::Stream{}, wire::Pool{1}, wire::Slot{1, 2, 1024}, frame,
+           wire::Frame{.sequence = 2, .slot = 2, .size = 8, .start = 256, .is_packet = true}),
+       fuzz::conversation<2>(
+           wire::Welcome{2}, wire::Lease{}, wire::Stream{.is_tensors = true}, wire::Pool{1, {}, 5},
+           wire::Lease{1}, wire::Slot{1, 2, 1024, {}, 6}, wire::LeftOut{1},
+           wire::Frame{.sequence = 2,
+                       .regions = {{}},
+                       .tensors = {{"a", {2, 16}, {2, 3}, false, 2, 256}, {"b", {}, {0}, true, 2}},
+                       .bare_regions = 1}),
+       fuzz::conversation(wire::Refusal{"no"}, wire::Status{.consumers = {{.name = "a"}}})});
   return 0;
 }
 
@@ -49,7 +67,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
   wire::Decoder<wire::ToConsumer> decoder;
   const auto handle = [&](auto& message) {
     using Message = std::decay_t<decltype(message)>;
-    if constexpr (std::is_same_v<Message, wire::Pool>)
+    if constexpr (std::is_same_v<Message, wire::Pool> || std::is_same_v<Message, wire::Lease>)
       connection.accept(message, Fd(dup(STDERR_FILENO)));
     else if constexpr (std::is_same_v<Message, wire::Frame>)
       take_frame(connection, message);

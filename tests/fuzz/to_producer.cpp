@@ -2,6 +2,7 @@
 // What a consumer sends: decoded, and applied to a ledger in which it holds frames.
 
 #include "fuzz/corpus.h"
+#include "slots/frame_thinner.h"
 #include "slots/ledger.h"
 
 using namespace cudaipc;
@@ -10,7 +11,8 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   fuzz::sow(
       *argc, *argv,
       {fuzz::conversation(wire::Hello{.name = "seed"}, wire::Demand{}, wire::Release{false, {1, 2}},
-                          wire::LetGo{7}, wire::Event{"key", false, {1}}, wire::Goodbye{"bye"})});
+                          wire::LetGo{7}, wire::Event{"key", false, {1}}, wire::Goodbye{"bye"}),
+       fuzz::conversation<2>(wire::with_our_versions({.frame_interval = 5}), wire::Keeping{2})});
   return 0;
 }
 
@@ -32,6 +34,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
     if (const auto* hello = std::get_if<wire::Hello>(&message)) {
       if (hello->window > wire::max_window || printable(hello->name) != hello->name)
         std::abort();
+      FrameThinner thinner(hello->frame_interval);
+      for (const int64_t time : {INT64_MIN / 4, INT64_MAX / 4, INT64_MIN / 4})
+        thinner.pass({}, time);
     } else if (const auto* release = std::get_if<wire::Release>(&message)) {
       for (const Sequence sequence : release->sequences)
         ledger.release(1, sequence);

@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// A frame on its way out, in the forms that consumers may get it in.
+
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "slots/foreign.h"
+#include "wire/messages.h"
+
+namespace cudaipc {
+
+struct Outgoing {
+  // All in slots of our own. For a forwarded frame that is a copy, and null until one is made.
+  wire::Frame* own = nullptr;
+  // The last slot that memory allows goes only to a lossless consumer that holds nothing else, so
+  // that one which stalls cannot leave the producer without any.
+  bool is_last_slot = false;
+  // In another producer's slots. Its ids are valid only if `origin` is set.
+  wire::Frame* forwarded = nullptr;
+  const ForeignFrame* origin = nullptr;
+  bool leaves_room = false;  // The origin's answer, which must not change while forms are chosen.
+  int64_t time = 0;          // See FrameThinner::time_of().
+
+  wire::Frame& any() const { return own ? *own : *forwarded; }
+};
+
+// The newest raw frame, for keep-last.
+struct LastFrame {
+  wire::Frame frame;
+  std::optional<ForeignFrame> origin;
+  std::vector<std::shared_ptr<void>> loans;  // Destroy them with no lock held.
+  uint64_t gate = 0;
+  int64_t published_at = 0;
+};
+
+// Encodes one form of a frame, once for each version in use.
+class FrameEncodings {
+ public:
+  void forget() {
+    for (wire::Bytes& encoded : encoded_)
+      encoded.clear();
+  }
+
+  wire::ByteView of(const wire::Frame& frame, wire::Version version, bool with_tensors);
+
+ private:
+  std::array<wire::Bytes, 3> encoded_;  // Version 1, version 2, and version 2 with tensors.
+};
+
+}  // namespace cudaipc
