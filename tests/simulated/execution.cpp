@@ -67,6 +67,14 @@ void drain(const std::shared_ptr<CUstream_st>& stream) {
   }
 }
 
+// With the mutex, which the step may give up for a while.
+void queue_on(const std::shared_ptr<CUstream_st>& stream, std::function<void()> step) {
+  stream->queue.push_back(std::move(step));
+  ++stream->queued;
+  if (stream->queue.size() == 1)
+    std::thread(drain, stream).detach();
+}
+
 }  // namespace
 
 std::mutex& mutex() {
@@ -314,6 +322,16 @@ CUresult cuEventSynchronize(CUevent event) {
   return wait(lock, CUevent_st(*event));
 }
 
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
+  const Lock lock(mutex());
+  queue_on(resolve(stream), [awaited = *event] {
+    Lock held(mutex(), std::adopt_lock);
+    wait(held, awaited);
+    held.release();
+  });
+  return CUDA_SUCCESS;
+}
+
 CUresult cuModuleLoadData(CUmodule* module, const void*) {
   *module = nullptr;
   return CUDA_SUCCESS;
@@ -331,16 +349,12 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char*) {
 CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                         unsigned, CUstream stream, void** arguments, void**) {
   const Lock lock(mutex());
-  const auto target = resolve(stream);
   const std::chrono::nanoseconds length(*static_cast<uint64_t*>(arguments[0]));
-  target->queue.emplace_back([length] {
+  queue_on(resolve(stream), [length] {
     mutex().unlock();
     std::this_thread::sleep_for(length);
     mutex().lock();
   });
-  ++target->queued;
-  if (target->queue.size() == 1)
-    std::thread(drain, target).detach();
   return CUDA_SUCCESS;
 }
 

@@ -3,6 +3,7 @@
 
 #include "memory/cuda/cuda.h"
 #include "memory/cuda/import_table.h"
+#include "memory/cuda/kernels.h"
 
 namespace cudaipc::cuda {
 namespace {
@@ -42,6 +43,19 @@ std::shared_ptr<Device> device_in(void* /*context*/, std::shared_ptr<void> /*own
 }
 
 std::shared_ptr<Device> primary_device(const Gpu& /*gpu*/) {
+  fail();
+}
+
+std::unique_ptr<Module> load_module(const Device& /*device*/, const char* /*ptx*/,
+                                    std::span<const char* const> /*kernel_names*/) {
+  fail();
+}
+
+const void* context_handle_of(const Device& /*device*/) {
+  fail();
+}
+
+void order_streams(const Device& /*device*/, GpuStream /*earlier*/, GpuStream /*later*/) {
   fail();
 }
 

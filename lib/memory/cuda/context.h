@@ -38,6 +38,8 @@ class Context {
 
 using SharedContext = std::shared_ptr<Context>;
 
+// `device` is one of this backend.
+const SharedContext& context_of(const Device& device);
 std::unique_ptr<ExportedPool> create_pool(SharedContext context, uint64_t capacity);
 std::unique_ptr<ImportedPool> import_pool(SharedContext context, uint64_t pool_id, const Fd& fd);
 std::unique_ptr<Fence> make_fence(const SharedContext& context, const Work& work);

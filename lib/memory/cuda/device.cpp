@@ -55,6 +55,7 @@ class CudaDevice : public Device {
           "cuDeviceGetAttribute");
   }
 
+  const SharedContext& context() const { return context_; }
   Location location() const override { return location_; }
   uint32_t row_alignment() const override { return static_cast<uint32_t>(row_alignment_); }
 
@@ -110,6 +111,10 @@ CUdevice device_at(int ordinal) {
 }
 
 }  // namespace
+
+const SharedContext& context_of(const Device& device) {
+  return static_cast<const CudaDevice&>(device).context();
+}
 
 std::vector<Gpu> gpus() {
   int count = 0;

@@ -34,6 +34,11 @@ namespace cudaipc::cuda {
   X(stream_query, cuStreamQuery, 2000)                               \
   X(stream_synchronize, cuStreamSynchronize, 2000)                   \
   X(stream_is_capturing, cuStreamIsCapturing, 10000)                 \
+  X(stream_wait_event, cuStreamWaitEvent, 3020)                      \
+  X(module_load, cuModuleLoadData, 2000)                             \
+  X(module_unload, cuModuleUnload, 2000)                             \
+  X(module_function, cuModuleGetFunction, 2000)                      \
+  X(launch, cuLaunchKernel, 4000)                                    \
   X(event_create, cuEventCreate, 2000)                               \
   X(event_destroy, cuEventDestroy, 4000)                             \
   X(event_record, cuEventRecord, 2000)                               \
