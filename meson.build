@@ -67,7 +67,11 @@ if gst_dep.found()
 
   found = dependency('gstreamer-analytics-1.0', version: '>= 1.24', required: get_option('analytics'), include_type: 'system')
   if found.found()
-    analytics_dep = declare_dependency(dependencies: found, compile_args: '-DHAVE_ANALYTICS')
+    analytics_dep = declare_dependency(
+      dependencies: found,
+      version: found.version(),
+      compile_args: ['-DHAVE_ANALYTICS', found.version().version_compare('>= 1.26') ? '-DHAVE_TENSOR_META' : []],
+    )
   endif
 
   subdir('gst')

@@ -9,6 +9,8 @@ stream_sources = files(
   'metas/metas.cpp',
   'metas/network.cpp',
   'metas/overlay.cpp',
+  'metas/regions.cpp',
+  'metas/tensors.cpp',
   'metas/video.cpp',
   'metas/video_layout.cpp',
   'stream/clock_bridge.cpp',
@@ -23,10 +25,15 @@ stream_sources = files(
   'stream/toc.cpp',
 )
 
+if analytics_dep.found() and analytics_dep.version().version_compare('>= 1.26')
+  stream_sources += files('metas/masks.cpp')
+endif
+
 plugin_sources = stream_sources + files(
   'buffers/contexts.cpp',
   'buffers/device_memory.cpp',
   'buffers/fencing.cpp',
+  'buffers/received.cpp',
   'buffers/slot_memory.cpp',
   gstcuda_dep.found() ? 'buffers/gstcuda.cpp' : 'buffers/gstcuda_absent.cpp',
   'common/job_queue.cpp',
@@ -41,8 +48,10 @@ plugin_sources = stream_sources + files(
   'sink/sink.cpp',
   'sink/sink_stream.cpp',
   'sink/slot_pool.cpp',
+  'sink/tensor_exporter.cpp',
   'source/base_src_workarounds.cpp',
   'source/buffer_importer.cpp',
+  'source/byte_buffers.cpp',
   'source/element.cpp',
   'source/event_order.cpp',
   'source/live_timeline.cpp',

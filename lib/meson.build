@@ -7,9 +7,12 @@ lib_sources = files(
   'api/copies.cpp',
   'api/formats.cpp',
   'api/frame.cpp',
+  'api/frame_kind.cpp',
   'api/log.cpp',
+  'api/metas.cpp',
   'api/private_memory.cpp',
   'api/producer.cpp',
+  'api/publisher.cpp',
   'consumer/cadence.cpp',
   'consumer/connection.cpp',
   'consumer/consumer.cpp',
@@ -39,10 +42,13 @@ lib_sources = files(
   'producer/arena.cpp',
   'producer/client_session.cpp',
   'producer/core.cpp',
+  'producer/leases.cpp',
   'producer/listener.cpp',
   'producer/loan.cpp',
+  'producer/outgoing.cpp',
   'producer/output.cpp',
   'producer/producer.cpp',
+  'producer/publication.cpp',
   'producer/service.cpp',
   'slots/allocator.cpp',
   'slots/ledger.cpp',
@@ -51,7 +57,11 @@ lib_sources = files(
   'transport/ring_carrier.cpp',
   'transport/transport.cpp',
   'wire/codec.cpp',
+  'wire/colorimetry.cpp',
   'wire/layout.cpp',
+  'wire/meta_records.cpp',
+  'wire/structure_text.cpp',
+  'wire/tensor.cpp',
 )
 
 if cuda_dep.found()
@@ -62,6 +72,7 @@ if cuda_dep.found()
     'memory/cuda/export.cpp',
     'memory/cuda/fence.cpp',
     'memory/cuda/import.cpp',
+    'memory/cuda/kernels.cpp',
   )
 else
   lib_sources += files('memory/cuda/absent.cpp')

@@ -89,11 +89,14 @@ Ref<GstMemory> wrap_device_bytes(DeviceBytes bytes) {
   return adopt(make_memory(std::move(content), nullptr, 0, size));
 }
 
+const DeviceBytes* device_bytes_of(GstMemory* memory) {
+  return memory->allocator == allocator() ? &static_cast<DeviceMemory*>(memory)->content->bytes
+                                          : nullptr;
+}
+
 Device* device_of(GstMemory* memory) {
-  if (memory->allocator != allocator())
-    return nullptr;
-  const DeviceBytes& bytes = static_cast<DeviceMemory*>(memory)->content->bytes;
-  return bytes.data ? bytes.device.get() : nullptr;
+  const DeviceBytes* bytes = device_bytes_of(memory);
+  return bytes && bytes->data ? bytes->device.get() : nullptr;
 }
 
 }  // namespace cudaipc::gst

@@ -38,5 +38,7 @@ Ref<GstMemory> wrap_device_bytes(DeviceBytes bytes);
 
 // Null unless this is our memory and has a device pointer.
 Device* device_of(GstMemory* memory);
+// Null unless this is our memory.
+const DeviceBytes* device_bytes_of(GstMemory* memory);
 
 }  // namespace cudaipc::gst

@@ -138,8 +138,8 @@ GpuStream handle_of(GstMiniObject* stream) {
   const auto make = [&] {
     return make_memory(data, picture.info_for(slot.layout, slot.size), context, stream);
   };
-  Ref<GstMemory> memory =
-      static_cast<MemoryCache*>(attachment.get())->take(shape, std::move(handle), std::cref(make));
+  Ref<GstMemory> memory = static_cast<MemoryCache*>(attachment.get())
+                              ->take(shape, std::move(handle), data, std::cref(make));
   // The staging copy from the object's last use shows another frame.
   GST_MINI_OBJECT_FLAGS(memory.get()) = GST_MINI_OBJECT_FLAG_LOCKABLE |
                                         guint{GST_CUDA_MEMORY_TRANSFER_NEED_DOWNLOAD} |

@@ -6,6 +6,7 @@ namespace {
 
 struct Tag {
   SlotHandle handle;
+  Pointer data = nullptr;
   MemoryCache* cache = nullptr;  // Alive for as long as the handle is.
   MemoryCache::Shape shape;
 };
@@ -31,8 +32,13 @@ void discard(GstMemory* memory) {
 
 }  // namespace
 
-[[gnu::hot]] void attach_handle(GstMemory* memory, SlotHandle&& handle) {
-  set_tag(memory, {.handle = std::move(handle)});
+[[gnu::hot]] void attach_handle(GstMemory* memory, SlotHandle&& handle, Pointer data) {
+  set_tag(memory, {std::move(handle), data});
+}
+
+[[gnu::hot]] Received frame_of(GstMemory* memory) {
+  const Tag* tag = tag_of(memory);
+  return tag ? Received{std::get_if<Frame>(&tag->handle), tag->data} : Received{};
 }
 
 [[gnu::hot]] const Loan* loan_of(GstMemory* memory) {
@@ -45,7 +51,7 @@ MemoryCache::~MemoryCache() {
     discard(memory);
 }
 
-[[gnu::hot]] Ref<GstMemory> MemoryCache::take(const Shape& shape, SlotHandle&& handle,
+[[gnu::hot]] Ref<GstMemory> MemoryCache::take(const Shape& shape, SlotHandle&& handle, Pointer data,
                                               const std::function<GstMemory*()>& make) {
   for (;;) {
     std::unique_lock lock(mutex_);
@@ -67,7 +73,7 @@ MemoryCache::~MemoryCache() {
   Ref<GstMemory> memory(make());
   if (!memory)
     throw Error(Errc::gpu, "cannot wrap a slot as GstMemory");
-  set_tag(memory.get(), {std::move(handle), this, shape});
+  set_tag(memory.get(), {std::move(handle), data, this, shape});
   GST_MINI_OBJECT_CAST(memory.get())->dispose = come_back;
   return memory;
 }

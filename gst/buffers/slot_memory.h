@@ -18,7 +18,16 @@ namespace cudaipc::gst {
 // What keeps a slot for us: the producer's loan, or the consumer's frame.
 using SlotHandle = std::variant<Loan, Frame>;
 
-void attach_handle(GstMemory* memory, SlotHandle&& handle);
+// Bytes of a frame that a source has received, and the frame that holds them.
+struct Received {
+  const Frame* frame = nullptr;
+  Pointer data = nullptr;
+};
+
+// `data` is where the memory starts.
+void attach_handle(GstMemory* memory, SlotHandle&& handle, Pointer data);
+// Nothing unless the memory's handle is a frame.
+Received frame_of(GstMemory* memory);
 
 // Null unless the memory is a slot that a sink has lent.
 const Loan* loan_of(GstMemory* memory);
@@ -42,7 +51,7 @@ class MemoryCache {
   ~MemoryCache();
 
   // A memory object from the cache, or else from `make`. It comes back when its handle ends.
-  Ref<GstMemory> take(const Shape& shape, SlotHandle&& handle,
+  Ref<GstMemory> take(const Shape& shape, SlotHandle&& handle, Pointer data,
                       const std::function<GstMemory*()>& make);
 
  private:

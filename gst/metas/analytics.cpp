@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// The analytics relation meta: detections, classifications, tracks, and the relations among them.
+// The analytics relation meta: detections, classifications, tracks, masks and their relations.
 
 #include <algorithm>
 #include <array>
@@ -7,9 +7,13 @@
 
 #include "metas/codec.h"
 #include "metas/labels.h"
+#include "metas/regions.h"
 
 #ifdef HAVE_ANALYTICS
 #include <gst/analytics/analytics.h>
+#endif
+#ifdef HAVE_TENSOR_META
+#include "metas/masks.h"
 #endif
 
 namespace cudaipc::gst {
@@ -18,7 +22,7 @@ namespace {
 // GStreamer keeps the relations in a square matrix.
 constexpr size_t max_entries = 16384;
 
-enum class Kind : uint8_t { detection = 1, classification = 2, track = 3 };
+enum class Kind : uint8_t { detection = 1, classification = 2, track = 3, mask = 4 };
 
 struct Entry {
   Kind kind{};
@@ -94,6 +98,7 @@ struct Graph {
 };
 
 #ifdef HAVE_ANALYTICS
+constexpr size_t most_bare_regions = 1024;
 
 Detection detection_of(GstAnalyticsMtd& mtd) {
   Detection found;
@@ -151,6 +156,13 @@ bool encode(GstMeta* raw, MetaOutput& out) {
       add_entry(Kind::classification, classification_of(mtd));
     } else if (type == gst_analytics_tracking_mtd_get_mtd_type()) {
       add_entry(Kind::track, track_of(mtd));
+#ifdef HAVE_TENSOR_META
+    } else if (const std::optional<Mask> mask =
+                   type == gst_analytics_segmentation_mtd_get_mtd_type() ? mask_of(mtd, out.tensors)
+                                                                         : std::nullopt;
+               mask && bodies.size() + mask->samples.size() < wire::max_metadata_size / 2) {
+      add_entry(Kind::mask, *mask);
+#endif
     } else {
       out.left_out.push_back(cat("analytics ", gst_analytics_mtd_type_get_name(type)));
       continue;
@@ -203,22 +215,30 @@ bool add(GstAnalyticsRelationMeta* meta, const Track& track, GstAnalyticsMtd& mt
          (!track.lost || gst_analytics_tracking_mtd_set_lost(&mtd));
 }
 
+// With room for all the entries, since GStreamer grows by fixed steps and copies each time.
+GstAnalyticsRelationMeta* add_meta_for(GstBuffer* buffer, size_t entries) {
+  constexpr gsize usual_entry_size = 64;
+  const gsize count = std::max<gsize>(entries, 1);
+  GstAnalyticsRelationMetaInitParams room{count, std::max<gsize>(count * usual_entry_size, 1024)};
+  return gst_buffer_add_analytics_relation_meta_full(buffer, &room);
+}
+
 bool decode(GstBuffer* buffer, wire::Reader& read) {
   const auto [entries, relations] = Graph::from(read);
-  // With room for all of them, since GStreamer grows by fixed steps and copies each time.
-  constexpr gsize usual_entry_size = 64;
-  const gsize count = std::max<gsize>(entries.size(), 1);
-  GstAnalyticsRelationMetaInitParams room{count, std::max<gsize>(count * usual_entry_size, 1024)};
-  GstAnalyticsRelationMeta* meta = gst_buffer_add_analytics_relation_meta_full(buffer, &room);
+  GstAnalyticsRelationMeta* meta = add_meta_for(buffer, entries.size());
   std::vector<std::optional<guint>> ids;
   ids.reserve(entries.size());
   for (const Entry& entry : entries) {
     GstAnalyticsMtd mtd{};
-    const bool added =
+    bool added =
         (entry.kind == Kind::detection && add(meta, wire::unpack<Detection>(entry.body), mtd)) ||
         (entry.kind == Kind::classification &&
          add(meta, wire::unpack<Classification>(entry.body), mtd)) ||
         (entry.kind == Kind::track && add(meta, wire::unpack<Track>(entry.body), mtd));
+#ifdef HAVE_TENSOR_META
+    added |=
+        entry.kind == Kind::mask && add_mask(wire::unpack<Mask>(entry.body), buffer, meta, mtd);
+#endif
     ids.push_back(added ? std::optional(mtd.id) : std::nullopt);
   }
   for (const Relation& relation : relations) {
@@ -244,16 +264,48 @@ bool decode(GstBuffer* buffer, wire::Reader& read) {
   const Graph graph = Graph::from(read);
   std::vector<wire::Region> regions;
   graph.add_detections_to(regions);
-  add_regions(regions, buffer);
-  return std::ranges::count(graph.entries, Kind::classification, &Entry::kind) == 0;
+  add_missing_regions(std::move(regions), buffer);
+  return std::ranges::all_of(graph.entries, [](const Entry& entry) {
+    return entry.kind == Kind::detection || entry.kind == Kind::track;
+  });
 }
 
 #endif
 
 }  // namespace
 
+#ifdef HAVE_ANALYTICS
+[[gnu::hot]] bool add_analytics(std::span<const wire::Region> regions, GstBuffer* buffer) {
+  const auto relation_meta = [&] {
+    GstAnalyticsRelationMeta* meta = gst_buffer_get_analytics_relation_meta(buffer);
+    return meta ? meta : add_meta_for(buffer, 2 * std::min(regions.size(), most_bare_regions));
+  };
+  GstAnalyticsMtd mtd{};
+#ifdef HAVE_TENSOR_META
+  for (const Mask& mask : masks_among_tensors(buffer))
+    add_mask(mask, buffer, relation_meta(), mtd);
+#endif
+  if (regions.empty() || regions.size() > most_bare_regions)
+    return regions.empty();
+  GstAnalyticsRelationMeta* meta = relation_meta();
+  for (const wire::Region& region : regions) {
+    GstAnalyticsMtd track{};
+    if (add(meta, Detection{region}, mtd) && region.track != wire::none &&
+        add(meta, Track{region.track, GST_CLOCK_TIME_NONE, GST_CLOCK_TIME_NONE}, track))
+      gst_analytics_relation_meta_set_relation(meta, GST_ANALYTICS_REL_TYPE_RELATE_TO, mtd.id,
+                                               track.id);
+  }
+  return true;
+}
+#else
+bool add_analytics(std::span<const wire::Region> /*regions*/, GstBuffer* /*buffer*/) {
+  return true;
+}
+#endif
+
 std::span<const MetaCodec> analytics_codecs() {
-  static const auto codecs = std::to_array<MetaCodec>({{9, is_analytics, encode, decode}});
+  static const auto codecs =
+      std::to_array<MetaCodec>({{analytics_kind, is_analytics, encode, decode}});
   return codecs;
 }
 

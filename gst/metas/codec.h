@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "metas/tensors.h"
 #include "wire/messages.h"
 
 namespace cudaipc::gst {
@@ -19,6 +20,7 @@ struct MetaOutput {
   GstBuffer* buffer;
   wire::Writer write;
   std::vector<wire::Region>& regions;
+  BufferTensors& tensors;
   std::vector<std::string> left_out;  // Names of parts that cannot cross.
 };
 
@@ -34,6 +36,7 @@ struct MetaCodec {
 };
 
 inline constexpr uint8_t crop_kind = 2;
+inline constexpr uint8_t analytics_kind = 9;
 
 std::span<const MetaCodec> analytics_codecs();
 std::span<const MetaCodec> audio_codecs();
@@ -49,8 +52,9 @@ extern const MetaCodec video_flags_codec;
 // Video that crosses as opaque bytes.
 extern const MetaCodec video_layout_codec;
 
-// As region of interest metas.
-void add_regions(std::span<const wire::Region> regions, GstBuffer* buffer);
+// Adds an application's regions to the analytics meta as detections, and its masks, where GStreamer
+// has those. False if there are too many regions for that.
+bool add_analytics(std::span<const wire::Region> regions, GstBuffer* buffer);
 
 template <GType (*api)()>
 bool has_api(const GstMeta* meta) {

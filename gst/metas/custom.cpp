@@ -6,6 +6,7 @@
 
 #include "metas/codec.h"
 #include "stream/structures.h"
+#include "wire/meta_records.h"
 
 namespace cudaipc::gst {
 namespace {
@@ -82,6 +83,6 @@ const GstMetaInfo* find_or_register(const std::string& name, const std::vector<s
 
 }  // namespace
 
-const MetaCodec custom_codec{8, is_custom, encode, decode};
+const MetaCodec custom_codec{wire::MetaRecord::custom_kind, is_custom, encode, decode};
 
 }  // namespace cudaipc::gst

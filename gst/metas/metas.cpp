@@ -7,17 +7,13 @@
 
 #include "metas/codec.h"
 #include "metas/labels.h"
+#include "metas/regions.h"
+#include "wire/meta_records.h"
 
 namespace cudaipc::gst {
 namespace {
 
-struct Record {
-  uint8_t kind = 0;
-  std::string_view name;  // For the warning of a consumer that cannot rebuild it.
-  wire::ByteView body;
-
-  static void fields(auto& self, auto& io) { io(self.kind, self.name, self.body); }
-};
+using Record = wire::MetaRecord;
 
 const std::vector<MetaCodec>& codecs() {
   static const auto& all = *[] {
@@ -43,6 +39,7 @@ struct MetaType {
   // A parent buffer only keeps memory alive, as the consumer's hold does.
   bool is_parent_buffer;
   bool is_video;
+  bool holds_tensors;
 };
 
 // Asking every codec would run code of half a dozen libraries on each frame.
@@ -53,24 +50,32 @@ struct MetaType {
   return met.emplace_back(
       MetaType{meta->info, find_codec([&](const auto& c) { return c.handles(meta); }),
                g_type_name(meta->info->type), meta->info->api == GST_PARENT_BUFFER_META_API_TYPE,
-               meta->info->api == GST_VIDEO_META_API_TYPE});
+               meta->info->api == GST_VIDEO_META_API_TYPE, holds_tensors(meta)});
 }
 
 }  // namespace
 
-[[gnu::hot]] void encode_metas(GstBuffer* buffer, wire::Frame& frame, Omissions& omissions) {
+[[gnu::hot]] BufferTensors encode_metas(GstBuffer* buffer, wire::Frame& frame,
+                                        Omissions& omissions) {
   frame.metas.clear();
   frame.regions.clear();
+  // First, since a mask can do without a tensor.
+  BufferTensors tensors;
+  for (gpointer state = nullptr; GstMeta* meta = gst_buffer_iterate_meta(buffer, &state);) {
+    if (type_of(meta).holds_tensors)
+      collect_tensors(meta, tensors, omissions);
+  }
   wire::Bytes body;
+  std::vector<bool> are_detections;  // For each region.
   gpointer state = nullptr;
   while (GstMeta* meta = gst_buffer_iterate_meta(buffer, &state)) {
     const MetaType type = type_of(meta);
     const bool is_layout = type.is_video && frame.layout.plane_count > 0;
-    if (is_layout ? !video_flags_codec.handles(meta) : type.is_parent_buffer)
+    if (is_layout ? !video_flags_codec.handles(meta) : type.is_parent_buffer || type.holds_tensors)
       continue;
     const MetaCodec* codec = is_layout ? &video_flags_codec : type.codec;
     body.clear();
-    MetaOutput out{buffer, wire::Writer(body), frame.regions, {}};
+    MetaOutput out{buffer, wire::Writer(body), frame.regions, tensors, {}};
     if (!codec)
       omissions.note("meta", type.name, "it has no serialize function");
     else if (!codec->encode(meta, out))
@@ -83,16 +88,20 @@ struct MetaType {
       wire::Writer{frame.metas}(Record{codec->kind, type.name, body});
     for (const std::string& part : out.left_out)
       omissions.note("meta", part, is_local);
+    are_detections.resize(frame.regions.size(), codec && codec->kind == analytics_kind);
   }
+  if (std::ranges::adjacent_find(are_detections, std::not_equal_to()) != are_detections.end())
+    remove_twins(frame.regions, are_detections);
+  return tensors;
 }
 
-[[gnu::hot]] void decode_metas(const FrameMetas& frame, GstBuffer* buffer, Omissions& omissions) {
-  if (frame.metas.empty() && frame.regions.empty())
+[[gnu::hot]] void decode_metas(FrameMetas frame, GstBuffer* buffer, Omissions& omissions) {
+  const bool has_tensors = !frame.tensors.empty();
+  if (frame.metas.empty() && frame.regions.empty() && !has_tensors)
     return;
   const size_t refused = labels_refused();
-  // A producer without GStreamer sends regions alone. Otherwise they repeat the metas.
-  if (frame.metas.empty())
-    add_regions(frame.regions, buffer);
+  if (has_tensors)
+    carry_tensors(buffer, std::move(frame.tensors));
   for (wire::Reader records(frame.metas); !records.done();) {
     const auto record = records.next<Record>();
     const MetaCodec* codec = record.kind == video_flags_codec.kind
@@ -102,6 +111,15 @@ struct MetaType {
     if (!codec || !codec->decode(buffer, body))
       omissions.note("meta", record.name, is_unknown_here);
   }
+  // The other regions repeat the metas.
+  const auto bare = std::span(frame.regions).last(frame.bare_regions);
+  add_regions(bare, buffer);
+  if ((has_tensors || !bare.empty()) && !add_analytics(bare, buffer)) {
+    omissions.note("meta", "analytics detections",
+                   "a frame has over 1,024 regions, which arrive as regions of interest alone");
+  }
+  if (has_tensors)
+    show_tensors(buffer);
   if (labels_refused() != refused) {
     omissions.note("label", "(any new one)",
                    "this process has taken 65,536 different ones, which it can never free; they "

@@ -4,6 +4,7 @@
 
 #include <gst/gst.h>
 
+#include "metas/tensors.h"
 #include "stream/omissions.h"
 #include "wire/messages.h"
 
@@ -13,13 +14,16 @@ namespace cudaipc::gst {
 struct FrameMetas {
   std::vector<wire::Region> regions;
   wire::Bytes metas;
+  size_t bare_regions = 0;
+  BufferTensors tensors;
 };
 
 // Fills the frame's metas and regions. Its layout, if it has one, stands for the GstVideoMeta.
-void encode_metas(GstBuffer* buffer, wire::Frame& frame, Omissions& omissions);
+// Returns the buffer's tensors, which have no slots yet.
+BufferTensors encode_metas(GstBuffer* buffer, wire::Frame& frame, Omissions& omissions);
 
 // The buffer already has its memory, against which layouts are checked.
-void decode_metas(const FrameMetas& frame, GstBuffer* buffer, Omissions& omissions);
+void decode_metas(FrameMetas frame, GstBuffer* buffer, Omissions& omissions);
 
 // Where the crop meta among these starts, or (0, 0).
 std::array<uint32_t, 2> crop_origin(wire::ByteView metas);

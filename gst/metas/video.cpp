@@ -214,20 +214,4 @@ std::span<const MetaCodec> video_codecs() {
   return codecs;
 }
 
-[[gnu::hot]] void add_regions(std::span<const wire::Region> regions, GstBuffer* buffer) {
-  // The meta has no negative numbers, so what lies left of or above the picture is cut off.
-  const auto clip = [](int64_t number) { return static_cast<guint>(std::max<int64_t>(number, 0)); };
-  for (const wire::Region& r : regions) {
-    auto* roi = gst_buffer_add_video_region_of_interest_meta_id(
-        buffer, quark_of(r.label), clip(r.x), clip(r.y), clip(int64_t{r.width} + std::min(r.x, 0)),
-        clip(int64_t{r.height} + std::min(r.y, 0)));
-    GstStructure* detection = gst_structure_new_empty("detection");
-    if (r.confidence >= 0)
-      gst_structure_set(detection, "confidence", G_TYPE_DOUBLE, double{r.confidence}, nullptr);
-    if (r.track != wire::none)
-      gst_structure_set(detection, "track", G_TYPE_UINT64, guint64{r.track}, nullptr);
-    gst_video_region_of_interest_meta_add_param(roi, detection);
-  }
-}
-
 }  // namespace cudaipc::gst

@@ -143,6 +143,8 @@ wire::Stream BufferExporter::set_caps(Producer& producer, const GstCaps* caps) {
   wire::Stream stream{.caps = caps ? to_text(caps, omissions_) : ""};
   if (is_raw_video(caps))
     describe_video(gst_caps_get_structure(caps, 0), stream);
+  stream.is_tensors =
+      caps && gst_structure_has_name(gst_caps_get_structure(caps, 0), wire::tensors_caps);
   wire::check(stream);
 
   const std::optional<Picture> picture = Picture::from(caps);
@@ -219,12 +221,21 @@ void BufferExporter::propose(Producer& producer, GstQuery* allocation) {
   }
 }
 
+[[gnu::hot]] ReceivedPart BufferExporter::received_part(GstBuffer* buffer) const {
+  const ReceivedPart part = received_part_of(buffer);
+  const bool fits = part.frame && part.ref.view().device->location() == where_.device->location() &&
+                    (!picture_ || part.ref.view().start == 0);
+  return fits ? part : ReceivedPart();
+}
+
 [[gnu::hot]] const char* BufferExporter::reason_to_copy(const Producer& producer,
                                                         GstBuffer* buffer) const {
   if (gst_buffer_n_memory(buffer) != 1)
     return "the buffer has several memories";
   GstMemory* memory = gst_buffer_peek_memory(buffer, 0);
   const Loan* loan = loan_of(memory);
+  if (!loan && received_part_of(buffer).frame)
+    return "it was received in other memory than the sink's backend";
   if (!loan)
     return picture_ ? "upstream did not write it into the sink's pool"
                     : "only pictures have a pool";
@@ -273,11 +284,21 @@ Loan BufferExporter::copy(GstBuffer* buffer, wire::Frame& frame,
     return loan;
 
   Input input(buffer, where_, foreign_devices_, fencing_);
-  where_.device->copy(is_verbatim ? input.copies(loan.data())
+  where_.device->copy(is_verbatim ? input.copies(loan.data(), size)
                                   : input.copies(loan.data(), slot.layout, frame.layout));
   frame.layout = slot.layout;
   frame.size = size;
   return loan;
+}
+
+const ElementDevice& BufferExporter::device_for_tensor(bool is_on_gpu) {
+  return is_on_gpu && backend_ != BackendChoice::host ? gpu_device() : host_;
+}
+
+void BufferExporter::copy_bytes(GstBuffer* buffer, uint64_t size, const ElementDevice& where,
+                                Pointer to) {
+  Input input(buffer, where, foreign_devices_, fencing_);
+  where.device->copy(input.copies(to, size));
 }
 
 }  // namespace cudaipc::gst

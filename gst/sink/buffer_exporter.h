@@ -6,6 +6,7 @@
 
 #include "buffers/contexts.h"
 #include "buffers/fencing.h"
+#include "buffers/received.h"
 #include "producer/producer.h"
 #include "sink/input.h"
 #include "stream/omissions.h"
@@ -28,6 +29,8 @@ class BufferExporter {
 
   // Fills in the frame's size and layout as they are in the buffer.
   void describe(GstBuffer* buffer, wire::Frame& frame);
+  // Nothing unless the buffer is a received frame in the stream's memory, which can be forwarded.
+  ReceivedPart received_part(GstBuffer* buffer) const;
   // Null if the buffer is a slot that can be published as it is.
   const char* reason_to_copy(const Producer& producer, GstBuffer* buffer) const;
   // The loan of such a buffer, which is read-only from now on.
@@ -37,6 +40,11 @@ class BufferExporter {
   // Copies the buffer to a slot, and corrects the frame. See Arena::acquire() for when there is
   // none.
   Loan copy(GstBuffer* buffer, wire::Frame& frame, const std::function<bool()>& give_up);
+
+  // Where a tensor's copy goes: on the GPU if it is there and the sink may use one.
+  const ElementDevice& device_for_tensor(bool is_on_gpu);
+  // Copies the first `size` bytes of any buffer.
+  void copy_bytes(GstBuffer* buffer, uint64_t size, const ElementDevice& where, Pointer to);
 
  private:
   ElementDevice device_for(const GstCaps* caps);

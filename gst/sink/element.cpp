@@ -56,6 +56,7 @@ enum Property : guint {
   perms,
   allowed_uids,
   ipc_mode,
+  keep_last,
   stats,
 };
 
@@ -90,6 +91,9 @@ void set_property(GObject* object, guint id, const GValue* value, GParamSpec* sp
         break;
       case allow_lossless:
         settings.allow_lossless = g_value_get_boolean(value);
+        break;
+      case keep_last:
+        settings.keep_last = g_value_get_boolean(value);
         break;
       case stall_timeout:
         settings.stall_timeout = g_value_get_double(value);
@@ -134,6 +138,8 @@ void get_property(GObject* object, guint id, GValue* value, GParamSpec* spec) {
         return g_value_set_uint(value, sink.client_count());
       case allow_lossless:
         return g_value_set_boolean(value, settings.allow_lossless);
+      case keep_last:
+        return g_value_set_boolean(value, settings.keep_last);
       case stall_timeout:
         return g_value_set_double(value, settings.stall_timeout);
       case perms:
@@ -177,6 +183,9 @@ void install_properties(GObjectClass* klass) {
   install(allow_lossless, g_param_spec_boolean("allow-lossless", "Allow lossless",
                                                "Admit consumers that the producer must wait for",
                                                defaults.allow_lossless, until_ready));
+  install(keep_last, g_param_spec_boolean("keep-last", "Keep last",
+                                          "Give a consumer that joins the newest raw frame at once",
+                                          defaults.keep_last, until_ready));
   install(stall_timeout, g_param_spec_double(
                              "stall-timeout", "Stall timeout",
                              "Seconds that a lossless consumer may block the producer before it is "

@@ -21,11 +21,11 @@ Input::~Input() {
   }
 }
 
-std::vector<Copy> Input::copies(Pointer to) {
+std::vector<Copy> Input::copies(Pointer to, gsize total) {
   std::vector<Copy> all;
   gsize offset = 0;
   for (guint i = 0; i < gst_buffer_n_memory(buffer_); ++i) {
-    const gsize size = gst_buffer_peek_memory(buffer_, i)->size;
+    const gsize size = std::min(gst_buffer_peek_memory(buffer_, i)->size, total - offset);
     if (size == 0)
       continue;
     const Rows from = map(offset, size);

@@ -29,8 +29,8 @@ class Input {
   Input(const Input&) = delete;
   ~Input();
 
-  // The copies that put all the buffer's bytes at `to`, or its planes into `to_layout`.
-  std::vector<Copy> copies(Pointer to);
+  // The copies that put the buffer's first `total` bytes at `to`, or its planes into `to_layout`.
+  std::vector<Copy> copies(Pointer to, gsize total);
   std::vector<Copy> copies(Pointer to, const wire::Layout& to_layout, const wire::Layout& layout);
 
  private:

@@ -16,6 +16,7 @@ struct SinkSettings {
   guint min_clients = 0;
   guint max_clients = 64;
   bool allow_lossless = true;
+  bool keep_last = false;
   double stall_timeout = 5;
   guint perms = 0660;
   std::string allowed_uids;

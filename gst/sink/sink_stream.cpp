@@ -3,6 +3,7 @@
 
 #include "common/report.h"
 #include "metas/metas.h"
+#include "sink/tensor_exporter.h"
 #include "stream/bytes.h"
 
 namespace cudaipc::gst {
@@ -36,6 +37,7 @@ SinkStream::SinkStream(GstBaseSink* base, const SinkSettings& settings, Contexts
                  .admission = admission_for(settings),
                  .stall_timeout = std::chrono::ceil<Duration>(
                      std::chrono::duration<double>(settings.stall_timeout)),
+                 .keep_last = settings.keep_last,
                  .observer = [&reporter](ProducerNotice n) { reporter.observe(std::move(n)); },
                  .log = std::move(log)}),
       errors_(pad()),
@@ -165,24 +167,39 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
     return GST_FLOW_OK;
   }
 
+  return export_and_publish(buffer, frame);
+}
+
+[[gnu::hot]] GstFlowReturn SinkStream::export_and_publish(GstBuffer* buffer, wire::Frame& frame) {
   const char* why_copy = frame.size > 0 ? exporter_.reason_to_copy(producer_, buffer) : nullptr;
   const Loan* sealed = frame.size > 0 && !why_copy ? &exporter_.seal(buffer) : nullptr;
+  const ReceivedPart received = why_copy ? exporter_.received_part(buffer) : ReceivedPart();
   const Work work = sealed ? exporter_.work_on(buffer) : Work();
   Loan copy;
-  encode_metas(buffer, frame, reporter_.omissions());
+  const SlotRef& pixels = received.frame ? static_cast<const SlotRef&>(received.ref)
+                          : sealed       ? *sealed
+                                         : copy;
+  TensorExporter tensors(encode_metas(buffer, frame, reporter_.omissions()), frame, received.frame);
+  const Arena::GiveUp is_unlocked = [this] { return is_unlocked_.load(); };
   return persist([&] {
-    if (why_copy && !copy) {
-      copy = exporter_.copy(buffer, frame, [this] { return is_unlocked_.load(); });
-      if (!copy && is_unlocked_)
+    if (why_copy && !pixels) {
+      copy = exporter_.copy(buffer, frame, is_unlocked);
+      if (copy)
+        producer_.count_copy(why_copy);
+    }
+    if ((why_copy && !pixels) || !tensors.place(producer_, exporter_, is_unlocked)) {
+      if (is_unlocked_)
         return Producer::Outcome::interrupted;
-      if (!copy) {
-        producer_.drop("consumers hold every slot that there is memory for");
-        return Producer::Outcome::done;
-      }
-      producer_.count_copy(why_copy);
+      producer_.drop("consumers hold every slot that there is memory for");
+      return Producer::Outcome::done;
     }
     frame.clock_time = clock_time_of(frame.pts != wire::none ? frame.pts : frame.dts);
-    return producer_.publish(frame, sealed ? *sealed : copy, work);
+    const ForeignFrame origin = tensors.origin() ? tensors.origin()->as_origin() : ForeignFrame();
+    const Producer::Outcome outcome = producer_.publish_parts(
+        frame, {pixels, tensors.slots(), origin.keeper ? &origin : nullptr}, work);
+    if (outcome == Producer::Outcome::done && !pixels && !origin.keeper && tensors.has_copied())
+      producer_.count_copy("only pictures have a pool");
+    return outcome;
   });
 }
 

@@ -42,6 +42,7 @@ class SinkStream {
   GstPadProbeReturn hold_first_buffer(GstPadProbeInfo* info) noexcept;
   GstFlowReturn await_clients();
   GstFlowReturn publish(GstBuffer* buffer);
+  GstFlowReturn export_and_publish(GstBuffer* buffer, wire::Frame& frame);
   GstFlowReturn end_stream();
   GstFlowReturn update_latency();
   GstFlowReturn send(const wire::Event& event);

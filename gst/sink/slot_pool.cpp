@@ -95,7 +95,7 @@ class SlotPool {
     }
     Ref<GstMemory> memory(
         gst_memory_new_wrapped({}, data, slot_.size, 0, slot_.size, nullptr, nullptr));
-    attach_handle(memory.get(), std::move(loan));
+    attach_handle(memory.get(), std::move(loan), data);
     return memory;
   }
 

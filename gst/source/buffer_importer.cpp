@@ -5,25 +5,10 @@
 #include <cstring>
 
 #include "metas/metas.h"
+#include "source/byte_buffers.h"
 
 namespace cudaipc::gst {
 namespace {
-
-Ref<GstBuffer> buffer_of(Ref<GstMemory> memory) {
-  Ref<GstBuffer> buffer(gst_buffer_new());
-  gst_buffer_append_memory(buffer.get(), memory.release());
-  return buffer;
-}
-
-// A buffer of system memory, which fill() writes.
-template <class Fill>
-Ref<GstBuffer> filled_buffer(uint64_t size, const Fill& fill) {
-  Ref<char> bytes(static_cast<char*>(g_try_malloc(size)));
-  if (!bytes)
-    throw Error(Errc::no_memory, "out of memory for a copy of ", size, " bytes");
-  fill(reinterpret_cast<Pointer>(bytes.get()));
-  return adopt(gst_buffer_new_wrapped(bytes.release(), size));
-}
 
 bool has_padding(const wire::Layout& layout, uint64_t size) {
   for (const wire::Plane& plane : layout.planes())
@@ -55,6 +40,7 @@ bool shows_nvenc(const Ref<GstStructure>& config) {
 void BufferImporter::configure(const ElementDevice& where, const GstCaps* caps) {
   drop_pool();
   where_ = where;
+  tensor_devices_ = {};
   picture_ = Picture::from(caps);
   has_cuda_caps_ =
       caps && gst_caps_features_contains(gst_caps_get_features(caps, 0), gstcuda::caps_feature);
@@ -97,8 +83,9 @@ GstMiniObject* BufferImporter::memory_stream() const {
 
 [[gnu::hot]] Ref<GstBuffer> BufferImporter::buffer_for(Frame&& frame, Omissions& omissions) {
   // The frame goes into the buffer's memory before the metas can be added.
-  const FrameMetas extras{.regions = std::move(frame.description.regions),
-                          .metas = std::move(frame.description.metas)};
+  const size_t bare_regions = frame.description.count_bare_regions();
+  FrameMetas extras{std::move(frame.description.regions), std::move(frame.description.metas),
+                    bare_regions};
   const wire::Layout layout = frame.description.layout;
   const uint64_t size = frame.description.size;
   if (picture_ && size > 0 && (!geometry_ || geometry_->layout != layout)) {
@@ -113,19 +100,22 @@ GstMiniObject* BufferImporter::memory_stream() const {
   // The last place in the window stays free, so frames go on coming whatever downstream holds.
   const bool wants_copy =
       mode_ == IoMode::copy || (mode_ == IoMode::automatic && frame.fills_window);
-  if (wants_copy && size > 0)
+  if (wants_copy && (size > 0 || !frame.description.tensors.empty()))
     log_copy(frame,
              mode_ == IoMode::copy ? "io-mode=copy" : "downstream keeps the rest of the window");
+  extras.tensors = tensors_of(frame, wants_copy);
+
   bool is_cropped = false;
   Ref<GstBuffer> buffer;
   if (size == 0) {
     buffer.reset(gst_buffer_new());
+    *copies_ += wants_copy && !extras.tensors.empty() ? 1 : 0;
   } else if (!picture_) {
-    buffer = opaque_buffer(std::move(frame), data, wants_copy);
+    buffer = plain_buffer(std::move(frame), data, wants_copy, false);
   } else if (has_cuda_caps_) {
     buffer = cuda_buffer(std::move(frame), data, wants_copy);
   } else if (takes_video_meta_ || (geometry_->is_default && size >= picture_->info().size)) {
-    buffer = wants_copy ? copy_to_host(data, size) : buffer_of(wrap(std::move(frame), data));
+    buffer = plain_buffer(std::move(frame), data, wants_copy, true);
     picture_->add_meta(buffer.get(), layout);
   } else {
     is_cropped = static_cast<int>(layout.width) != picture_->info().width ||
@@ -135,55 +125,46 @@ GstMiniObject* BufferImporter::memory_stream() const {
     buffer = repacked_buffer(std::move(frame), data, picture_->cropped_from(layout, x, y));
   }
 
-  decode_metas(extras, buffer.get(), omissions);
+  decode_metas(std::move(extras), buffer.get(), omissions);
   if (GstVideoCropMeta* crop = is_cropped ? gst_buffer_get_video_crop_meta(buffer.get()) : nullptr)
     gst_buffer_remove_meta(buffer.get(), &crop->meta);
   return buffer;
 }
 
-Ref<GstBuffer> BufferImporter::copy_to_host(Pointer data, uint64_t size) {
-  return filled_buffer(size, [&](Pointer to) {
-    where_.device->copy(std::array{Copy::bytes(to, Backend::host, data, backend(), size)});
-    ++*copies_;
-  });
+[[gnu::hot]] BufferTensors BufferImporter::tensors_of(Frame& frame, bool wants_copy) {
+  BufferTensors tensors;
+  for (wire::Tensor& tensor : frame.description.tensors) {
+    const Location& location = frame.tensor_location(tensors.size());
+    ElementDevice& where = tensor_devices_.at(static_cast<size_t>(location.backend));
+    if (!where.device || where.device->location() != location)
+      where = where_.device->location() == location ? where_ : device_for_(location);
+    // An empty one has a memory too, which says where it is. Its slot has at least a byte.
+    const ByteBuffers bytes{where.device,
+                            frame.import_tensor(tensors.size(), *where.device) + tensor.start,
+                            std::max<uint64_t>(tensor.size(), 1), copies_};
+    Ref<GstBuffer> data = wants_copy ? bytes.copy() : bytes.in_place(frame.share());
+    gst_buffer_set_size(data.get(), static_cast<gssize>(tensor.size()));
+    tensors.push_back({std::move(tensor), std::move(data)});
+  }
+  return tensors;
 }
 
-[[gnu::hot]] Ref<GstMemory> BufferImporter::wrap(Frame&& frame, Pointer data) {
-  const uint64_t size = frame.description.size;
+[[gnu::hot]] Ref<GstBuffer> BufferImporter::plain_buffer(Frame&& frame, Pointer data,
+                                                         bool wants_copy, bool for_cpu) {
+  const ByteBuffers bytes{where_.device, data, frame.description.size, copies_};
+  if (wants_copy) {
+    ++*copies_;
+    return for_cpu ? bytes.copy_on_host() : bytes.copy();
+  }
   if (backend() == Backend::cuda) {
     CUDAIPC_LOG(log_, debug, "frame ", frame.description.sequence,
                 " is on the GPU and no GstCudaMemory, so a map for the CPU will download it");
-    return wrap_device_bytes({.device = where_.device,
-                              .data = data,
-                              .size = size,
-                              .copies = copies_,
-                              .frame = std::move(frame)});
+  } else if (frame.description.tensors.empty()) {
+    // There is no work to wait for, but frames that ask for a context's fence are released in
+    // batches.
+    frame.work = Work::in_context();
   }
-  // There is no work to wait for, but frames that ask for a context's fence are released in
-  // batches.
-  frame.work = Work::in_context();
-  return adopt(gst_memory_new_wrapped(GST_MEMORY_FLAG_READONLY, data, size, 0, size,
-                                      new Frame(std::move(frame)),
-                                      [](gpointer owned) { delete static_cast<Frame*>(owned); }));
-}
-
-Ref<GstBuffer> BufferImporter::opaque_buffer(Frame&& frame, Pointer data, bool wants_copy) {
-  if (!wants_copy)
-    return buffer_of(wrap(std::move(frame), data));
-
-  const uint64_t size = frame.description.size;
-  if (backend() == Backend::host)
-    return copy_to_host(data, size);
-  // The copy stays on the GPU, so that an application gets a device pointer for every buffer.
-  const std::shared_ptr<uint8_t> copy = where_.device->allocate(size);
-  where_.device->copy(
-      std::array{Copy::bytes(copy.get(), Backend::cuda, data, Backend::cuda, size)});
-  ++*copies_;
-  return buffer_of(wrap_device_bytes({.device = where_.device,
-                                      .data = copy.get(),
-                                      .size = size,
-                                      .copies = copies_,
-                                      .allocation = copy}));
+  return bytes.in_place(std::move(frame));
 }
 
 [[gnu::hot]] Ref<GstBuffer> BufferImporter::cuda_buffer(Frame&& frame, Pointer data,

@@ -9,6 +9,7 @@
 #include "buffers/device_memory.h"
 #include "buffers/fencing.h"
 #include "consumer/consumer.h"
+#include "metas/tensors.h"
 #include "stream/omissions.h"
 
 namespace cudaipc::gst {
@@ -18,9 +19,12 @@ enum class IoMode { copy, import, automatic };
 // Used on the streaming thread only, unless noted.
 class BufferImporter {
  public:
-  BufferImporter(IoMode mode, Fencing fencing, CopyCounter copies, Log log)
+  using DeviceFor = std::function<ElementDevice(const Location&)>;
+
+  BufferImporter(IoMode mode, Fencing fencing, DeviceFor device_for, CopyCounter copies, Log log)
       : mode_(mode),
         fencing_(std::move(fencing)),
+        device_for_(std::move(device_for)),
         copies_(std::move(copies)),
         log_(std::move(log)) {}
   BufferImporter(const BufferImporter&) = delete;
@@ -38,11 +42,11 @@ class BufferImporter {
   Ref<GstBuffer> buffer_for(Frame&& frame, Omissions& omissions);
 
  private:
-  Ref<GstBuffer> opaque_buffer(Frame&& frame, Pointer data, bool wants_copy);
+  BufferTensors tensors_of(Frame& frame, bool wants_copy);
+  // A copy `for_cpu` is in system memory.
+  Ref<GstBuffer> plain_buffer(Frame&& frame, Pointer data, bool wants_copy, bool for_cpu);
   Ref<GstBuffer> cuda_buffer(Frame&& frame, Pointer data, bool wants_copy);
   Ref<GstBuffer> repacked_buffer(Frame&& frame, Pointer data, const wire::Layout& layout);
-  Ref<GstBuffer> copy_to_host(Pointer data, uint64_t size);
-  Ref<GstMemory> wrap(Frame&& frame, Pointer data);
   Ref<GstBuffer> copy_to_cuda(const Picture& picture, Pointer data, const wire::Layout& layout);
   Work downstream_work();
   GstMiniObject* memory_stream() const;
@@ -52,9 +56,11 @@ class BufferImporter {
 
   IoMode mode_;
   Fencing fencing_;
+  DeviceFor device_for_;
   CopyCounter copies_;
   Log log_;
   ElementDevice where_;
+  std::array<ElementDevice, 2> tensor_devices_;  // By backend.
   std::optional<Picture> picture_;
   bool has_cuda_caps_ = false;
   bool takes_video_meta_ = false;

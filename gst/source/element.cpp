@@ -62,6 +62,7 @@ enum Property : guint {
   processing_deadline,
   busy_poll,
   wake_ahead,
+  max_rate,
   stats,
 };
 
@@ -117,6 +118,9 @@ void store(SourceSettings& settings, guint id, const GValue* value) {
     case wake_ahead:
       settings.wake_ahead = g_value_get_uint64(value);
       break;
+    case max_rate:
+      settings.max_rate = g_value_get_double(value);
+      break;
     default:
       g_warn_if_reached();
   }
@@ -164,6 +168,8 @@ void get_property(GObject* object, guint id, GValue* value, GParamSpec* spec) {
       return g_value_set_uint64(value, settings.busy_poll);
     case wake_ahead:
       return g_value_set_uint64(value, settings.wake_ahead);
+    case max_rate:
+      return g_value_set_double(value, settings.max_rate);
     case stats:
       return g_value_take_boxed(value, source_of(object).stats().release());
     default:
@@ -227,6 +233,9 @@ void install_properties(GObjectClass* klass) {
           g_param_spec_uint64("wake-ahead", "Wake ahead",
                               "Nanoseconds to poll before and after the next frame is due", 0,
                               G_MAXUINT64, defaults.wake_ahead, until_ready));
+  install(max_rate, g_param_spec_double("max-rate", "Maximum rate",
+                                        "Evenly spaced frames a second; 0 takes them all", 0,
+                                        G_MAXINT, defaults.max_rate, until_ready));
   install(stats, g_param_spec_boxed("stats", "Statistics", "Counters of the link",
                                     GST_TYPE_STRUCTURE, read_only));
 }

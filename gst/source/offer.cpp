@@ -41,13 +41,22 @@ Ref<GstCaps> in_memory(const GstCaps* caps, bool cuda) {
 
 }  // namespace
 
-Ref<GstCaps> caps_offer(const wire::Stream& stream) {
+Ref<GstCaps> caps_offer(const wire::Stream& stream, double max_rate) {
   if (stream.caps.empty() && !stream.is_raw_video())
     return nullptr;
   const Ref<GstCaps> theirs =
       stream.caps.empty() ? caps_from_fields(stream) : parse_caps(stream.caps);
   if (!theirs || !gst_caps_is_fixed(theirs.get()))
     throw Error(Errc::protocol, "caps that are malformed or not fixed: ", quote(stream.caps));
+
+  if (stream.is_raw_video() && max_rate > 0 &&
+      stream.rate_numerator > max_rate * stream.rate_denominator) {
+    int numerator = 0;
+    int denominator = 1;
+    gst_util_double_to_fraction(max_rate, &numerator, &denominator);
+    gst_caps_set_simple(theirs.get(), "framerate", GST_TYPE_FRACTION, numerator, denominator,
+                        nullptr);
+  }
 
   Ref<GstCaps> system = in_memory(theirs.get(), false);
   const std::optional<Picture> picture = Picture::from(theirs.get());

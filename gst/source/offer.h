@@ -10,8 +10,8 @@
 namespace cudaipc::gst {
 
 // The producer's own caps first, then the same in the other kind of memory where the frames allow
-// it. Null for a stream without caps.
-Ref<GstCaps> caps_offer(const wire::Stream& stream);
+// it. Null for a stream without caps. Raw video has at most `max_rate`, unless that is 0.
+Ref<GstCaps> caps_offer(const wire::Stream& stream, double max_rate);
 
 // The first of the offer that `pad`'s peer takes, or null.
 Ref<GstCaps> choose_caps(GstCaps* offer, GstPad* pad);

@@ -17,6 +17,7 @@ struct SourceSettings {
   bool lossless = false;
   guint buffer_size = 3;
   guint window = 0;
+  double max_rate = 0;
   std::string client_name;  // Empty for the program's and the element's.
   guint connection_timeout = 5;
   bool forward_eos = true;

@@ -19,7 +19,7 @@ SourceStream::SourceStream(SourceParts& parts, const SourceSettings& settings, O
                  [&parts](const std::string& text, Origin origin) {
                    parts.report({ConsumerNotice::Kind::warning, text, origin});
                  }},
-                parts.copies, log),
+                std::bind_front(&SourceStream::device_for, this), parts.copies, log),
       timeline_(Timeline::make(element(), settings.timestamp_mode)),
       events_(pad(), parts.workarounds, *timeline_),
       consumer_({.address = settings.address,
@@ -30,6 +30,7 @@ SourceStream::SourceStream(SourceParts& parts, const SourceSettings& settings, O
                  .window = settings.window,
                  .buffer_size = settings.buffer_size,
                  .connection_timeout = std::chrono::seconds(settings.connection_timeout),
+                 .max_rate = settings.max_rate,
                  .busy_poll = Duration(std::min<guint64>(settings.busy_poll, G_MAXINT64)),
                  .wake_ahead = Duration(std::min<guint64>(settings.wake_ahead, G_MAXINT64)),
                  .observer = [&parts](ConsumerNotice notice) { parts.report(std::move(notice)); },
@@ -121,7 +122,7 @@ void SourceStream::reconfigure() {
   } else {
     if (!where_.device || where_.device->location() != delivery.stream->location)
       where_ = device_for(delivery.stream->location);
-    Ref<GstCaps> offer = caps_offer(*delivery.stream);
+    Ref<GstCaps> offer = caps_offer(*delivery.stream, settings_.max_rate);
     stream_ = delivery.stream;
     const std::lock_guard lock(offer_mutex_);
     offer_ = std::move(offer);
@@ -181,11 +182,14 @@ GstFlowReturn SourceStream::wait_playing() {
   const guint flags = (description.buffer_flags & portable_buffer_flags) |
                       (resumes || frame.is_first ? guint{GST_BUFFER_FLAG_DISCONT} : 0U);
   const auto offsets = std::pair(description.offset, description.offset_end);
-  const Timeline::Arrival arrival{.times = {description.pts, description.dts, description.duration},
-                                  .clock_time = description.clock_time,
-                                  .arrived = Duration(frame.arrived.time_since_epoch()).count(),
-                                  .follows_drop = resumes,
-                                  .is_delta = (flags & GST_BUFFER_FLAG_DELTA_UNIT) != 0};
+  // A picture also stands for those that max-rate has left out after it.
+  const uint64_t interval = stream_->is_raw_video() ? frame_interval_for(settings_.max_rate) : 0;
+  const Timeline::Arrival arrival{
+      .times = {description.pts, description.dts, std::max(description.duration, interval)},
+      .clock_time = description.clock_time,
+      .arrived = Duration(frame.arrived.time_since_epoch()).count(),
+      .follows_drop = resumes,
+      .is_delta = (flags & GST_BUFFER_FLAG_DELTA_UNIT) != 0};
   Ref<GstBuffer> buffer = importer_.buffer_for(std::move(frame), omissions_);
 
   const Timeline::Times times = place(arrival);

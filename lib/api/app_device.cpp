@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "api/app_device.h"
 
+#include <cstdlib>
+
 #include "memory/cuda/cuda.h"
 #include "memory/fence_queue.h"
 #include "memory/host/host.h"
@@ -23,6 +25,16 @@ AppDevice on_gpu(cuda::GpuChoice choice) {
 }
 
 }  // namespace
+
+std::shared_ptr<uint8_t> AppDevice::allocate(uint64_t size) const {
+  if (copies)
+    return copies->take(size);
+  constexpr uint64_t alignment = wire::packet_alignment;
+  void* bytes = std::aligned_alloc(alignment, wire::round_up(size + 1, alignment));
+  if (!bytes)
+    throw std::bad_alloc();
+  return {static_cast<Pointer>(bytes), std::free};
+}
 
 const AppDevice& app_device_on_host() {
   // Never destroyed, since frames can outlive main().

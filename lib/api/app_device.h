@@ -14,6 +14,8 @@ struct AppDevice {
   int ordinal = -1;
   std::shared_ptr<PrivateMemory> copies;  // On a GPU.
 
+  // Memory of this process alone, aligned as DLPack asks. Drop it only after all work on it.
+  std::shared_ptr<uint8_t> allocate(uint64_t size) const;
   Backend backend() const { return device->location().backend; }
 };
 

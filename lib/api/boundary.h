@@ -4,11 +4,24 @@
 
 #include <pthread.h>
 
+#include <span>
+
 #include "api/structs.h"
 #include "os/clock.h"
 #include "os/error.h"
 
 namespace cudaipc::api {
+
+// CUDAIPC_NO_STREAM and CUDAIPC_WHOLE_CONTEXT, as numbers.
+inline constexpr intptr_t no_stream = -1;
+inline constexpr intptr_t whole_context = -2;
+
+// How long another thread has to release a frame before a full window is an error.
+inline constexpr Duration window_patience = std::chrono::seconds(1);
+
+inline size_t row_bytes_of(const cudaipc_plane& plane) {
+  return plane.width * plane.channels * plane.sample_bytes;
+}
 
 // Sets this thread's last error.
 cudaipc_result report(cudaipc_result result, const char* message) noexcept;
@@ -39,6 +52,11 @@ T& required(T* argument, const char* name) {
   if (!argument)
     throw Error(Errc::invalid, "the argument '", name, "' is NULL");
   return *argument;
+}
+
+template <class T>
+std::span<T> required_list(T* items, size_t count, const char* name) {
+  return {count > 0 ? &required(items, name) : nullptr, count};
 }
 
 inline void write_stats(cudaipc_stats* to, const cudaipc_stats& from) {

@@ -14,13 +14,8 @@ using namespace cudaipc::api;
 
 namespace {
 
-// How long another thread has to release a frame before a full window is an error.
-constexpr Duration window_patience = std::chrono::seconds(1);
-
 Consumer::Options link_options(const char* address, const cudaipc_consumer_options& options,
                                Warnings& warnings) {
-  if (options.reserved != 0)
-    refuse_unknown_fields("options");
   if (options.buffer_size == 0)
     throw Error(Errc::invalid, "buffer_size is 0; at least one frame must be able to wait");
   if (options.wake_ahead_ns < 0)
@@ -32,6 +27,7 @@ Consumer::Options link_options(const char* address, const cudaipc_consumer_optio
           .window = options.window,
           .buffer_size = options.buffer_size,
           .connection_timeout = timeout_option(options.connection_timeout, "connection_timeout"),
+          .max_rate = options.max_rate,
           .busy_poll = Duration(options.busy_poll_ns),
           .wake_ahead = Duration(options.wake_ahead_ns),
           .observer =
@@ -61,12 +57,18 @@ struct cudaipc_consumer {
   cudaipc_frame* wrap(Consumer::Delivery& delivery) {
     if (stream != delivery.stream) {
       stream = delivery.stream;
-      format = wire::format_named(stream->format);
+      kind = std::make_shared<FrameKind>(*stream);
     }
-    auto frame = std::make_unique<cudaipc_frame>(device_for(stream->location),
-                                                 std::move(delivery.stream), format);
+    auto frame = std::make_unique<cudaipc_frame>(device_for(stream->location), kind);
     Pointer data = delivery.frame.import(*frame->where.device);
     frame->description = std::move(delivery.frame.description);
+    for (size_t i = 0; i < frame->description.tensors.size(); ++i) {
+      const AppDevice& device = device_for(delivery.frame.tensor_location(i));
+      frame->place_tensor(
+          delivery.frame.import_tensor(i, *device.device) + frame->description.tensors[i].start,
+          device);
+    }
+    frame->events = events;
     frame->describe(data, delivery.connection, delivery.frame.follows_gap);
     frame->received = std::move(delivery.frame);
     frame->copies_made = copies_made;
@@ -79,7 +81,9 @@ struct cudaipc_consumer {
   AppDevice gpu;
   void* context = nullptr;                     // The one that was current when `gpu` was chosen.
   std::shared_ptr<const wire::Stream> stream;  // Of the last frame.
-  wire::Format format;                         // Of `stream`.
+  SharedKind kind;                             // Of `stream`.
+  uint64_t connection = 0;
+  SharedEvents events;  // Of that connection.
   Warnings warnings;
   Consumer link;  // After what its observer uses.
 };
@@ -112,14 +116,22 @@ cudaipc_result cudaipc_consumer_receive(cudaipc_consumer* consumer, int32_t time
     for (const Time deadline = deadline_in(timeout);;) {
       Consumer::Delivery delivery =
           consumer->link.receive(std::min(deadline, Clock::now() + window_patience));
+      if (delivery.connection > consumer->connection) {
+        consumer->connection = delivery.connection;
+        consumer->events.reset();
+      }
       if (delivery.kind == Consumer::Delivery::Kind::frame) {
         *frame = consumer->wrap(delivery);
         return CUDAIPC_OK;
       }
       if (delivery.kind == Consumer::Delivery::Kind::end)
         return CUDAIPC_END;
-      if (delivery.kind == Consumer::Delivery::Kind::event)
+      if (delivery.kind == Consumer::Delivery::Kind::event) {
+        if (delivery.event.sticky)
+          consumer->events =
+              with_event(consumer->events, std::move(delivery.event), delivery.connection);
         continue;
+      }
       if (consumer->link.stats().window_is_lent) {
         return report(CUDAIPC_ERROR_WINDOW_FULL,
                       "this consumer holds its whole window, so no frame can arrive; release "

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // Copying pixels into and out of frames.
 
-#include <cstdlib>
-
 #include "api/frame.h"
 
 using namespace cudaipc;
@@ -24,17 +22,6 @@ Backend backend_from(cudaipc_backend backend, const char* name) {
   return backend == CUDAIPC_BACKEND_CUDA ? Backend::cuda : Backend::host;
 }
 
-std::shared_ptr<uint8_t> host_bytes(uint64_t size) {
-  void* bytes = std::aligned_alloc(alignment, wire::round_up(size + 1, alignment));
-  if (!bytes)
-    throw std::bad_alloc();
-  return {static_cast<Pointer>(bytes), std::free};
-}
-
-uint64_t row_bytes_of(const cudaipc_plane& plane) {
-  return plane.width * plane.channels * plane.sample_bytes;
-}
-
 // Takes the padding out of a picture's rows. Planes that make one array also have none between
 // them.
 void pack(wire::Frame& description, const cudaipc_frame& original) {
@@ -42,7 +29,7 @@ void pack(wire::Frame& description, const cudaipc_frame& original) {
   for (size_t i = 0; i < description.layout.plane_count; ++i) {
     const cudaipc_plane& from = original.info.planes[i];
     wire::Plane& to = description.layout.plane.at(i);
-    to.offset = wire::round_up(description.size, original.format.is_stack() ? 1 : alignment);
+    to.offset = wire::round_up(description.size, original.kind->format.is_stack() ? 1 : alignment);
     to.stride = to.row_bytes = static_cast<uint32_t>(row_bytes_of(from));
     to.rows = static_cast<uint32_t>(from.height);
     description.size = to.offset + uint64_t{to.stride} * to.rows;
@@ -62,34 +49,58 @@ std::vector<Copy> copies_by_plane(const cudaipc_frame& to, const cudaipc_frame& 
   return copies;
 }
 
+// Where the copy of a part goes. AUTO leaves it in its kind of memory.
+const AppDevice& target_for(const cudaipc_frame& frame, cudaipc_backend own,
+                            cudaipc_backend wanted) {
+  const Backend backend = backend_from(wanted == CUDAIPC_BACKEND_AUTO ? own : wanted, "backend");
+  if (backend == Backend::cuda && frame.worker().backend() == Backend::host)
+    throw Error(Errc::invalid, "a frame in host memory can be copied only to host memory");
+  return backend == Backend::cuda ? frame.worker() : app_device_on_host();
+}
+
+Copy copy_of(const cudaipc_tensor& to, const cudaipc_tensor& from) {
+  return Copy::bytes(static_cast<Pointer>(to.data), backend_from(to.backend, "backend"),
+                     static_cast<Pointer>(from.data), backend_from(from.backend, "backend"),
+                     from.size);
+}
+
+void run(cudaipc_frame& from, std::span<const Copy> copies) {
+  // Work on a received frame only reads it.
+  if (!from.received)
+    from.worker().device->finish(from.work());
+  from.worker().device->copy(copies);
+  if (from.copies_made)
+    ++*from.copies_made;
+}
+
 cudaipc_result copy_frame(cudaipc_frame* frame, cudaipc_backend backend, bool is_dense,
                           cudaipc_frame** copy) {
   required(copy, "copy") = nullptr;
   required(frame, "frame").fork_guard.check();
-  const AppDevice& from = frame->where;
-  const Backend wanted =
-      backend == CUDAIPC_BACKEND_AUTO ? from.backend() : backend_from(backend, "backend");
-  if (wanted == Backend::cuda && from.backend() == Backend::host)
-    throw Error(Errc::invalid, "a frame in host memory can be copied only to host memory");
-
-  auto made = std::make_unique<cudaipc_frame>(wanted == Backend::cuda ? from : app_device_on_host(),
-                                              frame->stream, frame->format);
+  auto made = std::make_unique<cudaipc_frame>(target_for(*frame, frame->info.backend, backend),
+                                              frame->kind);
+  made->events = frame->events;
   made->description = frame->description;
   const bool packs = is_dense && made->description.layout.plane_count > 0;
   if (packs)
     pack(made->description, *frame);
   const uint64_t size = made->description.size;
-  made->private_bytes = wanted == Backend::cuda ? from.copies->take(size) : host_bytes(size);
-  made->describe(made->private_bytes.get(), frame->info.connection, frame->info.follows_gap);
+  const std::span tensors(frame->info.tensors, frame->info.tensor_count);
+  for (const cudaipc_tensor& tensor : tensors) {
+    const AppDevice& device = target_for(*frame, tensor.backend, backend);
+    made->place_tensor(made->private_bytes.emplace_back(device.allocate(tensor.size)).get(),
+                       device);
+  }
+  made->describe(made->private_bytes.emplace_back(made->where.allocate(size)).get(),
+                 frame->info.connection, frame->info.follows_gap);
 
-  // Work on a received frame only reads it.
-  if (!frame->received)
-    from.device->finish(frame->work());
-  from.device->copy(
+  std::vector<Copy> copies =
       packs ? copies_by_plane(*made, *frame)
-            : std::vector{Copy::bytes(made->data, wanted, frame->data, from.backend(), size)});
-  if (frame->copies_made)
-    ++*frame->copies_made;
+            : std::vector{Copy::bytes(made->data, made->where.backend(), frame->data,
+                                      frame->where.backend(), size)};
+  for (size_t i = 0; i < tensors.size(); ++i)
+    copies.push_back(copy_of(made->info.tensors[i], tensors[i]));
+  run(*frame, copies);
   *copy = made.release();
   return CUDAIPC_OK;
 }
@@ -106,6 +117,24 @@ cudaipc_result cudaipc_frame_copy_dense(cudaipc_frame* frame, cudaipc_backend ba
   return guarded([&] { return copy_frame(frame, backend, true, copy); });
 }
 
+cudaipc_result cudaipc_frame_copy_tensor(cudaipc_frame* frame, size_t index,
+                                         cudaipc_backend backend, cudaipc_frame** copy) {
+  return guarded([&] {
+    required(copy, "copy") = nullptr;
+    required(frame, "frame").fork_guard.check();
+    if (index >= frame->info.tensor_count)
+      throw Error(Errc::invalid, "no tensor ", index, " in a frame of ", frame->info.tensor_count);
+    const cudaipc_tensor& tensor = frame->info.tensors[index];
+    const AppDevice& device = target_for(*frame, tensor.backend, backend);
+    const std::shared_ptr<uint8_t> bytes = device.allocate(tensor.size);
+    auto made = cudaipc_frame::of_tensor(device, frame->description.tensors[index], bytes.get());
+    made->private_bytes.push_back(bytes);
+    run(*frame, std::array{copy_of(made->info.tensors[0], tensor)});
+    *copy = made.release();
+    return CUDAIPC_OK;
+  });
+}
+
 cudaipc_result cudaipc_frame_write(cudaipc_frame* frame, uint32_t plane, const void* data,
                                    size_t stride, cudaipc_backend memory, cudaipc_stream stream) {
   return guarded([&] {
@@ -114,7 +143,10 @@ cudaipc_result cudaipc_frame_write(cudaipc_frame* frame, uint32_t plane, const v
       throw Error(Errc::invalid, "only a borrowed frame can be written, until it is published");
     if (plane >= frame->info.plane_count)
       throw Error(Errc::invalid, "no plane ", plane, " in a frame of ", frame->info.plane_count);
-    const cudaipc_plane& to = frame->info.planes[plane];
+    const cudaipc_tensor* tensor = frame->info.tensor_count > 0 ? frame->info.tensors : nullptr;
+    const cudaipc_plane to = tensor
+                                 ? cudaipc_plane{tensor->data, tensor->size, tensor->size, 1, 1, 1}
+                                 : frame->info.planes[plane];
     const Copy copy{{static_cast<Pointer>(to.data), to.stride, frame->where.backend()},
                     {&required(static_cast<Pointer>(const_cast<void*>(data)), "data"), stride,
                      backend_from(memory, "memory")},

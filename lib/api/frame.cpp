@@ -14,10 +14,6 @@ namespace {
 
 constexpr intptr_t per_thread_stream = 2;  // CU_STREAM_PER_THREAD.
 
-int64_t time_of(uint64_t nanoseconds) {
-  return nanoseconds > INT64_MAX ? CUDAIPC_NO_TIME : static_cast<int64_t>(nanoseconds);
-}
-
 template <class T>
 void add_once(std::vector<T>& list, const T& item) {
   if (std::ranges::find(list, item) == list.end())
@@ -31,22 +27,46 @@ void destroy(std::unique_ptr<cudaipc_frame> frame) {
   }
   // The memory must be neither lent again nor freed under the application's kernels. If their
   // fence fails, they may still be running, and this is never deleted.
-  auto* memory = new std::shared_ptr<void>(std::move(frame->private_bytes));
-  if (frame->loan)
-    *memory = std::move(frame->loan);
-  after(*frame->where.device, frame->work(), [memory] { delete memory; });
+  auto* memory = new std::pair(std::move(frame->private_bytes), std::move(frame->loan));
+  after(*frame->worker().device, frame->work(), [memory] { delete memory; });
 }
 
 }  // namespace
 
+std::unique_ptr<cudaipc_frame> cudaipc_frame::of_tensor(const AppDevice& device,
+                                                        wire::Tensor tensor, Pointer bytes) {
+  auto frame = std::make_unique<cudaipc_frame>(device, FrameKind::of_tensors());
+  frame->description.tensors.push_back(std::move(tensor));
+  frame->place_tensor(bytes, device);
+  frame->describe(nullptr);
+  return frame;
+}
+
+void cudaipc_frame::place_tensor(Pointer bytes, const AppDevice& device) {
+  const wire::Tensor& tensor = description.tensors.at(tensors_.size());
+  cudaipc_tensor placed{.name = tensor.name.c_str(),
+                        .data = bytes,
+                        .size = tensor.size(),
+                        .backend = backend_of(device),
+                        .device = device.ordinal,
+                        .type = {tensor.type.code, tensor.type.bits, tensor.type.lanes},
+                        .dimensions = static_cast<uint32_t>(tensor.shape.size()),
+                        .column_major = tensor.is_column_major};
+  std::ranges::copy(tensor.shape, placed.shape);
+  tensors_.push_back(placed);
+  if (device.backend() == Backend::cuda && worker().backend() == Backend::host)
+    tensors_gpu_ = device;
+}
+
 void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_gap) {
+  const wire::Stream* stream = &kind->stream;
   const wire::Layout& layout = description.layout;
   data = pixels;
   for (const wire::Region& r : description.regions)
     regions_.push_back({r.x, r.y, r.width, r.height, r.confidence, r.track, r.label.c_str()});
 
   info = {.struct_size = sizeof info,
-          .backend = where.backend() == Backend::cuda ? CUDAIPC_BACKEND_CUDA : CUDAIPC_BACKEND_HOST,
+          .backend = backend_of(where),
           .device = where.ordinal,
           .format = stream->format.c_str(),
           .caps = stream->caps.c_str(),
@@ -64,15 +84,19 @@ void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_g
           .clock_time = description.clock_time,
           .follows_gap = follows_gap,
           .region_count = regions_.size(),
-          .regions = regions_.data()};
+          .regions = regions_.data(),
+          .keyframe = !description.dependent,
+          .colorimetry = kind->colorimetry.c_str(),
+          .tensor_count = tensors_.size(),
+          .tensors = tensors_.data()};
   for (size_t i = 0; i < layout.plane_count; ++i) {
-    info.planes[i] = shape_of(format, layout, i);
+    info.planes[i] = shape_of(kind->format, layout, i);
     info.planes[i].data = data + layout.plane.at(i).offset;
   }
 }
 
 void cudaipc_frame::add_work(cudaipc_stream on) {
-  if (where.backend() == Backend::host || value_of(on) == no_stream)
+  if (worker().backend() == Backend::host || value_of(on) == no_stream)
     return;
   const std::lock_guard lock(mutex_);
   if (value_of(on) == whole_context)
@@ -118,7 +142,7 @@ void cudaipc_frame_release(cudaipc_frame* frame, cudaipc_stream stream) {
 cudaipc_result cudaipc_frame_call_when_done(cudaipc_frame* frame, void (*done)(void*), void* data) {
   return guarded([&] {
     required(frame, "frame").fork_guard.check();
-    after(*frame->where.device, frame->work(), std::bind_front(&required(done, "done"), data));
+    after(*frame->worker().device, frame->work(), std::bind_front(&required(done, "done"), data));
     return CUDAIPC_OK;
   });
 }

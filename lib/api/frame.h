@@ -8,15 +8,20 @@
 
 #include "api/app_device.h"
 #include "api/boundary.h"
+#include "api/frame_kind.h"
+#include "api/sticky_events.h"
 #include "consumer/consumer.h"
 #include "producer/producer.h"
-#include "wire/formats.h"
 
 namespace cudaipc::api {
 
-// CUDAIPC_NO_STREAM and CUDAIPC_WHOLE_CONTEXT, as numbers.
-inline constexpr intptr_t no_stream = -1;
-inline constexpr intptr_t whole_context = -2;
+inline cudaipc_backend backend_of(const AppDevice& device) {
+  return device.backend() == Backend::cuda ? CUDAIPC_BACKEND_CUDA : CUDAIPC_BACKEND_HOST;
+}
+
+inline int64_t time_of(uint64_t nanoseconds) {
+  return nanoseconds > INT64_MAX ? CUDAIPC_NO_TIME : static_cast<int64_t>(nanoseconds);
+}
 
 inline intptr_t value_of(cudaipc_stream stream) {
   return reinterpret_cast<intptr_t>(stream);
@@ -25,22 +30,29 @@ inline intptr_t value_of(cudaipc_stream stream) {
 }  // namespace cudaipc::api
 
 struct cudaipc_frame {
-  cudaipc_frame(cudaipc::api::AppDevice on_device,
-                std::shared_ptr<const cudaipc::wire::Stream> of_stream,
-                const cudaipc::wire::Format& in_format)
-      : where(std::move(on_device)), stream(std::move(of_stream)), format(in_format) {}
+  cudaipc_frame(cudaipc::api::AppDevice on_device, cudaipc::api::SharedKind of_kind)
+      : where(std::move(on_device)), kind(std::move(of_kind)) {}
 
-  // Fills `info` from the stream and the description.
+  // A frame that is one tensor. Its bytes are the caller's to keep.
+  static std::unique_ptr<cudaipc_frame> of_tensor(const cudaipc::api::AppDevice& device,
+                                                  cudaipc::wire::Tensor tensor,
+                                                  cudaipc::Pointer bytes);
+
+  // Says where the next of the description's tensors is.
+  void place_tensor(cudaipc::Pointer bytes, const cudaipc::api::AppDevice& device);
+  // Fills `info` from the kind, the description and the tensors that were placed.
   void describe(cudaipc::Pointer pixels, uint64_t connection = 0, bool follows_gap = false);
 
+  // The GPU, if the pixels or a tensor are on one, and otherwise the host.
+  const cudaipc::api::AppDevice& worker() const { return tensors_gpu_ ? *tensors_gpu_ : where; }
   void add_work(cudaipc_stream on);
   // All that was added, as this thread can fence it.
   cudaipc::Work work();
 
   const cudaipc::api::ForkGuard fork_guard;
   const cudaipc::api::AppDevice where;
-  const std::shared_ptr<const cudaipc::wire::Stream> stream;
-  const cudaipc::wire::Format format;  // The stream's, which is too slow to look up for each frame.
+  const cudaipc::api::SharedKind kind;
+  cudaipc::api::SharedEvents events;
   cudaipc::wire::Frame description;
   cudaipc::Pointer data = nullptr;
   cudaipc_frame_info info{};
@@ -49,14 +61,19 @@ struct cudaipc_frame {
   // One of these owns the pixels.
   cudaipc::Frame received;
   std::shared_ptr<cudaipc::Loan> loan;
-  std::shared_ptr<uint8_t> private_bytes;
+  std::vector<std::shared_ptr<uint8_t>> private_bytes;  // Of the tensors too.
 
   std::shared_ptr<std::atomic<uint64_t>> copies_made;  // Its consumer's count.
   std::atomic<bool> was_copied_in{false};
   std::atomic<bool> is_published{false};
 
+  std::once_flag reads_metas;
+  std::shared_ptr<const cudaipc_metas> metas;
+
  private:
   std::vector<cudaipc_region> regions_;
+  std::vector<cudaipc_tensor> tensors_;
+  std::optional<cudaipc::api::AppDevice> tensors_gpu_;
 
   std::mutex mutex_;  // Guards all that follows. No other lock is taken under it.
   cudaipc::Work work_;

@@ -15,16 +15,25 @@ class FramePlan {
     if (is_video ? format.caps || format.size > 0 : !format.caps || !*format.caps)
       throw Error(Errc::invalid,
                   "a format needs either a name and a picture size, or caps and a size");
-    stream_ =
-        std::make_shared<wire::Stream>(wire::Stream{.location = device.location(),
-                                                    .format = is_video ? format.name : "",
-                                                    .width = format.width,
-                                                    .height = format.height,
-                                                    .rate_numerator = format.rate_numerator,
-                                                    .rate_denominator = format.rate_denominator,
-                                                    .caps = is_video ? "" : format.caps});
-    wire::check(*stream_);
-    format_ = wire::format_named(stream_->format);
+    wire::Stream stream{.location = device.location(),
+                        .format = is_video ? format.name : "",
+                        .width = format.width,
+                        .height = format.height,
+                        .rate_numerator = format.rate_numerator,
+                        .rate_denominator = format.rate_denominator,
+                        .caps = is_video ? "" : format.caps};
+    if (format.colorimetry) {
+      colorimetry_ = format.colorimetry;
+      if (!is_video || !wire::Colorimetry::named(colorimetry_)) {
+        throw Error(Errc::invalid, "the colorimetry is ", quote(colorimetry_), "; raw video may ",
+                    "have one of GStreamer's, such as bt709, bt601, bt2020, sRGB or 1:4:0:0");
+      }
+      wire::Structure caps = caps_for(stream);
+      caps.fields.push_back({"colorimetry", "string", colorimetry_});
+      stream.caps = caps.text();
+    }
+    wire::check(stream);
+    kind_ = std::make_shared<FrameKind>(std::move(stream));
     if (is_video) {
       layout_ = {.width = format.width, .height = format.height};
       picture_size_ = lay_out(format.name, layout_, device);
@@ -32,27 +41,31 @@ class FramePlan {
   }
 
   bool is_for(const cudaipc_format& format, const Device& device) const {
-    const wire::Stream& stream = *stream_;
+    const wire::Stream& stream = kind_->stream;
     const bool is_same_kind =
         stream.is_raw_video()
             ? format.name && stream.format == format.name && !format.caps && format.size == 0
             : format.caps && stream.caps == format.caps && !format.name;
-    return is_same_kind && stream.location == device.location() && stream.width == format.width &&
-           stream.height == format.height && stream.rate_numerator == format.rate_numerator &&
+    const bool is_same_color = format.colorimetry
+                                   ? *format.colorimetry && colorimetry_ == format.colorimetry
+                                   : colorimetry_.empty();
+    return is_same_kind && is_same_color && stream.location == device.location() &&
+           stream.width == format.width && stream.height == format.height &&
+           stream.rate_numerator == format.rate_numerator &&
            stream.rate_denominator == format.rate_denominator;
   }
 
   std::unique_ptr<cudaipc_frame> make_frame(const cudaipc_format& format,
                                             const AppDevice& where) const {
-    auto frame = std::make_unique<cudaipc_frame>(where, stream_, format_);
+    auto frame = std::make_unique<cudaipc_frame>(where, kind_);
     frame->description.layout = layout_;
-    frame->description.size = stream_->is_raw_video() ? picture_size_ : format.size;
+    frame->description.size = kind_->stream.is_raw_video() ? picture_size_ : format.size;
     return frame;
   }
 
  private:
-  std::shared_ptr<const wire::Stream> stream_;
-  wire::Format format_;
+  SharedKind kind_;
+  std::string colorimetry_;  // As the format named it.
   wire::Layout layout_;
   uint64_t picture_size_ = 0;
 };

@@ -3,6 +3,7 @@
 
 #include "api/frame_plan.h"
 #include "api/log.h"
+#include "api/publisher.h"
 #include "api/warnings.h"
 
 using namespace cudaipc;
@@ -28,6 +29,8 @@ AppDevice choose_device(const cudaipc_producer_options& options, Warnings& warni
 
 Producer::Options link_options(const char* address, const cudaipc_producer_options& options,
                                Warnings& warnings) {
+  if (std::ranges::any_of(options.reserved, std::identity()))
+    refuse_unknown_fields("options");
   if (options.perms > 0777)
     throw Error(Errc::invalid, "perms is ", options.perms,
                 ", which is beyond 0777; write it in octal");
@@ -40,6 +43,7 @@ Producer::Options link_options(const char* address, const cudaipc_producer_optio
                     .max_clients = options.max_clients,
                     .allow_lossless = options.allow_lossless},
       .stall_timeout = timeout_option(options.stall_timeout, "stall_timeout"),
+      .keep_last = options.keep_last,
       .observer =
           [&warnings](Producer::Notice notice) {
             if (notice.kind == Producer::Notice::Kind::warning)
@@ -48,25 +52,18 @@ Producer::Options link_options(const char* address, const cudaipc_producer_optio
       .log = log_for("producer", address)};
 }
 
-uint64_t time_or(int64_t given, uint64_t otherwise, const char* name) {
-  if (given < 0 && given != CUDAIPC_NO_TIME)
-    throw Error(Errc::invalid, "a negative ", name);
-  return given < 0 ? otherwise : static_cast<uint64_t>(given);
-}
-
-uint64_t frame_period(const wire::Stream& stream) {
-  if (stream.rate_numerator == 0)
-    return wire::none;
-  return uint64_t{1'000'000'000} * stream.rate_denominator / stream.rate_numerator;
-}
-
-std::vector<wire::Region> regions_of(const cudaipc_metadata& metadata) {
-  std::vector<wire::Region> regions;
-  for (size_t i = 0; i < metadata.region_count; ++i) {
-    const cudaipc_region& r = (&required(metadata.regions, "regions"))[i];
-    regions.push_back({r.x, r.y, r.width, r.height, r.confidence, r.track, r.label ? r.label : ""});
+// No loan if it timed out.
+template <class Acquire>
+Loan borrow(Producer& link, int32_t timeout, const Acquire& acquire) {
+  const Time deadline = deadline_in(timeout);
+  bool timed_out = false;
+  Loan loan = acquire([&] { return timed_out = Clock::now() >= deadline; });
+  if (!loan && !timed_out) {
+    link.drop("consumers hold every slot that there is memory for");
+    throw Error(Errc::no_memory, "out of memory, and consumers hold every slot, so this frame ",
+                "is dropped; free some memory, or give the consumers smaller windows");
   }
-  return regions;
+  return loan;
 }
 
 }  // namespace
@@ -85,7 +82,7 @@ struct cudaipc_producer {
   }
 
   std::unique_ptr<cudaipc_frame> plan_frame(const cudaipc_format& format) {
-    if (std::ranges::any_of(format.reserved, std::identity()))
+    if (format.reserved != 0)
       refuse_unknown_fields("format");
     const AppDevice& device = device_for(format.backend);
     if (!plan || !plan->is_for(format, *device.device))
@@ -93,10 +90,21 @@ struct cudaipc_producer {
     return plan->make_frame(format, device);
   }
 
+  const SharedKind& tensors_at(const cudaipc_format& format) {
+    wire::Stream stream = tensors->stream;
+    stream.rate_numerator = format.rate_numerator;
+    stream.rate_denominator = format.rate_denominator;
+    if (stream != tensors->stream) {
+      wire::check(stream);
+      tensors = std::make_shared<FrameKind>(std::move(stream));
+    }
+    return tensors;
+  }
+
   // Pictures of a new size get a new pool, so that the old one's memory returns.
   Arena& arena_for(const cudaipc_frame& frame) {
     const std::pair use(frame.where.backend(),
-                        frame.stream->is_raw_video() ? frame.description.size : 0);
+                        frame.kind->stream.is_raw_video() ? frame.description.size : 0);
     if (std::exchange(arena_use, use) != use || !arena)
       arena = link.make_arena(frame.where.device);
     return *arena;
@@ -107,10 +115,10 @@ struct cudaipc_producer {
   const AppDevice where;
   Producer link;  // After what its observer uses.
   std::optional<FramePlan> plan;
-  std::shared_ptr<const wire::Stream> announced;
+  SharedKind tensors = FrameKind::of_tensors();
+  Publisher publisher{link};
   std::shared_ptr<Arena> arena;
   std::pair<Backend, uint64_t> arena_use;  // With the size of its pictures, or 0.
-  std::optional<int64_t> first_clock_time;
 };
 
 cudaipc_result cudaipc_producer_open(const char* address, const cudaipc_producer_options* options,
@@ -156,21 +164,14 @@ cudaipc_result cudaipc_producer_borrow(cudaipc_producer* producer, const cudaipc
     auto lent = producer->plan_frame(
         read_struct(&required(format, "format"), CUDAIPC_FORMAT_INIT, "format"));
     const uint64_t size = lent->description.size;
-    const bool is_video = lent->stream->is_raw_video();
-
-    const Time deadline = deadline_in(timeout);
-    bool timed_out = false;
-    const auto give_up = [&] { return timed_out = Clock::now() >= deadline; };
     Arena& arena = producer->arena_for(*lent);
-    Loan loan = is_video ? arena.acquire(size, Arena::Spare::keep, give_up)
-                         : arena.acquire_bytes(size, Arena::Spare::keep, give_up);
-    if (timed_out)
+    Loan loan = borrow(producer->link, timeout, [&](const Arena::GiveUp& give_up) {
+      return lent->kind->stream.is_raw_video()
+                 ? arena.acquire(size, Arena::Spare::keep, give_up)
+                 : arena.acquire_bytes(size, Arena::Spare::keep, give_up);
+    });
+    if (!loan)
       return CUDAIPC_TIMEOUT;
-    if (!loan) {
-      producer->link.drop("consumers hold every slot that there is memory for");
-      throw Error(Errc::no_memory, "out of memory, and consumers hold every slot, so this frame ",
-                  "is dropped; free some memory, or give the consumers smaller windows");
-    }
     lent->describe(loan.data());
     lent->loan = std::make_shared<Loan>(std::move(loan));
     *frame = lent.release();
@@ -185,39 +186,73 @@ cudaipc_result cudaipc_producer_publish(cudaipc_producer* producer, cudaipc_fram
     required(producer, "producer").fork_guard.check();
     cudaipc_frame* lent = &required(required(frame, "frame"), "*frame");
     const auto& loan = lent->loan;
-    if (!loan || !producer->link.has_lent(*loan) || lent->is_published)
+    if (!loan || !producer->link.has_lent(*loan) || lent->is_published ||
+        lent->info.tensor_count > 0)
       throw Error(Errc::invalid, "only a frame borrowed from this producer can be published, once");
-    const auto given = read_struct(metadata, CUDAIPC_METADATA_INIT, "metadata");
-
-    wire::Frame description = lent->description;
-    description.clock_time = monotonic_ns();
-    const int64_t start = producer->first_clock_time.value_or(description.clock_time);
-    description.pts =
-        time_or(given.pts, static_cast<uint64_t>(description.clock_time - start), "pts");
-    description.duration = time_or(given.duration, frame_period(*lent->stream), "duration");
-    description.regions = regions_of(given);
-
     // With another reference, work may be added after the link has fenced the frame.
     const bool is_only_reference = lent->references == 1;
-    lent->add_work(stream);
-    if (producer->announced != lent->stream) {
-      producer->link.set_stream(*lent->stream);
-      producer->announced = lent->stream;
-    }
-    if (producer->link.publish(description, *loan, lent->work(), deadline_in(timeout)) !=
-        Producer::Outcome::done)
+    if (producer->publisher.publish(*lent, metadata, stream, deadline_in(timeout)) != CUDAIPC_OK)
       return CUDAIPC_TIMEOUT;
 
-    producer->first_clock_time = start;
     *frame = nullptr;
     lent->is_published = true;
-    if (lent->was_copied_in)
-      producer->link.count_copy("the program wrote it from memory of its own");
     if (is_only_reference)
       delete lent;
     else
       cudaipc_frame_release(lent, stream);
     return CUDAIPC_OK;
+  });
+}
+
+cudaipc_result cudaipc_producer_borrow_tensor(cudaipc_producer* producer, cudaipc_data_type type,
+                                              uint32_t dimensions, const int64_t* shape,
+                                              cudaipc_backend backend, int32_t timeout,
+                                              cudaipc_frame** tensor) {
+  return guarded([&] {
+    required(tensor, "tensor") = nullptr;
+    required(producer, "producer").fork_guard.check();
+    const auto lengths = required_list(shape, dimensions, "shape");
+    wire::Tensor wanted{.type = {type.code, type.bits, type.lanes},
+                        .shape = {lengths.begin(), lengths.end()}};
+    const uint64_t size = wanted.size();
+    const AppDevice& device = producer->device_for(backend);
+    Loan loan = borrow(producer->link, timeout, [&](const Arena::GiveUp& give_up) {
+      return producer->link.side_arena(*device.device)
+          .acquire_bytes(size, Arena::Spare::keep, give_up);
+    });
+    if (!loan)
+      return CUDAIPC_TIMEOUT;
+    auto lent = cudaipc_frame::of_tensor(device, std::move(wanted), loan.data());
+    lent->loan = std::make_shared<Loan>(std::move(loan));
+    *tensor = lent.release();
+    return CUDAIPC_OK;
+  });
+}
+
+cudaipc_result cudaipc_producer_publish_tensors(cudaipc_producer* producer,
+                                                const cudaipc_format* format,
+                                                const cudaipc_metadata* metadata,
+                                                cudaipc_stream stream, int32_t timeout) {
+  return guarded([&] {
+    required(producer, "producer").fork_guard.check();
+    const auto given = read_struct(format, CUDAIPC_FORMAT_INIT, "format");
+    cudaipc_frame empty(app_device_on_host(), producer->tensors_at(given));
+    return producer->publisher.publish(empty, &required(metadata, "metadata"), stream,
+                                       deadline_in(timeout));
+  });
+}
+
+cudaipc_result cudaipc_producer_forward(cudaipc_producer* producer, cudaipc_frame* frame,
+                                        const cudaipc_metadata* metadata, cudaipc_stream stream,
+                                        int32_t timeout) {
+  return guarded([&] {
+    required(producer, "producer").fork_guard.check();
+    required(frame, "frame").fork_guard.check();
+    if (!frame->received) {
+      throw Error(Errc::invalid, "only a received frame can be forwarded; publish an edited one ",
+                  "with the received frame as its 'like'");
+    }
+    return producer->publisher.publish(*frame, metadata, stream, deadline_in(timeout));
   });
 }
 

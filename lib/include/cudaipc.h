@@ -22,6 +22,8 @@ extern "C" {
 #define CUDAIPC_FOREVER (-1)
 #define CUDAIPC_NO_TIME INT64_MIN
 #define CUDAIPC_NO_TRACK UINT64_MAX
+#define CUDAIPC_MAX_TENSORS 16
+#define CUDAIPC_MAX_DIMENSIONS 8
 
 /* Errors are negative. Later releases may add more of them. */
 typedef enum cudaipc_result {
@@ -74,7 +76,7 @@ typedef struct cudaipc_stats {
   size_t struct_size;
   uint64_t frames;     /* Published or received. */
   uint64_t skipped;    /* Dropped. A producer counts each consumer's drops. */
-  uint64_t copied;     /* Published after cudaipc_frame_write(), or copied after being received. */
+  uint64_t copied;     /* Frames published as a copy, or copied after being received. */
   uint64_t pool_bytes; /* Of shared memory. */
   uint32_t held;       /* Frames that are not yet released. */
   uint32_t peers;      /* A producer's consumers. For a consumer, 1 while it is connected. */
@@ -104,6 +106,25 @@ typedef struct cudaipc_region {
   const char* label;
 } cudaipc_region;
 
+/* DLPack's DLDataType. The codes include 0 int, 1 uint, 2 float, 4 bfloat, 5 complex and 6 bool. */
+typedef struct cudaipc_data_type {
+  uint8_t code, bits;
+  uint16_t lanes;
+} cudaipc_data_type;
+
+/* A dense array of `size` bytes, aligned to 256. Since 1.1. */
+typedef struct cudaipc_tensor {
+  const char* name;
+  void* data;
+  size_t size;
+  cudaipc_backend backend;
+  int device; /* The GPU's ordinal in this process, or -1. */
+  cudaipc_data_type type;
+  uint32_t dimensions;
+  int64_t shape[CUDAIPC_MAX_DIMENSIONS];
+  bool column_major; /* Only from GStreamer: the first index varies fastest. */
+} cudaipc_tensor;
+
 typedef struct cudaipc_frame_info {
   size_t struct_size;
   cudaipc_backend backend; /* Whether the planes are in host or in device memory. */
@@ -123,11 +144,49 @@ typedef struct cudaipc_frame_info {
   bool follows_gap;   /* This consumer did not get the frame before it. */
   size_t region_count;
   const cudaipc_region* regions;
+
+  /* Since 1.1. */
+  bool keyframe;           /* It needs no earlier frame. */
+  const char* colorimetry; /* GStreamer's name, such as "bt709". Empty unless it is raw video. */
+  size_t tensor_count;
+  const cudaipc_tensor* tensors;
 } cudaipc_frame_info;
 
 /* Valid until the frame's last release. A received frame's pixels are complete, and are shared with
  * the other consumers: do not write to them. */
 const cudaipc_frame_info* cudaipc_frame_get_info(const cudaipc_frame* frame);
+
+/* A field of a GStreamer structure. The type is GStreamer's name, such as "int", "double",
+ * "boolean" or "string". The value is its text, with no quotes or escapes around a string. */
+typedef struct cudaipc_field {
+  const char *name, *type, *value;
+} cudaipc_field;
+
+/* The one whose fields applications set. It is `meta` in Python. */
+#define CUDAIPC_APP_META "CudaIpcMeta"
+
+typedef struct cudaipc_custom_meta {
+  const char* name;
+  size_t field_count;
+  const cudaipc_field* fields;
+} cudaipc_custom_meta;
+
+typedef struct cudaipc_reference_time {
+  const char* reference; /* Caps that name the clock, such as "timestamp/x-ntp". */
+  int64_t timestamp, duration;
+} cudaipc_reference_time;
+
+typedef struct cudaipc_metas {
+  size_t struct_size;
+  size_t custom_count;
+  const cudaipc_custom_meta* custom;
+  size_t reference_time_count;
+  const cudaipc_reference_time* reference_times;
+} cudaipc_metas;
+
+/* Reads the frame's custom and reference timestamp metas, which are valid until its last release.
+ * Since 1.1. */
+cudaipc_result cudaipc_frame_get_metas(cudaipc_frame* frame, const cudaipc_metas** metas);
 
 /* Adds a reference, which needs a release of its own. */
 void cudaipc_frame_retain(cudaipc_frame* frame);
@@ -137,18 +196,23 @@ void cudaipc_frame_retain(cudaipc_frame* frame);
  * they are capturing a graph, and otherwise until the last release. */
 void cudaipc_frame_release(cudaipc_frame* frame, cudaipc_stream stream);
 
-/* Makes a writable copy that takes up no window, in `backend` memory (AUTO: the frame's own).
- * Returns when it is complete. Once the consumer is closed, the release of its last frame or copy
- * frees the GPU memory of the copies, and that may wait for the GPU. */
+/* Makes a writable copy, with the tensors, that takes up no window. It is in `backend` memory
+ * (AUTO: each part's own). Returns when it is complete. Once the consumer is closed, the release of
+ * its last frame or copy frees the GPU memory of the copies, and that may wait for the GPU. */
 cudaipc_result cudaipc_frame_copy(cudaipc_frame* frame, cudaipc_backend backend,
                                   cudaipc_frame** copy);
 /* The same, with no padding after a row, or between planes of one shape. Since 1.1. */
 cudaipc_result cudaipc_frame_copy_dense(cudaipc_frame* frame, cudaipc_backend backend,
                                         cudaipc_frame** copy);
 
+/* Copies one tensor, into a frame that has nothing else. Since 1.1. */
+cudaipc_result cudaipc_frame_copy_tensor(cudaipc_frame* frame, size_t index,
+                                         cudaipc_backend backend, cudaipc_frame** copy);
+
 /* Fills a plane of a borrowed frame from rows that are `stride` bytes apart, in HOST or CUDA
  * `memory`. From CUDA memory to a frame on the GPU, the copy is queued on `stream`. Any other, and
- * one that names no single stream, follows the work on `stream` and is complete on return. */
+ * one that names no single stream, follows the work on `stream` and is complete on return. A
+ * borrowed tensor is plane 0, of one row. */
 cudaipc_result cudaipc_frame_write(cudaipc_frame* frame, uint32_t plane, const void* data,
                                    size_t stride, cudaipc_backend memory, cudaipc_stream stream);
 
@@ -174,7 +238,7 @@ typedef struct cudaipc_consumer_options {
   bool forward_eos;           /* False: after the end, wait for the next producer. */
   int64_t busy_poll_ns;       /* Poll this long for a frame before sleeping. */
   int64_t wake_ahead_ns;      /* Poll this long before and after the next frame is due. */
-  uint64_t reserved;          /* 0. */
+  double max_rate;            /* Evenly spaced frames a second. 0: all of them. */
 } cudaipc_consumer_options;
 #define CUDAIPC_CONSUMER_OPTIONS_INIT \
   { sizeof(cudaipc_consumer_options), NULL, 0, 3, 5000, false, true, 0, 0, 0 }
@@ -213,9 +277,16 @@ typedef struct cudaipc_producer_options {
   int32_t stall_timeout; /* Then a lossless consumer that blocks us is skipped. Not 0. */
   bool allow_lossless;
   const char* allowed_uids; /* Such as "1000,1001", or NULL. */
+  bool keep_last;           /* A consumer that joins gets the newest raw frame at once. */
+  uint32_t reserved[3];     /* 0. */
 } cudaipc_producer_options;
-#define CUDAIPC_PRODUCER_OPTIONS_INIT \
-  { sizeof(cudaipc_producer_options), CUDAIPC_BACKEND_AUTO, -1, 0660, 64, 5000, true, NULL }
+#define CUDAIPC_PRODUCER_OPTIONS_INIT                                                              \
+  {                                                                                                \
+    sizeof(cudaipc_producer_options), CUDAIPC_BACKEND_AUTO, -1, 0660, 64, 5000, true, NULL, false, \
+    {                                                                                              \
+      0, 0, 0                                                                                      \
+    }                                                                                              \
+  }
 
 /* Either raw video, or `size` bytes that `caps` describe. */
 typedef struct cudaipc_format {
@@ -226,14 +297,17 @@ typedef struct cudaipc_format {
   const char* caps;
   size_t size;
   cudaipc_backend backend; /* AUTO: the producer's. HOST suits bytes that the CPU reads. */
-  uint32_t reserved[3];    /* 0. */
+  uint32_t reserved;       /* 0. */
+  const char* colorimetry; /* Of raw video, such as "bt709". NULL: what GStreamer assumes. */
 } cudaipc_format;
-#define CUDAIPC_FORMAT_INIT                                                    \
-  {                                                                            \
-    sizeof(cudaipc_format), NULL, 0, 0, 0, 1, NULL, 0, CUDAIPC_BACKEND_AUTO, { \
-      0, 0, 0                                                                  \
-    }                                                                          \
-  }
+#define CUDAIPC_FORMAT_INIT \
+  { sizeof(cudaipc_format), NULL, 0, 0, 0, 1, NULL, 0, CUDAIPC_BACKEND_AUTO, 0, NULL }
+
+/* A tensor from cudaipc_producer_borrow_tensor(), and the name to publish it under. */
+typedef struct cudaipc_attachment {
+  const char* name;
+  cudaipc_frame* tensor;
+} cudaipc_attachment;
 
 typedef struct cudaipc_metadata {
   size_t struct_size;
@@ -241,9 +315,22 @@ typedef struct cudaipc_metadata {
   int64_t duration; /* CUDAIPC_NO_TIME: that of the format's rate. */
   size_t region_count;
   const cudaipc_region* regions;
+
+  /* Since 1.1. */
+  size_t tensor_count;
+  const cudaipc_attachment* tensors; /* You still release each. Do not write to them again. */
+  size_t field_count;
+  const cudaipc_field* fields; /* Of CUDAIPC_APP_META. */
+  const cudaipc_frame* like;   /* A received frame or its copy, for the times, caps and flags. */
+  bool dependent;              /* It needs the frame before it, so nobody starts there. */
+  uint32_t reserved;           /* 0. */
 } cudaipc_metadata;
-#define CUDAIPC_METADATA_INIT \
-  { sizeof(cudaipc_metadata), CUDAIPC_NO_TIME, CUDAIPC_NO_TIME, 0, NULL }
+
+#define CUDAIPC_METADATA_INIT                                                                    \
+  {                                                                                              \
+    sizeof(cudaipc_metadata), CUDAIPC_NO_TIME, CUDAIPC_NO_TIME, 0, NULL, 0, NULL, 0, NULL, NULL, \
+        false, 0                                                                                 \
+  }
 
 /* Listens on a socket path, or "@name". `options` may be NULL. */
 cudaipc_result cudaipc_producer_open(const char* address, const cudaipc_producer_options* options,
@@ -266,6 +353,26 @@ cudaipc_result cudaipc_producer_borrow(cudaipc_producer* producer, const cudaipc
  * lossless consumers to have room, and for the GPU only when two frames ahead of it. CUDAIPC_OK
  * takes your reference and sets `*frame` to NULL. `metadata` may be NULL. */
 cudaipc_result cudaipc_producer_publish(cudaipc_producer* producer, cudaipc_frame** frame,
+                                        const cudaipc_metadata* metadata, cudaipc_stream stream,
+                                        int32_t timeout);
+
+/* Lends a frame that is one writable tensor, to attach to others. `backend` is as a format's.
+ * Since 1.1, as are the next two. */
+cudaipc_result cudaipc_producer_borrow_tensor(cudaipc_producer* producer, cudaipc_data_type type,
+                                              uint32_t dimensions, const int64_t* shape,
+                                              cudaipc_backend backend, int32_t timeout,
+                                              cudaipc_frame** tensor);
+
+/* Publishes a frame that has the metadata's tensors, and no picture. `format` gives only the rate,
+ * and may be NULL. */
+cudaipc_result cudaipc_producer_publish_tensors(cudaipc_producer* producer,
+                                                const cudaipc_format* format,
+                                                const cudaipc_metadata* metadata,
+                                                cudaipc_stream stream, int32_t timeout);
+
+/* Publishes a received frame with no copy, and adds the metadata's regions, tensors and fields to
+ * its own. `stream` is that of the work on those tensors. You still release the frame. */
+cudaipc_result cudaipc_producer_forward(cudaipc_producer* producer, cudaipc_frame* frame,
                                         const cudaipc_metadata* metadata, cudaipc_stream stream,
                                         int32_t timeout);
 

@@ -43,14 +43,19 @@ suites = {
   'contexts': ['cuda', 'simulated'],
   'elements': targets,
   'examples': targets,
+  'forwarding': targets,
   'gpu_streams': ['cuda'],
   'library': targets,
   'limits': ['host'],
   'logging': targets,
   'mixed': targets,
+  'pacing': targets,
   'python': targets,
   'python_process': targets,
   'releases': targets,
+  'results': targets,
+  'tensors': targets,
+  'vision': ['host', 'cuda'],
 }
 foreach name, wanted : suites
   foreach target : targets

@@ -69,22 +69,37 @@ def publish_grey(producer, value):
     producer.publish_copy(memoryview(bytes([value]) * 64).cast("B", (8, 8)), "GRAY8")
 
 
+def grey_of(frame):
+    (value,) = set(frame.tobytes())
+    return value
+
+
 class AppTest(harness.Scenario):
-    def producer(self, **options):
-        producer = cudaipc.Producer(self.address, **{"backend": BACKEND, **options})
+    def producer(self, name="", **options):
+        producer = cudaipc.Producer(self.address + name, **{"backend": BACKEND, **options})
         self.addCleanup(producer.close)
         return producer
 
-    def consumer(self, **options):
+    def consumer(self, name="", **options):
         defaults = {"lossless": True, "connection_timeout": harness.PATIENCE}
-        consumer = cudaipc.Consumer(self.address, **{**defaults, **options})
+        consumer = cudaipc.Consumer(self.address + name, **{**defaults, **options})
         self.addCleanup(consumer.close)
         return consumer
 
-    def link(self, producer=None, **consumer):
-        ends = self.producer(**producer or {}), self.consumer(**consumer)
+    def link(self, producer=None, name="", **consumer):
+        """`name` tells the addresses of one test apart."""
+        ends = self.producer(name, **producer or {}), self.consumer(name, **consumer)
         self.assertTrue(ends[0].wait_for_consumers(1, harness.PATIENCE))
         return ends
+
+    def relay(self, first, second, source="lossless=true", middle="identity", sink=""):
+        """A process with a source and a sink, once its source has connected."""
+        peer = self.start(
+            f"{self.src(f'address={self.address}{first} {source}')} ! {middle} ! "
+            f"{self.sink(f'address={self.address}{second} sync=false async=false {sink}')}"
+        )
+        peer.expect("cudaipc-connected")
+        return peer
 
     def spawn(self, *command, env=None):
         """Its output goes to files, so that it never blocks and can be read while it runs."""

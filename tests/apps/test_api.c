@@ -98,7 +98,7 @@ static void a_frame_may_be_in_host_memory_and_be_copied_without_padding(void) {
   format.backend = CUDAIPC_BACKEND_RANGE;
   INVALID(cudaipc_producer_borrow(producer, &format, 0, &frame), "backend");
   format.backend = CUDAIPC_BACKEND_AUTO;
-  format.reserved[2] = 1;
+  format.reserved = 1;
   INVALID(cudaipc_producer_borrow(producer, &format, 0, &frame), "later cudaipc.h");
 }
 
@@ -187,9 +187,57 @@ static void bad_arguments_are_named(void) {
   options.struct_size = sizeof options - 8;
   INVALID(cudaipc_consumer_open(address, &options, &other), "_INIT macro");
   options = (cudaipc_consumer_options)CUDAIPC_CONSUMER_OPTIONS_INIT;
-  options.reserved = 1;
-  INVALID(cudaipc_consumer_open(address, &options, &other), "later cudaipc.h");
+  options.max_rate = -1;
+  INVALID(cudaipc_consumer_open(address, &options, &other), "max-rate is -1");
+  cudaipc_producer_options later = CUDAIPC_PRODUCER_OPTIONS_INIT;
+  later.reserved[1] = 1;
+  INVALID(cudaipc_producer_open(address, &later, &(cudaipc_producer*){NULL}), "later cudaipc.h");
   CHECK(cudaipc_producer_open(address, NULL, &(cudaipc_producer*){NULL}) == CUDAIPC_ERROR_ADDRESS);
+}
+
+static void a_received_frame_is_forwarded_with_a_tensor_and_a_field(void) {
+  char next[200];
+  snprintf(next, sizeof next, "%s.next", address);
+  cudaipc_producer_options options = CUDAIPC_PRODUCER_OPTIONS_INIT;
+  options.backend = CUDAIPC_BACKEND_HOST;
+  options.keep_last = true;
+  cudaipc_producer* stage = NULL;
+  OK(cudaipc_producer_open(next, &options, &stage));
+
+  cudaipc_frame* tensor = NULL;
+  const float scores[] = {0.25F, 0.75F};
+  OK(cudaipc_producer_borrow_tensor(stage, (cudaipc_data_type){2, 32, 1}, 1, (int64_t[]){2},
+                                    CUDAIPC_BACKEND_AUTO, patience, &tensor));
+  OK(cudaipc_frame_write(tensor, 0, scores, 0, CUDAIPC_BACKEND_HOST, CUDAIPC_NO_STREAM));
+  cudaipc_metadata added = CUDAIPC_METADATA_INIT;
+  added.tensors = &(cudaipc_attachment){"scores", tensor};
+  added.fields = &(cudaipc_field){"count", "int", "two"};
+  added.tensor_count = added.field_count = 1;
+  cudaipc_frame* frame = pass(borrow());
+  INVALID(cudaipc_producer_forward(stage, frame, &added, NULL, patience), "is no int: 'two'");
+  added.fields = &(cudaipc_field){"count", "int", "2"};
+  INVALID(cudaipc_producer_publish(stage, &tensor, NULL, NULL, 0), "only a frame borrowed");
+  OK(cudaipc_producer_forward(stage, frame, &added, NULL, patience));
+  const int64_t pts = cudaipc_frame_get_info(frame)->pts;
+  cudaipc_frame_release(frame, NULL);
+  cudaipc_frame_release(tensor, NULL);
+  CHECK(held() == 1);
+
+  cudaipc_consumer* viewer = NULL;
+  OK(cudaipc_consumer_open(next, NULL, &viewer));
+  OK(cudaipc_consumer_receive(viewer, patience, &frame));
+  const cudaipc_frame_info* info = cudaipc_frame_get_info(frame);
+  CHECK(info->pts == pts && info->width == 3 && info->keyframe && info->tensor_count == 1);
+  CHECK(strcmp(info->tensors->name, "scores") == 0 && ((float*)info->tensors->data)[1] == 0.75F);
+  const cudaipc_metas* metas = NULL;
+  OK(cudaipc_frame_get_metas(frame, &metas));
+  CHECK(metas->custom_count == 1 && strcmp(metas->custom->fields->value, "2") == 0);
+  cudaipc_stats stats = CUDAIPC_STATS_INIT;
+  OK(cudaipc_producer_get_stats(stage, &stats));
+  CHECK(stats.copied == 0);
+  cudaipc_frame_release(frame, NULL);
+  cudaipc_consumer_close(viewer);
+  cudaipc_producer_close(stage, NULL);
 }
 
 static void count_releases(int level, const char* line, void* count) {
@@ -238,6 +286,7 @@ int main(int argc, char** argv) {
   RUN(the_descriptor_announces_the_end);
   RUN(a_thread_is_cancelled_only_after_its_call);
   RUN(the_log_goes_to_a_handler_for_as_long_as_it_is_on);
+  RUN(a_received_frame_is_forwarded_with_a_tensor_and_a_field);
   RUN(bad_arguments_are_named);
   return 0;
 }

@@ -66,6 +66,36 @@ class Cameras(AppTest):
                 self.assertEqual(values(cameras.receive(10)), {"a": 3})
                 a.close()
 
+    def test_32_cameras_are_batched_with_one_absent_and_one_restarting(self):
+        absent, restarting = 5, 9
+        producers = {n: self.camera(str(n)) for n in range(32) if n not in (absent, restarting)}
+        cameras = self.watch([self.directory / str(n) for n in range(32)])
+
+        def start_camera(value):
+            return self.python(
+                f"""
+                producer = cudaipc.Producer({str(self.directory / str(restarting))!r}, backend=backend)
+                while True:
+                    producer.publish_copy(memoryview(bytes([{value}])).cast("B", (1, 1)), "GRAY8")
+                    time.sleep(0.005)
+                """
+            )
+
+        def has_batch(value):
+            """One with every camera's value in it, and no other."""
+            for number, producer in producers.items():
+                publish_grey(producer, number)
+            wanted = {str(n): n for n in producers} | ({str(restarting): value} if value else {})
+            time.sleep(0.02)
+            return values(cameras.receive(1)) == wanted
+
+        first = start_camera(100)
+        wait_until(lambda: has_batch(100))
+        first.kill()
+        wait_until(lambda: has_batch(None))
+        start_camera(200)
+        wait_until(lambda: has_batch(200))
+
     def test_a_camera_that_fails_is_one_warning_and_is_tried_again(self):
         good, refusing = self.camera("good"), self.camera("refusing", allow_lossless=False)
         with socket.socket(socket.AF_UNIX) as foreign, self.assertLogs("cudaipc") as logs:

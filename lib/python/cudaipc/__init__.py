@@ -8,7 +8,10 @@
 The pixels are shared with the other consumers. To change them, use `frame.copy()`.
 """
 
-from . import _library  # noqa: F401 (The extension needs it loaded.)
+from . import (
+    _library,  # noqa: F401 (The extension needs it loaded.)
+    vision,
+)
 from ._cameras import Cameras
 from ._consumer import Consumer
 from ._errors import (
@@ -20,11 +23,11 @@ from ._errors import (
     RefusedError,
     WindowFullError,
 )
-from ._frame import Region
+from ._frame import CustomMeta, ReferenceTimestamp, Region
 from ._link import Stats
 from ._log import set_log_level
 from ._native import VERSION as _VERSION
-from ._native import Frame, Plane
+from ._native import Frame, Plane, Tensor
 from ._producer import Producer
 from ._streams import WHOLE_CONTEXT
 
@@ -34,6 +37,7 @@ __all__ = [
     "WHOLE_CONTEXT",
     "Cameras",
     "Consumer",
+    "CustomMeta",
     "EndOfStream",
     "Error",
     "Frame",
@@ -42,9 +46,12 @@ __all__ = [
     "OutOfMemoryError",
     "Plane",
     "Producer",
+    "ReferenceTimestamp",
     "RefusedError",
     "Region",
     "Stats",
+    "Tensor",
     "WindowFullError",
     "set_log_level",
+    "vision",
 ]

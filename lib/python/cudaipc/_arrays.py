@@ -5,21 +5,31 @@ from array import array as typed_array
 from typing import Any, NamedTuple
 
 from . import _native
+from ._dtypes import DType, dtype_in, itemsize_of
 
 _DL_CPU, _DL_CUDA, _DL_PINNED, _DL_MANAGED = 1, 2, 3, 13
 
 
 class Layout(NamedTuple):
-    """Unsigned samples of `itemsize` bytes. Strides are in bytes."""
+    """Strides are in bytes."""
 
     address: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
-    itemsize: int
+    dtype: DType
+
+    @property
+    def itemsize(self) -> int:
+        return itemsize_of(self.dtype)
+
+    def is_dense(self) -> bool:
+        dense = dense_strides(self.shape, self.itemsize)
+        steps = zip(self.shape, self.strides, dense, strict=True)
+        return 0 in self.shape or all(step == wanted for n, step, wanted in steps if n > 1)
 
     def at(self, index: int) -> "Layout":
         address = self.address + index * self.strides[0]
-        return Layout(address, self.shape[1:], self.strides[1:], self.itemsize)
+        return Layout(address, self.shape[1:], self.strides[1:], self.dtype)
 
 
 class Source(NamedTuple):
@@ -55,9 +65,10 @@ def open_tensor(array: Any, stream: int | None) -> Source:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
     except TypeError:
         capsule = array.__dlpack__(stream=stream)
-    address, shape, steps, itemsize = _native.describe_tensor(capsule)
+    address, shape, steps, dtype = _native.describe_tensor(capsule)
+    itemsize = itemsize_of(dtype)
     strides = tuple(step * itemsize for step in steps) if steps else dense_strides(shape, itemsize)
-    return Source(Layout(address, shape, strides, itemsize), gpu_of(array), capsule)
+    return Source(Layout(address, shape, strides, dtype), gpu_of(array), capsule)
 
 
 def open_host_array(array: Any) -> Source:
@@ -71,14 +82,15 @@ def open_host_array(array: Any) -> Source:
             return open_tensor(array, None)
         kind = type(array).__name__
         raise TypeError(f"{kind} supports neither DLPack nor the buffer protocol") from None
-    if view.format[-1] not in "BHILQ":
-        raise ValueError("the array's samples are not unsigned integers; convert it to uint8")
+    if not (dtype := dtype_in(view)):
+        raise ValueError(f"the array's samples, of format {view.format!r}, are no plain numbers")
 
     shape, strides, itemsize = view.shape or (), view.strides or (), view.itemsize
-    if view.format in (">H", "!H"):
-        samples = typed_array("H", view.tobytes())
+    if view.format[0] in ">!" and itemsize > 1:
+        word = itemsize // 2 if "Z" in view.format else itemsize
+        samples = typed_array({2: "H", 4: "I", 8: "Q"}[word], view.tobytes())
         samples.byteswap()
         view, strides = memoryview(samples), dense_strides(shape, itemsize)
     elif not has_dlpack and not view.c_contiguous:
         view, strides = memoryview(view.tobytes()), dense_strides(shape, itemsize)
-    return Source(Layout(_native.address_of(view), shape, strides, itemsize), None, view)
+    return Source(Layout(_native.address_of(view), shape, strides, dtype), None, view)

@@ -36,6 +36,7 @@ class Consumer(Link):
         forward_eos: bool = True,
         busy_poll: float = 0.0,
         wake_ahead: float = 0.0,
+        max_rate: float | None = None,
     ) -> None:
         self._wakers: set[Callable[[], object]] = set()  # One for each task that is waiting.
         self.address = os.fsdecode(address)
@@ -53,6 +54,7 @@ class Consumer(Link):
             forward_eos=bool(forward_eos),
             busy_poll_ns=nanoseconds_option(busy_poll, "busy_poll"),
             wake_ahead_ns=nanoseconds_option(wake_ahead, "wake_ahead"),
+            max_rate=max_rate or 0,
         )
 
     def receive(self, timeout: float | None = None) -> Frame | None:

@@ -1,19 +1,23 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """The producing end of a link."""
 
+import operator
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any, Literal
 
 from . import _native, _writing
+from ._dtypes import dtype_of
 from ._errors import Error
 from ._frame import Region
 from ._link import Address, Link, timeout_option
-from ._native import Frame
+from ._metas import fields_for
+from ._native import Frame, Tensor
 from ._streams import Stream
+from ._tensors import attachments_for
 
 
 def _run_interruptibly(call: Callable[[], None]) -> None:
@@ -34,6 +38,11 @@ class Producer(Link):
 
     `rate` is the frame rate that consumers are told; it does not pace anything. `device` is a GPU's
     ordinal, by default the current one. The other options are `cudaipcsink`'s properties.
+
+    Every method that publishes takes `regions`, `meta`, which is a JSON-like dict, and `tensors`, a
+    dict of borrowed tensors or of any arrays to copy in. `like` is a received frame, whose times,
+    caps and flags the new one gets. An array on the GPU is read on `stream`, by default its
+    library's current one, and is kept alive until that is done.
     """
 
     _native_link: _native.Producer
@@ -50,6 +59,7 @@ class Producer(Link):
         max_clients: int = 64,
         allow_lossless: bool = True,
         stall_timeout: float | None = 5.0,
+        keep_last: bool = False,
     ) -> None:
         self.address = os.fsdecode(address)
         self._chooses_backend = backend == "auto"
@@ -66,6 +76,7 @@ class Producer(Link):
             max_clients=max_clients,
             allow_lossless=bool(allow_lossless),
             stall_timeout=timeout_option(stall_timeout, "stall_timeout"),
+            keep_last=bool(keep_last),
         )
         self._native_link.log_warnings()
 
@@ -73,9 +84,24 @@ class Producer(Link):
         """False if fewer than `count` have connected after `timeout` seconds."""
         return self._native_link.wait_for_consumers(count, timeout)
 
-    def borrow(self, format: str, width: int, height: int) -> Frame:
+    def borrow(
+        self, format: str, width: int, height: int, *, colorimetry: str | None = None
+    ) -> Frame:
         """A frame to write through `torch.from_dlpack` or the like, and then to publish."""
-        return self._native_link.borrow_picture(format, width, height)
+        return self._native_link.borrow_picture(format, width, height, colorimetry)
+
+    def borrow_tensor(
+        self,
+        shape: int | Sequence[int],
+        dtype: object,
+        *,
+        backend: Literal["auto", "cuda", "host"] = "auto",
+    ) -> Tensor:
+        """A tensor to write in place, and then to publish among `tensors`."""
+        lengths = [operator.index(n) for n in (shape if isinstance(shape, Iterable) else [shape])]
+        if any(abs(length) >> 63 for length in lengths):
+            raise ValueError(f"a tensor of shape {shape} exceeds the limit of 4 GiB")
+        return self._native_link.borrow_tensor(lengths, dtype_of(dtype), backend)
 
     def publish(
         self,
@@ -83,7 +109,11 @@ class Producer(Link):
         *,
         pts: int | None = None,
         duration: int | None = None,
+        like: Frame | None = None,
         regions: Iterable[Region] = (),
+        tensors: Mapping[str, Any] | None = None,
+        meta: Mapping[str, Any] | None = None,
+        stream: Stream | None = None,
         timeout: float | None = None,
     ) -> None:
         """Announces a borrowed frame once the work queued on its streams is complete.
@@ -91,52 +121,110 @@ class Producer(Link):
         Do not write to its arrays after this. Raises `TimeoutError`, and leaves the frame with you,
         if a lossless consumer has no room within `timeout` seconds.
         """
-        self._native_link.publish(frame, pts, duration, tuple(regions), timeout)
+        is_plain = tensors is meta is like is None
+        extras = None if is_plain else self._extras(tensors, meta, stream, like)
+        if stream is not None and isinstance(frame, Frame):
+            frame.record_stream(stream)
+        self._native_link.publish(frame, pts, duration, tuple(regions), extras, timeout)
+
+    def forward(
+        self,
+        frame: Frame,
+        *,
+        regions: Iterable[Region] = (),
+        tensors: Mapping[str, Any] | None = None,
+        meta: Mapping[str, Any] | None = None,
+        stream: Stream | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        """Publishes a received frame with no copy, and adds these to what it has. It stays yours."""
+        extras = None if tensors is meta is None else self._extras(tensors, meta, stream)
+        self._native_link.forward(frame, tuple(regions), extras, timeout)
+
+    def publish_tensors(
+        self,
+        tensors: Mapping[str, Any],
+        *,
+        pts: int | None = None,
+        duration: int | None = None,
+        like: Frame | None = None,
+        regions: Iterable[Region] = (),
+        meta: Mapping[str, Any] | None = None,
+        stream: Stream | None = None,
+        timeout: float | None = None,
+    ) -> None:
+        """Publishes a frame that has tensors and no picture."""
+        extras = self._extras(tensors, meta, stream, like)
+        self._native_link.publish_tensors(pts, duration, tuple(regions), extras, timeout)
 
     def publish_copy(
         self,
         pixels: Any,
         format: str,
         *,
-        stream: Stream | None = None,
+        colorimetry: str | None = None,
         pts: int | None = None,
         duration: int | None = None,
+        like: Frame | None = None,
         regions: Iterable[Region] = (),
+        tensors: Mapping[str, Any] | None = None,
+        meta: Mapping[str, Any] | None = None,
+        stream: Stream | None = None,
         timeout: float | None = None,
     ) -> None:
-        """Publishes a copy of an HWC or CHW array, or of a sequence of one array for each plane.
-
-        An array on the GPU is read on `stream`, by default its library's current one. It is kept
-        alive until that is done.
-        """
+        """Publishes a copy of an HWC or CHW array, or of a sequence of one array for each plane."""
         parts = _writing.open_planes(pixels, format, stream)
-        with self.borrow(format, *_writing.picture_size(parts, format)) as frame:
+        extras = self._extras(tensors, meta, stream, like)
+        size = _writing.picture_size(parts, format)
+        with self.borrow(format, *size, colorimetry=colorimetry) as frame:
             _writing.write(frame, parts)
-            self.publish(frame, pts=pts, duration=duration, regions=regions, timeout=timeout)
+            self._native_link.publish(frame, pts, duration, tuple(regions), extras, timeout)
 
     def publish_bytes(
         self,
         data: Any,
-        caps: str,
+        caps: str | None = None,
         *,
-        stream: Stream | None = None,
+        keyframe: bool = True,
         pts: int | None = None,
         duration: int | None = None,
+        like: Frame | None = None,
+        regions: Iterable[Region] = (),
+        tensors: Mapping[str, Any] | None = None,
+        meta: Mapping[str, Any] | None = None,
+        stream: Stream | None = None,
         timeout: float | None = None,
     ) -> None:
         """Publishes a copy of bytes, or of a flat uint8 array, that GStreamer `caps` describe.
 
         With `backend="auto"`, bytes that are in host memory stay there.
         """
+        if caps is None:
+            if not isinstance(like, Frame) or like.format:
+                raise ValueError("give caps, or as `like` a frame that is not raw video")
+            caps = like.caps
         parts = _writing.open_planes([data], "", stream)
         source = parts[0][0]
         shape = source.layout.shape
         if len(shape) != 1:
             raise ValueError(f"the bytes must be one-dimensional, not {shape}")
+        extras = self._extras(tensors, meta, stream, like, keyframe)
         in_host_memory = self._chooses_backend and source.device is None
         with self._native_link.borrow_bytes(caps, shape[0], in_host_memory) as frame:
             _writing.write(frame, parts)
-            self.publish(frame, pts=pts, duration=duration, timeout=timeout)
+            self._native_link.publish(frame, pts, duration, tuple(regions), extras, timeout)
+
+    def _extras(
+        self,
+        tensors: Mapping[str, Any] | None,
+        meta: Mapping[str, Any] | None,
+        stream: Stream | None,
+        like: Frame | None = None,
+        keyframe: bool = True,
+    ) -> tuple[object, ...]:
+        fields = fields_for(meta)
+        attachments = attachments_for(self._native_link, tensors, stream, self._chooses_backend)
+        return attachments, fields, like, keyframe
 
     def close(self, failure: str | None = None) -> None:
         """Ends the stream. With a `failure`, consumers lose this producer and wait for one."""

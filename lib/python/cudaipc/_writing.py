@@ -9,6 +9,7 @@ from typing import Any
 
 from . import _native
 from ._arrays import Source, dense_strides, gpu_of, open_host_array, open_tensor
+from ._dtypes import UNSIGNED
 from ._native import Frame, Pixels, is_channels_first, pixels_per_group
 from ._streams import LEGACY_DEFAULT, WHOLE_CONTEXT, Stream, current_streams, handle_of
 
@@ -35,7 +36,7 @@ def _stream_of(array: object, device: int) -> Stream:
     raise ValueError(f"pass stream=, since the stream of a {type(array).__name__} is unknown")
 
 
-def _open(array: object, stream: Stream | None) -> Part:
+def open_array(array: object, stream: Stream | None) -> Part:
     if (device := gpu_of(array)) is None:
         return open_host_array(array), None
     stream = _stream_of(array, device) if stream is None else stream
@@ -46,6 +47,17 @@ def _open(array: object, stream: Stream | None) -> Part:
         _start_dropping_sources()
     source = open_tensor(array, -1 if handle == WHOLE_CONTEXT else handle)
     return source._replace(must_outlive_copy=not is_ours), stream
+
+
+def _open(array: object, stream: Stream | None) -> Part:
+    part = open_array(array, stream)
+    code, _, lanes = part[0].layout.dtype
+    if (code, lanes) != (UNSIGNED, 1):
+        raise ValueError(
+            "the array's samples are not unsigned integers; convert it to uint8, or publish it "
+            "as a tensor"
+        )
+    return part
 
 
 def open_planes(pixels: Any, format_name: str, stream: Stream | None) -> list[Part]:
@@ -89,8 +101,14 @@ def write(frame: Frame, parts: list[Part]) -> None:
         in_row = 1 if frame.format else 0
         if tuple(steps[in_row:]) != dense[in_row:] or steps[0] < dense[0]:
             raise ValueError("the array's rows are not contiguous; pass a contiguous copy of it")
-        if None not in (source.device, frame.device) and source.device != frame.device:
-            raise ValueError(f"the array is on GPU {source.device}, the producer on {frame.device}")
-        if 0 not in given.shape:
-            kept = source.owner if source.must_outlive_copy else None
-            _native.write_plane(target, given.address, steps[0], stream, kept)
+        copy_in(target, frame.device, source, stream, steps[0])
+
+
+def copy_in(
+    target: Pixels, device: int | None, source: Source, stream: Stream | None, stride: int
+) -> None:
+    if None not in (source.device, device) and source.device != device:
+        raise ValueError(f"the array is on GPU {source.device}, the producer on {device}")
+    if 0 not in source.layout.shape:
+        kept = source.owner if source.must_outlive_copy else None
+        _native.write_plane(target, source.layout.address, stride, stream, kept)

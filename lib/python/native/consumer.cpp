@@ -10,15 +10,13 @@ namespace cudaipc::python {
 namespace {
 
 using namespace nb::literals;
-
-// How long another thread has to release a frame before a full window is an error.
-constexpr Duration window_patience = std::chrono::seconds(1);
+using api::window_patience;
 
 class Consumer : public Link {
  public:
   Consumer(nb::handle address, nb::handle name, nb::handle window, nb::handle buffer_size,
            nb::handle connection_timeout, bool lossless, bool forward_eos, int64_t busy_poll_ns,
-           int64_t wake_ahead_ns)
+           int64_t wake_ahead_ns, nb::handle max_rate)
       : Link("consumer") {
     const std::string own_name = c_text(name, "name");
     const cudaipc_consumer_options options{
@@ -30,7 +28,8 @@ class Consumer : public Link {
         .lossless = lossless,
         .forward_eos = forward_eos,
         .busy_poll_ns = busy_poll_ns,
-        .wake_ahead_ns = wake_ahead_ns};
+        .wake_ahead_ns = wake_ahead_ns,
+        .max_rate = real_number(max_rate, "max_rate")};
     address_ = c_text(address, "address");
     check(without_gil([&] { return cudaipc_consumer_open(address_.c_str(), &options, &handle_); }));
   }
@@ -123,10 +122,10 @@ void bind_consumer(nb::module_& module) {
   using Any = nb::handle;
   module.attr("WINDOW_PATIENCE") = seconds(window_patience);
   nb::class_<Consumer, Link>(module, "Consumer")
-      .def(nb::init<Any, Any, Any, Any, Any, bool, bool, int64_t, int64_t>(), "address"_a,
+      .def(nb::init<Any, Any, Any, Any, Any, bool, bool, int64_t, int64_t, Any>(), "address"_a,
            nb::kw_only(), "name"_a, "window"_a.none(), "buffer_size"_a.none(),
            "connection_timeout"_a, "lossless"_a, "forward_eos"_a, "busy_poll_ns"_a,
-           "wake_ahead_ns"_a)
+           "wake_ahead_ns"_a, "max_rate"_a)
       .def("receive", &Consumer::receive, nb::arg().none())
       .def("fileno", &Consumer::fileno)
       .def("duplicate_fileno", &Consumer::duplicate_fileno)

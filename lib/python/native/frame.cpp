@@ -4,6 +4,8 @@
 #include <cstring>
 #include <span>
 
+#include "metas.h"
+
 namespace cudaipc::python {
 namespace {
 
@@ -26,7 +28,7 @@ nb::object time(const FrameState& frame) {
 
 template <auto member>
 nb::object text(const FrameState& frame) {
-  return text_from(frame.*member);
+  return text_from(frame.kind->stream.*member);
 }
 
 nb::object device(const FrameState& frame) {
@@ -40,6 +42,11 @@ nb::object regions(const FrameState& frame) {
   return nb::tuple(list);
 }
 
+nb::object colorimetry(const FrameState& frame) {
+  return frame.kind->colorimetry.empty() ? nb::none()
+                                         : nb::object(text_from(frame.kind->colorimetry));
+}
+
 struct Field {
   const char* name;
   nb::object (*make)(const FrameState&);
@@ -48,8 +55,8 @@ struct Field {
 using Info = cudaipc_frame_info;
 constexpr auto fields = std::to_array<Field>({
     {"device", device},
-    {"format", text<&FrameState::format>},
-    {"caps", text<&FrameState::caps>},
+    {"format", text<&wire::Stream::format>},
+    {"caps", text<&wire::Stream::caps>},
     {"width", plain<&Info::width>},
     {"height", plain<&Info::height>},
     {"connection", plain<&Info::connection>},
@@ -60,6 +67,11 @@ constexpr auto fields = std::to_array<Field>({
     {"duration", time<&Info::duration>},
     {"clock_time", time<&Info::clock_time>},
     {"regions", regions},
+    {"keyframe", plain<&Info::keyframe>},
+    {"colorimetry", colorimetry},
+    {"meta", meta_of},
+    {"custom_metas", custom_metas_of},
+    {"reference_timestamps", reference_timestamps_of},
 });
 
 // Each is made when it is first read, and is then an attribute like any other.
@@ -92,8 +104,16 @@ nb::tuple planes_of(const Frame& self) {
   return nb::tuple(planes);
 }
 
-size_t row_bytes(const cudaipc_plane& plane) {
-  return plane.width * plane.channels * plane.sample_bytes;
+// Made anew each time: a tensor that the frame kept would hold it past its release.
+nb::object tensors_of(const Frame& self) {
+  const FrameState& frame = *self.frame();
+  nb::dict tensors;
+  for (size_t i = 0; i < frame.tensors.size(); ++i) {
+    // Each has its own share of the hold, as an array does.
+    tensors[text_from(frame.tensor_names[i])] =
+        Tensor(std::make_shared<FrameState>(frame.of_tensor(i)));
+  }
+  return call(package().read_only_dict, tensors);
 }
 
 nb::bytes to_bytes(const Frame& self) {
@@ -103,22 +123,24 @@ nb::bytes to_bytes(const Frame& self) {
   const std::span planes(frame->info.planes, frame->info.plane_count);
   size_t size = 0;
   for (const cudaipc_plane& plane : planes)
-    size += row_bytes(plane) * plane.height;
+    size += api::row_bytes_of(plane) * plane.height;
 
   nb::bytes bytes(nullptr, size);
   char* next = PyBytes_AsString(bytes.ptr());
   for (const cudaipc_plane& plane : planes) {
-    for (size_t y = 0; plane.data && y < plane.height; ++y, next += row_bytes(plane))
-      std::memcpy(next, static_cast<const char*>(plane.data) + y * plane.stride, row_bytes(plane));
+    for (size_t y = 0; plane.data && y < plane.height; ++y, next += api::row_bytes_of(plane))
+      std::memcpy(next, static_cast<const char*>(plane.data) + y * plane.stride,
+                  api::row_bytes_of(plane));
   }
   return bytes;
 }
 
 nb::str describe(const FrameState& frame) {
+  const wire::Stream& stream = frame.kind->stream;
   const nb::str what =
-      frame.format.empty()
-          ? nb::repr(text_from(frame.caps))
-          : "{!r} {}x{}"_s.format(text_from(frame.format), frame.info.width, frame.info.height);
+      stream.format.empty()
+          ? nb::repr(text_from(stream.caps))
+          : "{!r} {}x{}"_s.format(text_from(stream.format), frame.info.width, frame.info.height);
   return "<cudaipc.Frame {}: {} in {} memory>"_s.format(frame.info.sequence, what,
                                                         backend_of(frame));
 }
@@ -145,8 +167,7 @@ void bind_frames(nb::module_& module) {
           "frame"_a, "index"_a)
       .def("__copy__", [](const Plane& self) { return self; })
       .def("__repr__", [](const Plane& self) {
-        return "<cudaipc.Plane {} of {}>"_s.format(self.plane().value_or(0),
-                                                   describe(*self.frame()));
+        return "<cudaipc.Plane {} of {}>"_s.format(self.index(), describe(*self.frame()));
       });
 
   nb::class_<Frame, Pixels> type(module, "Frame", frame_doc);
@@ -157,6 +178,7 @@ void bind_frames(nb::module_& module) {
       .def_prop_ro("backend", [](const Frame& self) { return backend_of(*self.frame()); })
       .def_prop_ro("rate", rate_of)
       .def_prop_ro("planes", planes_of)
+      .def_prop_ro("tensors", tensors_of, "By name. Each holds the frame, as an array does.")
       .def(
           "copy",
           [](const Frame& self, nb::handle backend, nb::handle dense) {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// Python's Frame and Plane.
+// Python's Frame, Plane and Tensor.
 #pragma once
 
 #include "pixels.h"
@@ -7,7 +7,13 @@
 namespace cudaipc::python {
 
 struct Plane : Pixels {
-  using Pixels::Pixels;
+  Plane(std::shared_ptr<FrameState> frame, size_t index)
+      : Pixels(std::move(frame), Part::plane, index) {}
+};
+
+struct Tensor : Pixels {
+  explicit Tensor(std::shared_ptr<FrameState> frame, size_t index = 0)
+      : Pixels(std::move(frame), Part::tensor, index) {}
 };
 
 struct Frame : Pixels {
@@ -15,5 +21,8 @@ struct Frame : Pixels {
 };
 
 void bind_frames(nb::module_& module);
+// After the frames.
+void bind_tensors(nb::module_& module);
+void bind_vision(nb::module_& module);
 
 }  // namespace cudaipc::python

@@ -1,9 +1,18 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "hold.h"
 
+#include "api/frame.h"
+#include "memory/cuda/kernels.h"
+
 namespace cudaipc::python {
 
 void Hold::record(intptr_t stream) const {
+  if (writer != no_stream && stream != writer && stream > 0) {
+    check(api::guarded([&] {
+      cuda::order_streams(*frame->where.device, stream_from(writer), stream_from(stream));
+      return CUDAIPC_OK;
+    }));
+  }
   cudaipc_frame_retain(frame);
   cudaipc_frame_release(frame, stream_from(stream));
 }

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "api/boundary.h"
 #include "interpreter.h"
 
 namespace cudaipc::python {
@@ -14,7 +15,7 @@ inline constexpr intptr_t legacy_stream = 1;
 inline cudaipc_stream stream_from(intptr_t handle) {
   return reinterpret_cast<cudaipc_stream>(handle);  // NOLINT(performance-no-int-to-ptr)
 }
-inline constexpr intptr_t no_stream = -1;
+using api::no_stream;
 
 // A frame shares it with the arrays that are made from it. Only the destructor works without the
 // GIL.
@@ -32,6 +33,8 @@ class Hold {
 
   // Null until the library fills it, so that no exception can come between the two.
   cudaipc_frame* frame = nullptr;
+  // A stream whose work is still writing the frame. Every stream that is recorded follows that.
+  intptr_t writer = no_stream;
 
  private:
   std::map<intptr_t, Kept> stream_owners_;  // By handle.

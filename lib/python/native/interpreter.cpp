@@ -34,6 +34,11 @@ const Package& package() {
       .handle_of = import_from("cudaipc._streams", "handle_of"),
       .current_streams = import_from("cudaipc._streams", "current_streams"),
       .with_owner = import_from("cudaipc._streams", "with_owner"),
+      .dtype_name = import_from("cudaipc._dtypes", "name_of"),
+      .read_only_dict = import_from("cudaipc._frame", "ReadOnlyDict"),
+      .meta_in = import_from("cudaipc._metas", "meta_in"),
+      .custom_metas_in = import_from("cudaipc._metas", "custom_metas_in"),
+      .reference_timestamp = import_from("cudaipc._frame", "ReferenceTimestamp"),
   };
   return *parts;
 }

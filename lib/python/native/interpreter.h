@@ -51,6 +51,7 @@ nb::object call(nb::handle function, const Arguments&... arguments) {
 struct Package {
   nb::object exception_for, end_of_stream, warn, region;
   nb::object handle_of, current_streams, with_owner;
+  nb::object dtype_name, read_only_dict, meta_in, custom_metas_in, reference_timestamp;
 };
 const Package& package();
 

@@ -32,17 +32,21 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   package();
 
   bind_frames(module);
+  bind_tensors(module);
+  bind_vision(module);
   Link::bind(module);
   bind_consumer(module);
   bind_producer(module);
 
+  module.attr("MAX_TENSORS") = CUDAIPC_MAX_TENSORS;
   module.attr("VERSION") = cudaipc_version();
   module.def("drop_kept_objects_for_ever", drop_kept_objects_for_ever);
   module.def("set_log", [](int level) { check(cudaipc_set_log(level, nullptr, nullptr)); });
   module.def("check_timeout", [](nb::handle timeout) { duration_from(timeout); });
   module.def("address_of", address_of);
   module.def("describe_tensor", describe_tensor);
-  module.def("sample_bytes", [](const Plane& plane) { return plane.layout().sample_bytes; });
+  module.def("is_read_only", is_read_only);
+  module.def("sample_bytes", [](const Plane& plane) { return plane.layout().sample_bytes(); });
   module.def("is_channels_first", [](nb::handle name) { return format_named(name).is_stack(); });
   module.def("pixels_per_group",
              [](nb::handle name) { return format_named(name).planes[0].columns_shared; });

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// A frame or one of its planes, as the array that other libraries see.
+// A frame, one of its planes or one of its tensors, as the array that other libraries see.
 #pragma once
 
 #include <array>
-#include <optional>
 
+#include "api/frame_kind.h"
 #include "hold.h"
 #include "values.h"
 
@@ -18,35 +18,52 @@ struct FrameState {
   // the frame whenever Python code runs.
   SharedHold held() const;
   bool is_on_gpu() const { return info.backend == CUDAIPC_BACKEND_CUDA; }
+  // One with the same hold, and that tensor alone.
+  FrameState of_tensor(size_t index) const;
+  // The GPU of the pixels or of a tensor, or -1.
+  int any_gpu() const;
   std::shared_ptr<FrameState> copy(cudaipc_backend backend, bool is_dense) const;
 
   SharedHold hold;
-  bool is_writable;
-  cudaipc_frame_info info;  // Use the three below in place of its pointers.
-  std::string format;
-  std::string caps;
+  bool is_writable = false;
+  cudaipc_frame_info info{};  // Use what follows in place of its pointers.
+  api::SharedKind kind;
   std::vector<Region> regions;
+  std::vector<cudaipc_tensor> tensors;
+  std::vector<std::string> tensor_names;
+  wire::Bytes metas;
+  size_t first_tensor = 0;  // Where `tensors` starts among the hold's.
+
+ private:
+  FrameState() = default;
 };
 
-// Unsigned samples of `sample_bytes`. Strides are in bytes.
 struct Layout {
+  int64_t sample_bytes() const { return (type.bits * type.lanes + 7) / 8; }
+  bool operator==(const Layout&) const = default;
+
   uint8_t* data = nullptr;
   size_t dimensions = 0;
-  std::array<int64_t, 3> shape{};
-  std::array<int64_t, 3> strides{};
-  int64_t sample_bytes = 1;
-
-  bool operator==(const Layout&) const = default;
+  std::array<int64_t, CUDAIPC_MAX_DIMENSIONS> shape{};
+  std::array<int64_t, CUDAIPC_MAX_DIMENSIONS> strides{};  // In samples.
+  wire::DataType type;
 };
 
 class Pixels {
  public:
-  // With no `plane`, it is the whole frame.
-  explicit Pixels(std::shared_ptr<FrameState> frame, std::optional<size_t> plane = {})
-      : frame_(std::move(frame)), plane_(plane) {}
+  enum class Part { whole, plane, tensor };
+
+  explicit Pixels(std::shared_ptr<FrameState> frame, Part part = Part::whole, size_t index = 0)
+      : frame_(std::move(frame)), part_(part), index_(index) {}
 
   const std::shared_ptr<FrameState>& frame() const { return frame_; }
-  std::optional<size_t> plane() const { return plane_; }
+  size_t index() const { return index_; }
+  // Its GPU's ordinal, or -1.
+  int gpu() const {
+    return part_ == Part::tensor ? frame_->tensors[index_].device : frame_->info.device;
+  }
+  // The same part of a dense copy.
+  Pixels copy(cudaipc_backend backend) const;
   // Throws BufferError if the frame is not one array.
   Layout layout() const;
 
@@ -58,7 +75,8 @@ class Pixels {
   nb::dict interface(bool is_read_only);
 
   std::shared_ptr<FrameState> frame_;
-  std::optional<size_t> plane_;
+  Part part_;
+  size_t index_;
   // An array that was made from an interface keeps only this object, even past release().
   SharedHold pin_;
 };

@@ -2,42 +2,19 @@
 // The part of Python's Producer that is on a frame's path.
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
 #include <thread>
 
 #include "frame.h"
 #include "link.h"
+#include "metadata.h"
 
 namespace cudaipc::python {
 namespace {
 
 using namespace nb::literals;
-
-int64_t time_from(nb::handle nanoseconds, const char* name) {
-  return nanoseconds.is_none() ? CUDAIPC_NO_TIME : whole_number<int64_t>(nanoseconds, name);
-}
-
-class Metadata {
- public:
-  Metadata(nb::handle pts, nb::handle duration, const nb::tuple& regions) {
-    metadata_.pts = time_from(pts, "pts");
-    metadata_.duration = time_from(duration, "duration");
-    for (const nb::handle region : regions)
-      owners_.push_back(region_from(region));
-    for (const Region& region : owners_)
-      regions_.emplace_back(region.fields).label = region.label.c_str();
-    metadata_.region_count = regions_.size();
-    metadata_.regions = regions_.data();
-  }
-  Metadata(const Metadata&) = delete;
-
-  const cudaipc_metadata* get() const { return &metadata_; }
-
- private:
-  std::vector<Region> owners_;
-  std::vector<cudaipc_region> regions_;
-  cudaipc_metadata metadata_ = CUDAIPC_METADATA_INIT;
-};
 
 // Takes the hold from a frame while it is being published, and puts it back unless it was.
 class Handover {
@@ -70,7 +47,7 @@ class Producer : public Link {
  public:
   Producer(nb::handle address, nb::handle rate, nb::handle backend, nb::handle device,
            nb::handle perms, nb::handle allowed_uids, nb::handle max_clients, bool allow_lossless,
-           nb::handle stall_timeout)
+           nb::handle stall_timeout, bool keep_last)
       : Link("producer") {
     format_.rate_numerator = whole_number<uint32_t>(rate.attr("numerator"), "rate");
     format_.rate_denominator = whole_number<uint32_t>(rate.attr("denominator"), "rate");
@@ -83,7 +60,8 @@ class Producer : public Link {
         .max_clients = whole_number<uint32_t>(max_clients, "max_clients"),
         .stall_timeout = whole_number<int32_t>(stall_timeout, "stall_timeout"),
         .allow_lossless = allow_lossless,
-        .allowed_uids = uids.c_str()};
+        .allowed_uids = uids.c_str(),
+        .keep_last = keep_last};
     const std::string path = c_text(address, "address");
     check(without_gil([&] { return cudaipc_producer_open(path.c_str(), &options, &handle_); }));
   }
@@ -106,10 +84,13 @@ class Producer : public Link {
            });
   }
 
-  Frame borrow_picture(nb::handle name, nb::handle width, nb::handle height) {
+  Frame borrow_picture(nb::handle name, nb::handle width, nb::handle height,
+                       nb::handle colorimetry) {
+    const std::string colors = colorimetry.is_none() ? "" : c_text(colorimetry, "colorimetry");
     const std::string text = c_text(name, "format");
     cudaipc_format format = format_;
     format.name = text.c_str();
+    format.colorimetry = colorimetry.is_none() ? nullptr : colors.c_str();
     format.width = whole_number<uint32_t>(width, "width");
     format.height = whole_number<uint32_t>(height, "height");
     return borrow(format);
@@ -124,27 +105,54 @@ class Producer : public Link {
     return borrow(format);
   }
 
+  Tensor borrow_tensor(const std::vector<int64_t>& shape,
+                       std::tuple<uint8_t, uint8_t, uint16_t> dtype, nb::handle memory) {
+    const cudaipc_data_type type{std::get<0>(dtype), std::get<1>(dtype), std::get<2>(dtype)};
+    const cudaipc_backend backend = backend_named(memory);
+    return Tensor(borrow_by([&](int32_t milliseconds, cudaipc_frame** frame) {
+      return cudaipc_producer_borrow_tensor(handle_, type, static_cast<uint32_t>(shape.size()),
+                                            shape.data(), backend, milliseconds, frame);
+    }));
+  }
+
   [[gnu::hot]] void publish(nb::handle object, nb::handle pts, nb::handle duration,
-                            const nb::tuple& regions, nb::handle timeout) {
+                            const nb::tuple& regions, nb::handle extras, nb::handle timeout) {
     if (!nb::isinstance<Frame>(object)) {
       fail(PyExc_TypeError, "{} is no borrowed frame; use publish_copy()",
            object.type().attr("__name__"));
     }
     FrameState& frame = *nb::cast<Frame&>(object).frame();
-    const Metadata metadata(pts, duration, regions);
+    const Metadata metadata(pts, duration, regions, extras);
     const Duration limit = duration_from(timeout);
     if (frame.is_on_gpu())
       frame.held()->record_current_streams(frame.info.device);
 
     Handover handover(frame);
-    const cudaipc_result result = wait(limit, [&](int32_t milliseconds) {
-      return in_turn([&] {
-        return cudaipc_producer_publish(handle_, handover.frame(), metadata.get(),
-                                        stream_from(no_stream), milliseconds);
-      });
+    send(limit, timeout, [&](int32_t milliseconds) {
+      return cudaipc_producer_publish(handle_, handover.frame(), metadata.get(),
+                                      stream_from(no_stream), milliseconds);
     });
-    if (result == CUDAIPC_TIMEOUT)
-      fail(PyExc_TimeoutError, "no room for the frame within {} s", timeout);
+  }
+
+  [[gnu::hot]] void forward(nb::handle object, const nb::tuple& regions, nb::handle extras,
+                            nb::handle timeout) {
+    if (!nb::isinstance<Frame>(object))
+      fail(PyExc_TypeError, "{} is no received frame", object.type().attr("__name__"));
+    const SharedHold hold = nb::cast<Frame&>(object).frame()->held();
+    const Metadata metadata(nb::none(), nb::none(), regions, extras);
+    send(duration_from(timeout), timeout, [&](int32_t milliseconds) {
+      return cudaipc_producer_forward(handle_, hold->frame, metadata.get(), stream_from(no_stream),
+                                      milliseconds);
+    });
+  }
+
+  void publish_tensors(nb::handle pts, nb::handle duration, const nb::tuple& regions,
+                       nb::handle extras, nb::handle timeout) {
+    const Metadata metadata(pts, duration, regions, extras);
+    send(duration_from(timeout), timeout, [&](int32_t milliseconds) {
+      return cudaipc_producer_publish_tensors(handle_, &format_, metadata.get(),
+                                              stream_from(no_stream), milliseconds);
+    });
   }
 
   void close(const std::optional<nb::bytes>& failure) {
@@ -160,16 +168,30 @@ class Producer : public Link {
   }
 
  private:
+  template <class Call>
+  void send(Duration limit, nb::handle timeout, const Call& call) {
+    const cudaipc_result result = wait(
+        limit, [&](int32_t milliseconds) { return in_turn([&] { return call(milliseconds); }); });
+    if (result == CUDAIPC_TIMEOUT)
+      fail(PyExc_TimeoutError, "no room for the frame within {} s", timeout);
+  }
+
   Frame borrow(const cudaipc_format& format) {
+    return Frame(borrow_by([&](int32_t milliseconds, cudaipc_frame** frame) {
+      return cudaipc_producer_borrow(handle_, &format, milliseconds, frame);
+    }));
+  }
+
+  template <class Call>
+  std::shared_ptr<FrameState> borrow_by(const Call& call) {
     auto hold = std::make_shared<Hold>();
     wait(Duration::max(), [&](int32_t milliseconds) {
-      const cudaipc_result result = in_turn(
-          [&] { return cudaipc_producer_borrow(handle_, &format, milliseconds, &hold->frame); });
+      const cudaipc_result result = in_turn([&] { return call(milliseconds, &hold->frame); });
       if (result == CUDAIPC_ERROR_NO_MEMORY)
         check(result, "; the arrays of frames that you have published keep their slots too");
       return result;
     });
-    return Frame(std::make_shared<FrameState>(std::move(hold), true));
+    return std::make_shared<FrameState>(std::move(hold), true);
   }
 
   const char* take_warning() override { return cudaipc_producer_take_warning(handle_); }
@@ -184,7 +206,7 @@ class Producer : public Link {
 // `stream` is None for host memory. A copy from the GPU may still be queued on return, and the
 // owner's library would give the memory to its next array: so any `owner` is kept until it is
 // complete.
-void write_plane(const Plane& plane, uintptr_t address, size_t stride, nb::handle stream,
+void write_plane(const Pixels& plane, uintptr_t address, size_t stride, nb::handle stream,
                  nb::handle owner) {
   const SharedHold hold = plane.frame()->held();
   const bool from_gpu = !stream.is_none();
@@ -192,7 +214,7 @@ void write_plane(const Plane& plane, uintptr_t address, size_t stride, nb::handl
   Kept kept = owner.is_none() ? nullptr : keep(owner);
   check(without_gil([&] {
     const cudaipc_result result = cudaipc_frame_write(
-        hold->frame, static_cast<uint32_t>(plane.plane().value_or(0)),
+        hold->frame, static_cast<uint32_t>(plane.index()),
         reinterpret_cast<const void*>(address),  // NOLINT(performance-no-int-to-ptr)
         stride, from_gpu ? CUDAIPC_BACKEND_CUDA : CUDAIPC_BACKEND_HOST, stream_from(handle));
     if (result != CUDAIPC_OK || !kept)
@@ -208,14 +230,18 @@ void bind_producer(nb::module_& module) {
   using Any = nb::handle;
   const auto any = nb::arg().none();
   nb::class_<Producer, Link>(module, "Producer")
-      .def(nb::init<Any, Any, Any, Any, Any, Any, Any, bool, Any>(), "address"_a, nb::kw_only(),
-           "rate"_a, "backend"_a.none(), "device"_a.none(), "perms"_a.none(), "allowed_uids"_a,
-           "max_clients"_a.none(), "allow_lossless"_a, "stall_timeout"_a)
+      .def(nb::init<Any, Any, Any, Any, Any, Any, Any, bool, Any, bool>(), "address"_a,
+           nb::kw_only(), "rate"_a, "backend"_a.none(), "device"_a.none(), "perms"_a.none(),
+           "allowed_uids"_a, "max_clients"_a.none(), "allow_lossless"_a, "stall_timeout"_a,
+           "keep_last"_a)
       .def("log_warnings", &Producer::log_warnings)
       .def("wait_for_consumers", &Producer::wait_for_consumers, any, any)
-      .def("borrow_picture", &Producer::borrow_picture, any, any, any)
+      .def("borrow_picture", &Producer::borrow_picture, any, any, any, any)
+      .def("borrow_tensor", &Producer::borrow_tensor, any, any, any)
       .def("borrow_bytes", &Producer::borrow_bytes, any, any, any)
-      .def("publish", &Producer::publish, any, any, any, any, any)
+      .def("publish", &Producer::publish, any, any, any, any, any, any)
+      .def("forward", &Producer::forward, any, any, any, any)
+      .def("publish_tensors", &Producer::publish_tensors, any, any, any, any, any)
       .def("close", &Producer::close, any);
   module.def("write_plane", write_plane, any, any, any, any, any);
 }

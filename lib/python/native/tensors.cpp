@@ -12,7 +12,7 @@ constexpr const char* capsule_name<DLManagedTensorVersioned> = "dltensor_version
 template <class Managed>
 struct Export {
   Managed managed{};
-  Layout layout;  // With strides in samples.
+  Layout layout;
   SharedHold hold;
 };
 
@@ -26,12 +26,10 @@ Managed* unconsumed(PyObject* capsule) {
 template <class Managed>
 nb::object capsule_of(const Managed& head, SharedHold hold, const Layout& layout, DLDevice device) {
   std::unique_ptr<Export<Managed>> made(new Export<Managed>{head, layout, std::move(hold)});
-  for (int64_t& stride : made->layout.strides)
-    stride /= layout.sample_bytes;
   made->managed.dl_tensor = {.data = layout.data,
                              .device = device,
                              .ndim = static_cast<int32_t>(layout.dimensions),
-                             .dtype = {kDLUInt, static_cast<uint8_t>(8 * layout.sample_bytes), 1},
+                             .dtype = {layout.type.code, layout.type.bits, layout.type.lanes},
                              .shape = made->layout.shape.data(),
                              .strides = made->layout.strides.data()};
   made->managed.manager_ctx = made.get();
@@ -71,13 +69,16 @@ nb::object export_tensor(SharedHold hold, const Layout& layout, DLDevice device,
 
 nb::tuple describe_tensor(const nb::capsule& capsule) {
   const DLTensor& tensor = tensor_in(capsule);
-  if (tensor.dtype.code != kDLUInt || tensor.dtype.lanes != 1)
-    throw nb::value_error("the array's samples are not unsigned integers; convert it to uint8");
   const auto dimensions = static_cast<size_t>(tensor.ndim);
   return nb::make_tuple(reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset,
                         tuple_of({tensor.shape, dimensions}),
                         tuple_of({tensor.strides, tensor.strides ? dimensions : 0}),
-                        tensor.dtype.bits / 8);
+                        nb::make_tuple(tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes));
+}
+
+bool is_read_only(const nb::capsule& capsule) {
+  const auto* managed = unconsumed<DLManagedTensorVersioned>(capsule.ptr());
+  return managed && (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
 }
 
 }  // namespace cudaipc::python

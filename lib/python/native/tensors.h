@@ -12,8 +12,10 @@ namespace cudaipc::python {
 nb::object export_tensor(SharedHold hold, const Layout& layout, DLDevice device, bool is_versioned,
                          uint64_t flags);
 
-// The address, shape, strides in samples (none if it is dense), and bytes a sample of a capsule
-// that is left unconsumed. Throws unless its samples are unsigned integers.
+// The address, shape, strides in samples (none if it is dense), and type of a capsule that is left
+// unconsumed.
 nb::tuple describe_tensor(const nb::capsule& capsule);
+
+bool is_read_only(const nb::capsule& capsule);
 
 }  // namespace cudaipc::python

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "buffers/received.h"
+
+#include "buffers/device_memory.h"
+#include "buffers/slot_memory.h"
+
+namespace cudaipc::gst {
+
+[[gnu::hot]] ReceivedPart received_part_of(GstBuffer* buffer) {
+  GstMemory* memory =
+      gst_buffer_n_memory(buffer) == 1 ? gst_buffer_peek_memory(buffer, 0) : nullptr;
+  if (!memory || memory->offset != 0)
+    return {};
+  Received received = frame_of(memory->parent ? memory->parent : memory);
+  if (const DeviceBytes* bytes = received.frame ? nullptr : device_bytes_of(memory))
+    received = {&bytes->frame, bytes->data};
+  if (!received.frame || !*received.frame)
+    return {};
+  const ForeignRef ref = received.frame->part_at(received.data, memory->size);
+  return {ref ? received.frame : nullptr, ref};
+}
+
+}  // namespace cudaipc::gst

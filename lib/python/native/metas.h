@@ -1,0 +1,14 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// A frame's metas, for Python. _metas.py gives their fields their types.
+
+#pragma once
+
+#include "pixels.h"
+
+namespace cudaipc::python {
+
+nb::object meta_of(const FrameState& frame);
+nb::object custom_metas_of(const FrameState& frame);
+nb::object reference_timestamps_of(const FrameState& frame);
+
+}  // namespace cudaipc::python
