@@ -2,6 +2,7 @@
 """Everything in examples/, but for the containers."""
 
 import hashlib
+import re
 import signal
 import sys
 import unittest
@@ -140,50 +141,71 @@ class Recorder(AppTest):
 
 @needs_module("torch")
 @only_on("host", "cuda")
-class Batching(AppTest):
-    def test_32_cameras_are_batched_with_one_absent_and_one_restarting(self):
-        addresses = [f"{self.address}.{number}" for number in range(32)]
-        absent, restarting = 5, 9
-        cameras = {}
-        for number in set(range(32)) - {absent, restarting}:
-            cameras[number] = cudaipc.Producer(addresses[number], backend=BACKEND)
-            self.addCleanup(cameras[number].close)
-        batcher = self.spawn(sys.executable, ROOT / "examples/batch_cameras.py", *addresses)
+@needs_elements("qtdemux", "h264parse", "decodebin")
+class WholeJob(AppTest):
+    def pipelines(self):
+        """The camera's and the recorder's, as the examples' README has them."""
+        text = (ROOT / "examples/README.md").read_text().replace("/tmp/", f"{self.directory}/")
+        text = text.replace("video.mp4", str(self.media("bigbuckbunny.mp4")))
+        for name in ("cameras", "results"):
+            (self.directory / name).mkdir()
+        return re.findall(r"(?m)^gst-launch-1.0 (.*)$", text.replace("door.mkv", str(self.video)))
 
-        def start_camera(value):
-            return self.python(
-                f"""
-                producer = cudaipc.Producer({addresses[restarting]!r}, backend=backend)
-                pixels = memoryview(bytes([{value}]) * 48).cast("B", (4, 4, 3))
-                while True:
-                    producer.publish_copy(pixels, "RGB")
-                    time.sleep(0.005)
-                """
+    def setUp(self):
+        super().setUp()
+        self.video = self.directory / "door.mkv"
+
+    def test_the_readmes_snippet_gets_rgb_from_a_decoder(self):
+        snippet = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+        self.launch(self.pipelines()[0])
+        code = snippet.replace("/tmp/cam", f"{self.directory}/cameras/door")
+        code += (
+            "print(rgb.shape, rgb.device.type, *rgb[0, :, 140:500].float().mean((1, 2)).tolist())"
+        )
+        *said, red, green, blue = self.output_of(self.python(code)).split()
+        self.assertEqual(
+            said, ["torch.Size([1,", "3,", "640,", "640])", BACKEND.replace("host", "cpu")]
+        )
+        # The last picture is mostly grass.
+        self.assertTrue(0.6 > float(green) > float(red) > float(blue) > 0.2, (red, green, blue))
+
+    @needs_module("transformers")
+    @needs_elements("objectdetectionoverlay", "x264enc", "matroskamux")
+    def test_a_detectors_boxes_reach_the_recording_with_no_copy_before_the_overlay(self):
+        import numpy
+
+        script = ROOT / "examples/detect.py"
+        self.assertLess(len(script.read_text().splitlines()), 60)
+        camera, recorder = map(self.launch, self.pipelines())
+        cameras, results = self.directory / "cameras", self.directory / "results"
+        detector = self.spawn(sys.executable, script, cameras, results)
+
+        def has_played():
+            status = self.status(None, cameras / "door")
+            return status.get("frames", 0) >= 30 and status
+
+        decoding = wait_until(has_played, patience=300)
+        self.output_of(camera)
+        wait_until(lambda: self.status(None, results / "door").get("frames", 0) >= 2, patience=120)
+        forwarding = self.status(address=results / "door")
+        detector.send_signal(signal.SIGINT)
+        self.output_of(detector)
+        self.output_of(recorder)
+        self.assertEqual((forwarding["copied"], forwarding["backend"]), (0, BACKEND))
+        # A software decoder keeps pictures of its own.
+        self.assertTrue(decoding["copied"] == 0 or BACKEND == "host", decoding)
+
+        pixels = self.directory / "pixels"
+        self.output_of(
+            self.launch(
+                f"filesrc location={self.video} ! decodebin ! videoconvert ! "
+                f"video/x-raw,format=RGB ! filesink location={pixels}"
             )
-
-        def await_batch(value):
-            """Waits for one batch with every camera's value in it, and no other."""
-            values = {number: number for number in cameras} | ({restarting: value} if value else {})
-            line = " ".join(f"{number}={values[number]}" for number in sorted(values))
-            start = len(self.text_of(batcher))
-
-            def has_come():
-                for number, camera in cameras.items():
-                    pixels = memoryview(bytes([number]) * 48).cast("B", (4, 4, 3))
-                    camera.publish_copy(pixels, "RGB")
-                return f"\n{line}\n" in self.text_of(batcher)[start:]
-
-            wait_until(has_come)
-
-        first = start_camera(100)
-        await_batch(100)
-        first.send_signal(signal.SIGKILL)
-        first.wait()
-        await_batch(None)
-        start_camera(200)
-        await_batch(200)
-        batcher.send_signal(signal.SIGINT)
-        self.assertNotIn("giving up", self.output_of(batcher))
+        )
+        pictures = numpy.fromfile(pixels, "uint8").reshape(-1, 720, 1280, 3).astype("int16")
+        magenta = (pictures[..., ::2].min(-1) - pictures[..., 1] > 100).sum((1, 2))
+        self.assertGreater(magenta.max(), 500, "no picture has a box")
+        print(f"# {len(pictures)} pictures, {(magenta > 500).sum()} with boxes")
 
 
 @needs_module("torch")

@@ -82,6 +82,7 @@ class Lane {
 // that element. `write=1` fills each frame on the GPU, `check=1` writes and compares every pixel,
 // and `kernels=1` runs a kernel on each. With `meta=1` each carries a custom meta, and with
 // `detections=N` that many. `busy=1` keeps the sender's CUDA context busy with other work.
+// With `stage=1` the pipeline only runs.
 std::unique_ptr<Lane> element_lane(const Settings& settings);
 
 // A producer for `readers`, or with none, a consumer.

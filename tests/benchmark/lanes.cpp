@@ -60,6 +60,8 @@ class ElementLane : public Lane {
 
     if (settings.contains("caps"))
       feed(settings.at("caps"));
+    else if (number_in(settings, "stage"))
+      play();
     else
       watch(number_in(settings, "paused") ? GST_STATE_PAUSED : GST_STATE_PLAYING);
     if (settings.contains("caps") && number_in(settings, "busy"))
@@ -105,7 +107,7 @@ class ElementLane : public Lane {
     });
   }
 
-  void play() override { gst_element_set_state(pipeline_.get(), GST_STATE_PLAYING); }
+  void play() final { gst_element_set_state(pipeline_.get(), GST_STATE_PLAYING); }
 
   std::string plugin() const override {
     return gst_plugin_feature_get_plugin_name(

@@ -69,6 +69,23 @@ def latency(rig, contender, seconds=2.5, fps=FPS, write=1, **settings):
     }
 
 
+def by_way_of(rig, contender, stages):
+    """The latency with that many forwarding stages between the two ends."""
+    with rig.workers(contender, 2 + stages) as (producer, *between, consumer):
+        address = rig.open_producer(producer, contender, write=1, meta=1)
+        for worker in between:
+            source, address = contender.source.format(address), rig.address()
+            sink = f"{contender.sink.format(address)} sync=false async=false name=link"
+            rig.open(worker, contender, pipeline=f"{source} ! {sink}", stage=1)
+        rig.open_consumer(consumer, contender, address, meta=1)
+        sent, *passed, got = stream(producer, [*between, consumer], FPS, 1.5)
+    return {
+        **spread(latencies(sent, got)),
+        "copied": sum(stat(report, "copied") for report in (sent, *passed, got)),
+        "dropped": sent["count"] - got["count"],
+    }
+
+
 def profile(rig, contender, size=DEFAULT_SIZE):
     """The latency, split at the system calls."""
     with rig.workers(contender, 2) as workers:
@@ -131,7 +148,8 @@ def kernel_to_kernel(rig, contender):
 
 
 def first_frame(rig, contender):
-    """Ours starts at the next frame, so the faster producer shows more of what connecting takes."""
+    """Without keep-last ours starts at the next frame, so the faster producer shows more of what
+    connecting takes."""
 
     def milliseconds(fps):
         with rig.workers(contender, 2) as (producer, consumer):

@@ -57,6 +57,7 @@ OURS = Contender(
 BUSY = OURS.with_source("cudaipc, busy-poll", "busy-poll=10000000")
 AHEAD = OURS.with_source("cudaipc, wake-ahead", "wake-ahead=200000")
 STREAM_FENCE = replace(OURS, name="cudaipc, fence=stream", sink=f"{OURS.sink} fence=stream")
+KEEP_LAST = replace(OURS, name="cudaipc, keep-last", sink=f"{OURS.sink} keep-last=true")
 API = Contender("C API", "none", lane="api")
 POLLED_API = replace(API, name="C API, polled", source="polls")
 FLOOR = Contender("bare socket", "none", lane="floor")

@@ -25,6 +25,7 @@ from rig import (
     HOST_API,
     HOST_BUSY,
     HOST_POLLED_API,
+    KEEP_LAST,
     MEMORY_FLOOR,
     OURS,
     PEERS,
@@ -39,6 +40,7 @@ from rig import (
 
 # nvcodec's elements are not among them: they can hang, and under MPS nothing may be killed.
 KERNEL_RUNNERS = OURS, BUSY, MEMORY_FLOOR, ALONE
+SCRIPTS = {"python": "tensors.py", "vision": "model_input.py"}
 
 
 def card():
@@ -115,6 +117,11 @@ def plan(has_gpu, stream_file):
         ],
         "metadata": by_metadata(BUSY),
         "api-latency": each(close_together, API, POLLED_API),
+        "forwarding": [
+            (partial(measures.by_way_of, stages=n), replace(one, name=f"{one.name}, {n} stages"))
+            for one in (OURS, BUSY)
+            for n in (0, 1, 2)
+        ],
         "profile": each(measures.profile, OURS, HOST),
         "throughput": each(measures.throughput, OURS, POLLED_API, *PEERS),
         "eight-consumers": each(measures.fan_out, OURS, FLOOR, *PEERS),
@@ -122,7 +129,7 @@ def plan(has_gpu, stream_file):
         "profile-sizes": profiled_by_size(OURS),
         "decode": decoders if stream_file else [],
         "kernel-to-kernel": each(measures.kernel_to_kernel, *KERNEL_RUNNERS, *PEERS),
-        "first-frame": each(measures.first_frame, OURS, *PEERS),
+        "first-frame": each(measures.first_frame, OURS, KEEP_LAST, *PEERS),
         **host,
         "streams": scaled("streams", 1, 16, 64),
         "consumers": scaled("consumers", 1, 8, 32),
@@ -143,9 +150,9 @@ def run_under_mps(build, rounds):
             rig.dismiss_all()
 
 
-def run_python(build, rounds):
+def run_python(name, build, rounds):
     """With the python3 on the PATH, which is the one that the package was built for."""
-    command = ["python3", "-B", Path(__file__).with_name("tensors.py"), build, str(rounds)]
+    command = ["python3", "-B", Path(__file__).with_name(SCRIPTS[name]), build, str(rounds)]
     return json.loads(subprocess.check_output(command))
 
 
@@ -168,16 +175,16 @@ def main():
     print(results["card"])
     with tempfile.TemporaryDirectory() as directory:
         sections = plan(bool(gpu), gpu and options.clip and long_stream(options.clip, directory))
-        names = [*sections, "python"]
+        names = [*sections, *SCRIPTS]
         if unknown := set(options.only or []) - set(names):
             parser.error(f"no section {', '.join(unknown)}; there are {', '.join(names)}")
         rig = Rig(options.build.resolve(), directory, bool(gpu))
         try:
             for name in options.only or names:
                 rounds = 1 if name in ("content", "footprint") else options.rounds
-                if name == "python":
+                if name in SCRIPTS:
                     rig.dismiss_all()
-                    for title, rows in run_python(rig.build, rounds).items():
+                    for title, rows in run_python(name, rig.build, rounds).items():
                         results[title] = rows
                         print_table(title, rows)
                 elif sections[name]:

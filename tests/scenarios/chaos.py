@@ -4,6 +4,9 @@
 Each rig has two links. On one the producer is never killed, and on the other one consumer is not:
 those are the processes whose resources must return to their baseline. Given CUDAIPC_RELEASED, every
 other process of a mortal role is of the last release, which speaks protocol 1.
+
+Each rig of chains has two as well. In one the stages die between a producer and a consumer that do
+not, and in the other everything dies but the stage.
 """
 
 import argparse
@@ -12,11 +15,12 @@ import random
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 from harness import BACKEND, OLD, TARGET, Peer, env_for, gpu_memory, has_gpu, stamp_caps, wait_until
 
 MEBIBYTE = 1 << 20
+KEEPER = "stampsink name=check hold=3"
+SLOW = "stampsink name=check hold=2 delay=500"
 
 
 class Role:
@@ -26,6 +30,7 @@ class Role:
         self.pipeline = pipeline
         self.is_mortal = is_mortal
         self.is_consumer = "stampsink" in pipeline
+        self.is_stage = "cudaipcsrc" in pipeline and not self.is_consumer
         self.generation = 0
         self.earlier_frames = 0
         self.old_peers = 0
@@ -66,23 +71,33 @@ class Role:
         }
 
 
+def sink(address):
+    return f"cudaipcsink name=sink address={address} backend={BACKEND} sync=false stall-timeout=0.2"
+
+
+def source(address):
+    return f"cudaipcsrc name=src address={address} forward-eos=false connection-timeout=0"
+
+
 class Rig:
-    def __init__(self, directory, seed):
+    def __init__(self, prefix, seed):
         self.random = random.Random(seed)
-        self.roles = []
-        for name, producer_dies in (("steady", False), ("mortal", True)):
-            where = f"address={directory}/{name}{seed}"
-            sink = f"cudaipcsink name=sink {where} backend={BACKEND} sync=false stall-timeout=0.2"
-            source = f"cudaipcsrc name=src {where} forward-eos=false connection-timeout=0"
-            self.roles += [
-                Role(f"stampsrc id={{id}} ! {stamp_caps()} ! {sink}", producer_dies),
-                Role(
-                    f"{source} lossless=true window=32 ! stampsink name=check hold=3",
-                    not producer_dies,
-                ),
-                Role(f"{source} ! stampsink name=check hold=2 delay=500", True),
-            ]
+        self.roles = self.make_roles(prefix)
         self.survivors = [role for role in self.roles if not role.is_mortal]
+
+    def make_roles(self, prefix):
+        roles = []
+        for name, producer_dies in (("steady", False), ("mortal", True)):
+            at = f"{prefix}{name}"
+            roles += [
+                Role(f"stampsrc id={{id}} ! {stamp_caps()} ! {sink(at)}", producer_dies),
+                Role(f"{source(at)} lossless=true window=32 ! {KEEPER}", not producer_dies),
+                Role(f"{source(at)} ! {SLOW}", True),
+            ]
+        return roles
+
+    def set_resting(self, is_resting):
+        """Resources are measured while it rests."""
 
     def settle(self):
         for role in self.roles:
@@ -106,10 +121,42 @@ class Rig:
         self.settle()
 
 
+class ChainRig(Rig):
+    def make_roles(self, prefix):
+        def camera(at):
+            return f"stampsrc id={{id}} fps=1000 ! {stamp_caps()} ! {sink(prefix + at)}"
+
+        def stage(first, second, options=""):
+            return f"{source(prefix + first)} {options} ! {sink(prefix + second)}"
+
+        return [
+            Role(camera("a"), False),
+            Role(stage("a", "b", "lossless=true"), True),
+            Role(stage("b", "c", "lossless=true"), True),
+            Role(f"{source(prefix + 'c')} lossless=true ! {KEEPER}", False),
+            Role(camera("x"), True),
+            Role(stage("x", "y"), False),
+            Role(f"{source(prefix + 'y')} lossless=true ! {KEEPER}", True),
+            Role(f"{source(prefix + 'y')} ! {SLOW}", True),
+        ]
+
+    def set_resting(self, is_resting):
+        """With the mortal roles stopped, the others must have let go of every forwarded frame."""
+        first, _, _, last, _, stage, *_ = self.roles
+        for role in self.roles:
+            if role.is_mortal:
+                role.peer.ask("state null" if is_resting else "state playing")
+        last.peer.ask(f"set check hold {0 if is_resting else 3}")
+        if is_resting:
+            wait_until(lambda: first.peer.stats("sink")["held"] == 0, "the holds to end")
+            for role in (last, stage):
+                wait_until(lambda r=role: r.peer.stats("src")["pool-bytes"] == 0, "the pools to go")
+
+
 def measure(rigs):
     usage = {"GPU memory": gpu_memory()} if TARGET == "cuda" else {}
     for index, role in enumerate(role for rig in rigs for role in rig.survivors):
-        kind = "consumer" if role.is_consumer else "producer"
+        kind = "consumer" if role.is_consumer else "stage" if role.is_stage else "producer"
         usage |= {f"{kind} {index} {name}": value for name, value in role.resources().items()}
     return usage
 
@@ -129,13 +176,16 @@ def excess(baseline, now, sanitized):
 
 def endure(options, rigs, pool):
     list(pool.map(Rig.warm_up, rigs))
+    list(pool.map(lambda rig: rig.set_resting(True), rigs))
     baseline = measure(rigs)
+    list(pool.map(lambda rig: rig.set_resting(False), rigs))
     list(pool.map(lambda rig: rig.run(-(-options.faults // len(rigs))), rigs))
 
     def frames():
         return sum(role.frames() for rig in rigs for role in rig.roles)
 
     wait_until(lambda: frames() >= options.frames, "enough frames", 600)
+    list(pool.map(lambda rig: rig.set_resting(True), rigs))
     try:
         wait_until(lambda: not excess(baseline, measure(rigs), options.sanitized), "the baseline")
     finally:
@@ -149,6 +199,7 @@ def main():
     parser.add_argument("--faults", type=int, default=200)
     parser.add_argument("--frames", type=int, default=1_000_000, help="the least to check")
     parser.add_argument("--rigs", type=int, default=1, help="how many run at once")
+    parser.add_argument("--chains", action="store_true", help="rigs of forwarding stages")
     parser.add_argument("--seed", type=int, default=random.randrange(1 << 16))
     parser.add_argument("--sanitized", action="store_true", help="the sanitizers keep memory")
     options = parser.parse_args()
@@ -158,11 +209,12 @@ def main():
         return
 
     with tempfile.TemporaryDirectory() as directory, ThreadPoolExecutor(options.rigs) as pool:
-        rigs = [Rig(Path(directory), options.seed + i) for i in range(options.rigs)]
+        kind = ChainRig if options.chains else Rig
+        rigs = [kind(f"{directory}/{i}", options.seed + i) for i in range(options.rigs)]
         roles = [role for rig in rigs for role in rig.roles]
         try:
             frames = endure(options, rigs, pool)
-            for role in sorted(roles, key=lambda role: not role.is_consumer):
+            for role in sorted(roles, key=lambda role: (not role.is_consumer, not role.is_stage)):
                 role.peer.finish()
         finally:
             for role in roles:
