@@ -74,7 +74,8 @@ class Cameras(AppTest):
         def start_camera(value):
             return self.python(
                 f"""
-                producer = cudaipc.Producer({str(self.directory / str(restarting))!r}, backend=backend)
+                address = {str(self.directory / str(restarting))!r}
+                producer = cudaipc.Producer(address, backend=backend)
                 while True:
                     producer.publish_copy(memoryview(bytes([{value}])).cast("B", (1, 1)), "GRAY8")
                     time.sleep(0.005)

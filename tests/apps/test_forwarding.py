@@ -2,6 +2,7 @@
 """Stages that pass frames on: in Python and as elements, with slow neighbours, and killed."""
 
 import gc
+import itertools
 import os
 import signal
 import threading
@@ -403,7 +404,7 @@ class WithProtocol1(AppTest):
         self.old(f"stampsrc fps=100 ! {harness.stamp_caps()} ! {self.sink()}")
         viewer = self.consumer(max_rate=20)
         frames = [viewer.receive(60).copy("host") for _ in range(8)]
-        self.assertEqual({b.sequence - a.sequence for a, b in zip(frames, frames[1:])}, {5})
+        self.assertEqual({b.sequence - a.sequence for a, b in itertools.pairwise(frames)}, {5})
         self.assertEqual((viewer.stats.skipped, frames[-1].follows_gap), (0, False))
 
 

@@ -137,7 +137,7 @@ class Producer(Link):
         stream: Stream | None = None,
         timeout: float | None = None,
     ) -> None:
-        """Publishes a received frame with no copy, and adds these to what it has. It stays yours."""
+        """Publishes a received frame with no copy, and with these added. It stays yours."""
         extras = None if tensors is meta is None else self._extras(tensors, meta, stream)
         self._native_link.forward(frame, tuple(regions), extras, timeout)
 
