@@ -121,7 +121,7 @@ class Producer(Link):
         Do not write to its arrays after this. Raises `TimeoutError`, and leaves the frame with you,
         if a lossless consumer has no room within `timeout` seconds.
         """
-        is_plain = tensors is meta is like is None
+        is_plain = tensors is None and meta is None and like is None
         extras = None if is_plain else self._extras(tensors, meta, stream, like)
         if stream is not None and isinstance(frame, Frame):
             frame.record_stream(stream)

@@ -2,7 +2,6 @@
 """From frames to a model's input, and from its boxes back to the frames."""
 
 import functools
-import math
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
@@ -172,7 +171,7 @@ def _address_of(out: Any, gpu: int | None, stream: int, shape: tuple[int, ...], 
             f"out must be a contiguous {shape} of {dtype}, "
             f"and is {layout.shape} of {name_of(layout.dtype)}"
         )
-    if _native.is_read_only(source.owner) and math.prod(shape):
+    if _native.is_read_only(source.owner) and 0 not in shape:
         raise ValueError("out is read-only")
     return layout.address
 
