@@ -45,14 +45,14 @@ void remove_twins(std::vector<wire::Region>& regions, const std::vector<bool>& a
     const auto confidence = std::bit_cast<uint32_t>(r.confidence >= 0 ? r.confidence : -1.0F);
     return std::tuple(wire::clipped_box(r), r.label, confidence, r.track);
   };
-  std::multiset<decltype(key_of({}))> detections;
+  std::multiset<decltype(key_of({}))> of_interest;
   for (size_t i = 0; i < regions.size(); ++i) {
-    if (are_detections[i])
-      detections.insert(key_of(regions[i]));
+    if (!are_detections[i])
+      of_interest.insert(key_of(regions[i]));
   }
   std::vector<wire::Region> rest;
   for (size_t i = 0; i < regions.size(); ++i) {
-    if (are_detections[i] || !detections.extract(key_of(regions[i])))
+    if (!are_detections[i] || !of_interest.extract(key_of(regions[i])))
       rest.push_back(std::move(regions[i]));
   }
   regions = std::move(rest);

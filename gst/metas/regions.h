@@ -17,7 +17,7 @@ void add_regions(std::span<const wire::Region> regions, GstBuffer* buffer);
 void add_missing_regions(std::vector<wire::Region> regions, GstBuffer* buffer);
 
 // An application's region is on a buffer twice, and so are those of some detectors. This removes
-// each of the regions of interest that repeats one of the detections.
+// each of the detections that repeats one of the regions of interest.
 void remove_twins(std::vector<wire::Region>& regions, const std::vector<bool>& are_detections);
 
 }  // namespace cudaipc::gst

@@ -194,7 +194,8 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
       return Producer::Outcome::done;
     }
     frame.clock_time = clock_time_of(frame.pts != wire::none ? frame.pts : frame.dts);
-    const ForeignFrame origin = tensors.origin() ? tensors.origin()->as_origin() : ForeignFrame();
+    const ForeignFrame origin =
+        tensors.origin() ? tensors.origin()->as_origin(Frame::Stage::element) : ForeignFrame();
     const Producer::Outcome outcome = producer_.publish_parts(
         frame, {pixels, tensors.slots(), origin.keeper ? &origin : nullptr}, work);
     if (outcome == Producer::Outcome::done && !pixels && !origin.keeper && tensors.has_copied())

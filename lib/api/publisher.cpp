@@ -47,7 +47,7 @@ class Gathering {
         foreign_.push_back(frame.received.part_at(static_cast<Pointer>(t.data), t.size));
       for (const ForeignRef& tensor : foreign_)
         tensors_.push_back(&tensor);
-      origin_ = frame.received.as_origin();
+      origin_ = frame.received.as_origin(Frame::Stage::application);
     } else if (frame.loan) {
       loan_ = frame.loan.get();
       add_work_of(frame);
@@ -60,6 +60,10 @@ class Gathering {
     lent.fork_guard.check();
     if (!lent.loan || !link.has_lent(*lent.loan) || lent.info.tensor_count != 1)
       throw Error(Errc::invalid, "only a tensor borrowed from this producer can be attached");
+    if (lent.is_published) {
+      throw Error(Errc::invalid, "this tensor has been published, and consumers may be reading ",
+                  "it; borrow a new one for each frame");
+    }
     wire::Tensor tensor = lent.description.tensors.front();
     tensor.name = &required(given.name, "an attachment's name");
     std::vector<wire::Tensor>& all = description_.tensors;

@@ -100,7 +100,8 @@ class Connection {
   FrameThinner thinner;    // In place of a producer that cannot leave frames out.
   wire::LeftOut left_out;  // Since the last frame.
   size_t forwarded = 0;    // Lent frames that a producer of this process has been given.
-  size_t frames_kept = 0;  // See wire::Keeping.
+  size_t most_kept = 0;    // Lent at once, and not forwarded.
+  size_t frames_kept = 0;  // As the producer was last told; see wire::Keeping.
   wire::Sequence last_delivered = 0;
   bool ended = false;
 

@@ -103,7 +103,7 @@ Frame Frame::share() const {
   return other;
 }
 
-[[gnu::hot]] ForeignFrame Frame::as_origin() const {
+[[gnu::hot]] ForeignFrame Frame::as_origin(Stage stage) const {
   const ConsumerCore::Lock lock(core_->mutex);
   Connection& connection = *hold_.connection;
   if (!std::exchange(shared_hold()->is_forwarded, true))
@@ -111,8 +111,11 @@ Frame Frame::share() const {
   // A source copies packets from half of the window on. A quarter of the rest stays free for the
   // frames that come next.
   const size_t usable = connection.window() / (hold_.shared != wire::no_slot ? 2 : 1);
-  return {shared_, &connection.lent_places(), usable - std::min(usable, (usable + 3) / 4),
-          hold_.shared};
+  const size_t spared = std::min(usable, (usable + 3) / 4);
+  const bool crowds_batch = stage == Stage::application && hold_.shared == wire::no_slot &&
+                            connection.most_kept > spared &&
+                            connection.forwarded + connection.most_kept > usable;
+  return {shared_, &connection.lent_places(), crowds_batch ? 0 : usable - spared, hold_.shared};
 }
 
 [[gnu::hot]] ForeignRef Frame::part_at(const uint8_t* data, uint64_t size) const {

@@ -41,7 +41,10 @@ class Frame {
   }
 
   // For a producer that forwards the frame, whose parts have been imported.
-  ForeignFrame as_origin() const;
+  // An element copies the frame that would fill its window. An application does not, so room stays
+  // free for as many frames as it has had at once.
+  enum class Stage { element, application };
+  ForeignFrame as_origin(Stage stage) const;
   // The part that these bytes lie in, or nothing.
   ForeignRef part_at(const uint8_t* data, uint64_t size) const;
 

@@ -313,6 +313,7 @@ void Subscription::on_loss(Connection& connection, const std::string& cause) {
 // A stage that forwards to us waits for our releases only while we have more frames than that.
 [[gnu::hot]] void Subscription::tell_frames_kept(Connection& connection) {
   const size_t kept = connection.lent().frames() - connection.forwarded;
+  connection.most_kept = std::max(connection.most_kept, kept);
   if (options_.lossless && kept > connection.frames_kept && connection.has_had_forwarded_pool()) {
     connection.transport.send(wire::Keeping{connection.frames_kept = kept});
     if (!connection.transport.is_quiet())

@@ -318,7 +318,7 @@ typedef struct cudaipc_metadata {
 
   /* Since 1.1. */
   size_t tensor_count;
-  const cudaipc_attachment* tensors; /* You still release each. Do not write to them again. */
+  const cudaipc_attachment* tensors; /* Each once. You release them, and write no more. */
   size_t field_count;
   const cudaipc_field* fields; /* Of CUDAIPC_APP_META. */
   const cudaipc_frame* like;   /* A received frame or its copy, for the times, caps and flags. */

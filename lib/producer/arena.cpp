@@ -25,8 +25,8 @@ constexpr Duration dropped_loan_retry = 200us;
 
 }  // namespace
 
-Arena::Arena(std::shared_ptr<ProducerCore> core, std::shared_ptr<Device> device)
-    : core_(std::move(core)), device_(std::move(device)) {
+Arena::Arena(std::shared_ptr<ProducerCore> core, std::shared_ptr<Device> device, Use use)
+    : core_(std::move(core)), device_(std::move(device)), use_(use) {
   const Lock lock(*core_);
   supply_ = core_->slots.add_supply(device_);
 }
@@ -66,6 +66,10 @@ void Arena::fail(const Error& error) {
       const Lock lock(*core_);
       if (core_->slots.stock(supply_, size).free > 0)
         return lend(size, !has_enough_slots(size, spare));
+      if (core_->output.state().last_frame) {
+        core_->output.forget_last_frame();
+        continue;
+      }
       if (!is_worth_waiting()) {
         if (core_->slots.ledger().held_slots() > 0)
           return {};
@@ -146,7 +150,9 @@ bool Arena::is_worth_waiting() {
     shortage_ = {now, progress()};
     CUDAIPC_LOG(core_->notifier.log(), debug, "there is no memory for another slot");
   }
-  const bool may_return = core_->slots.stock(supply_, 0).loans > 0 ||
+  const GateQueue& gates = core_->output.gates();
+  const bool loans_return = use_ == Use::frames || gates.last_opened() < gates.newest();
+  const bool may_return = (loans_return && core_->slots.stock(supply_, 0).loans > 0) ||
                           core_->clients.count(&ClientSession::holds_up_memory) > 0;
   if (may_return && now < deadline_after(core_->sessions.stall_timeout, shortage_->since))
     return true;

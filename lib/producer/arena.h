@@ -19,7 +19,10 @@ class Arena {
   enum class Spare { none, keep };
   using GiveUp = std::function<bool()>;
 
-  Arena(std::shared_ptr<ProducerCore> core, std::shared_ptr<Device> device);
+  // One frame may take several loans of a `side` arena, so a wait for those would be in vain.
+  enum class Use { frames, side };
+
+  Arena(std::shared_ptr<ProducerCore> core, std::shared_ptr<Device> device, Use use = Use::frames);
   Arena(const Arena&) = delete;
   ~Arena();
 
@@ -54,6 +57,7 @@ class Arena {
 
   const std::shared_ptr<ProducerCore> core_;
   const std::shared_ptr<Device> device_;
+  const Use use_;
   SupplyId supply_ = 0;
   std::optional<Shortage> shortage_;  // Guarded by the producer's mutex.
   // Lets one thread at a time grow the pools. It is taken before the producer's mutex.

@@ -122,7 +122,7 @@ void Producer::set_stream(const wire::Stream& stream) {
 Arena& Producer::side_arena(Device& device) {
   std::shared_ptr<Arena>& arena = side_arenas_.at(static_cast<size_t>(device.location().backend));
   if (!arena || arena->device().location() != device.location())
-    arena = make_arena(device.shared_from_this());
+    arena = std::make_shared<Arena>(core_, device.shared_from_this(), Arena::Use::side);
   return *arena;
 }
 

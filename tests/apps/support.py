@@ -75,20 +75,20 @@ def grey_of(frame):
 
 
 class AppTest(harness.Scenario):
-    def producer(self, name="", **options):
-        producer = cudaipc.Producer(self.address + name, **{"backend": BACKEND, **options})
+    def producer(self, at="", **options):
+        producer = cudaipc.Producer(self.address + at, **{"backend": BACKEND, **options})
         self.addCleanup(producer.close)
         return producer
 
-    def consumer(self, name="", **options):
+    def consumer(self, at="", **options):
         defaults = {"lossless": True, "connection_timeout": harness.PATIENCE}
-        consumer = cudaipc.Consumer(self.address + name, **{**defaults, **options})
+        consumer = cudaipc.Consumer(self.address + at, **{**defaults, **options})
         self.addCleanup(consumer.close)
         return consumer
 
-    def link(self, producer=None, name="", **consumer):
-        """`name` tells the addresses of one test apart."""
-        ends = self.producer(name, **producer or {}), self.consumer(name, **consumer)
+    def link(self, producer=None, at="", **consumer):
+        """`at` tells the addresses of one test apart."""
+        ends = self.producer(at, **producer or {}), self.consumer(at, **consumer)
         self.assertTrue(ends[0].wait_for_consumers(1, harness.PATIENCE))
         return ends
 

@@ -94,7 +94,7 @@ class Forwarding(Stage):
 
     def test_one_process_may_have_a_frame_directly_and_by_way_of_two_stages(self):
         viewer = self.join()
-        other, other_viewer = self.link(name="c")
+        other, other_viewer = self.link(at="c")
         for value in range(20):
             publish_grey(self.camera, value)
             frame = self.frames.receive(10)
@@ -106,7 +106,7 @@ class Forwarding(Stage):
 
     def test_one_stage_forwards_from_several_producers_of_different_formats(self):
         viewer = self.join()
-        links = [self.link(name=f"camera{n}") for n in range(3)]
+        links = [self.link(at=f"camera{n}") for n in range(3)]
         for turn in range(30):
             camera, frames = links[turn % 3]
             pixels = picture(4 + turn % 3, 6, 3, seed=turn)
@@ -167,6 +167,19 @@ class SlowConsumers(Stage):
         self.assertLessEqual(self.frames.stats.held, 6)
         self.assertEqual(self.results.stats.skipped, 92 + 72 + 52)
 
+    def test_hoarders_leave_a_stage_room_for_its_batch(self):
+        hoard = []
+        for hoarder in (self.join(lossless=False, buffer_size=8) for _ in range(3)):
+            for _ in range(2):
+                for value in range(5):
+                    publish_grey(self.camera, value)
+                batch = [self.frames.receive(10) for _ in range(5)]
+                while batch:
+                    self.results.forward(batch.pop(0))
+                hoard.append(hoarder.receive(10))
+        self.assertLessEqual(self.camera.stats.held, 3)
+        self.assertGreater(self.results.stats.copied, 0)
+
     def test_a_lossy_consumer_that_is_only_slow_costs_no_copy(self):
         slow = self.join(lossless=False)
         self.pass_on(0)
@@ -197,7 +210,7 @@ class SlowConsumers(Stage):
         self.assertIn(self.results.stats.copied, range(10, 30))
 
     def test_frames_that_are_kept_behind_another_stage_are_copied_after_a_wait(self):
-        results, frames = self.link({"stall_timeout": 0.4}, name="c")
+        results, frames = self.link({"stall_timeout": 0.4}, at="c")
         last, kept = self.join(window=16), []
         for value in range(14):
             publish_grey(self.camera, value)
@@ -302,7 +315,7 @@ class Processes(AppTest):
             self.assertEqual(viewer.receive(30).height, height)
 
     def test_beyond_seven_hops_a_stage_copies_and_the_next_forwards_again(self):
-        links = [self.link(name=str(n)) for n in range(10)]
+        links = [self.link(at=str(n)) for n in range(10)]
         publish_grey(links[0][0], 5)
         frame = links[0][1].receive(10)
         for producer, consumer in links[1:]:

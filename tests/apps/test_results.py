@@ -51,7 +51,7 @@ class Results(AppTest):
         return camera, viewer, stage
 
     def test_a_meta_arrives_as_it_was_sent_also_by_way_of_gstreamer(self):
-        for camera, viewer, *stage in (self.link(name="c"), self.through_elements()):
+        for camera, viewer, *stage in (self.link(at="c"), self.through_elements()):
             camera.publish_copy(picture(8, 8), "GRAY8", meta=META)
             got = viewer.receive(30).meta
             self.assertEqual(json.dumps(got), json.dumps(META))
@@ -64,7 +64,7 @@ class Results(AppTest):
         self.assertEqual(viewer.receive(10).custom_metas, (("CudaIpcMeta", fields),))
 
     def test_a_later_stage_replaces_a_value_with_one_of_another_kind(self):
-        links = [self.link(name=str(n)) for n in range(3)]
+        links = [self.link(at=str(n)) for n in range(3)]
         links[0][0].publish_bytes(b"x", "a/b", meta={"a": 1})
         frame = links[0][1].receive(10)
         for (producer, consumer), value in zip(links[1:], ([2], 3), strict=True):
@@ -137,7 +137,7 @@ class Results(AppTest):
             + self.sink("min-clients=1 sync=false")
         )
         frame = list(self.consumer())[-1]
-        results, viewer = self.link(name="b")
+        results, viewer = self.link(at="b")
         results.publish_copy(frame.copy(), "NV12", like=frame)
         results.publish(results.borrow("I420", 8, 4), like=frame.copy("host"))
         results.publish_copy(picture(2, 2, 3), "RGB", like=frame)

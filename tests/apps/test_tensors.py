@@ -2,6 +2,7 @@
 """Tensors on frames, and frames that are only tensors."""
 
 import time
+from functools import partial
 
 from support import (
     BACKEND,
@@ -60,14 +61,17 @@ class Tensors(AppTest):
         viewer = self.consumer("b")
         wait_until(lambda: len(stage.stats("sink")["clients"]) == 1)
         names = [*NUMPY_TYPES.split()[:9], *OTHER_TYPES.split()]
-        tensors = {
-            name: camera.borrow_tensor((n % 3, 6), name, backend=("auto", "host")[n % 2])
-            for n, name in enumerate(names)
-        }
-        sent = {name: (name, t.shape, t.backend, t.tobytes()) for name, t in tensors.items()}
-        camera.publish_tensors(tensors)
-        camera.publish(camera.borrow("NV12", 64, 48), tensors=tensors)
-        self.assertEqual([described(viewer.receive(30)) for _ in range(2)], [sent] * 2)
+        for publish in (
+            camera.publish_tensors,
+            partial(camera.publish, camera.borrow("NV12", 64, 48)),
+        ):
+            tensors = {
+                name: camera.borrow_tensor((n % 3, 6), name, backend=("auto", "host")[n % 2])
+                for n, name in enumerate(names)
+            }
+            sent = {name: (name, t.shape, t.backend, t.tobytes()) for name, t in tensors.items()}
+            publish(tensors=tensors)
+            self.assertEqual(described(viewer.receive(30)), sent)
         self.assertEqual((camera.stats.copied, stage.stats("sink")["copied"]), (0, 0))
         self.assertEqual(stage.all("warning"), [])
 
@@ -95,6 +99,8 @@ class Tensors(AppTest):
         got = self.np.asarray(viewer.receive(10).tensors["a"])
         self.assertEqual((got.tolist(), got.flags.writeable), ([[1, 2, 3], [4, 5, 6]], False))
         self.assertEqual((camera.stats.copied, got.ctypes.data % 256), (0, 0))
+        with self.assertRaisesRegex(ValueError, "borrow a new one for each frame"):
+            camera.publish_tensors({"a": tensor})
 
     def test_with_the_default_backend_an_array_of_the_host_stays_there(self):
         camera, viewer = self.link({"backend": "auto"})
@@ -118,7 +124,7 @@ class Tensors(AppTest):
         self.assertEqual(set(self.on_host(copied.tensors["a"])), {7})
 
     def test_a_stage_adds_its_tensors_and_replaces_those_of_the_same_name(self):
-        (camera, frames), (results, viewer) = self.link(), self.link(name="b")
+        (camera, frames), (results, viewer) = self.link(), self.link(at="b")
         hoarder, hoard = self.consumer("b", lossless=False), []
         self.assertTrue(results.wait_for_consumers(2, 60))
         for n in range(20):
@@ -216,7 +222,7 @@ class PyTorchTensors(AppTest):
     ):
         torch, side = self.torch, self.torch.cuda.Stream()
         camera, frames = self.link({"backend": "host"})
-        results, viewer = self.link(name="b")
+        results, viewer = self.link(at="b")
         kept = torch.zeros(4, device="cuda")
         for value, cycles in ((1, 1), (2, SLOW)):
             publish_grey(camera, 0)

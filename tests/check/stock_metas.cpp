@@ -295,6 +295,9 @@ TEST(labels_that_never_repeat_stop_becoming_quarks) {
     sender.send(0, {}, regions);
     receiver.pull();
   }
+#ifdef HAVE_ANALYTICS
+  CHECK_SAYS(receiver.await_warning(), "over 1,024 regions");
+#endif
   CHECK_SAYS(receiver.await_warning(), "arrive as 'unknown'");
   CHECK(g_quark_try_string("plate 6 5535") != 0);
   CHECK_EQ(g_quark_try_string("plate 6 5536"), 0);
