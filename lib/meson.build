@@ -22,6 +22,7 @@ lib_sources = files(
   'consumer/frame.cpp',
   'consumer/notifier.cpp',
   'consumer/receiver_wait.cpp',
+  'consumer/router.cpp',
   'consumer/service.cpp',
   'consumer/status.cpp',
   'consumer/subscription.cpp',
@@ -42,6 +43,7 @@ lib_sources = files(
   'producer/arena.cpp',
   'producer/client_session.cpp',
   'producer/core.cpp',
+  'producer/downloader.cpp',
   'producer/leases.cpp',
   'producer/listener.cpp',
   'producer/loan.cpp',
@@ -73,6 +75,7 @@ if cuda_dep.found()
     'memory/cuda/fence.cpp',
     'memory/cuda/import.cpp',
     'memory/cuda/kernels.cpp',
+    'memory/cuda/vmm.cpp',
   )
 else
   lib_sources += files('memory/cuda/absent.cpp')

@@ -78,6 +78,9 @@ foreach target : targets
   test_envs += {target: env}
 endforeach
 
+# `meson test --setup vmm` runs the same tests on that type of pool.
+add_test_setup('vmm', env: {'CUDAIPC_POOL_TYPE': 'vmm'})
+
 subdir('check')
 subdir('scenarios')
 subdir('benchmark')

@@ -5,8 +5,7 @@
 #   echo 'd /run/cudaipc 2750 2001 2000' >/etc/tmpfiles.d/cudaipc.conf && systemd-tmpfiles --create
 #   kubectl label node NODE cudaipc=true
 #
-# A device plugin may give two pods different GPUs, so these ask NVIDIA's container runtime for the
-# node's GPU 0 instead. The scheduler does not see that use: keep other work off that GPU.
+# Only the producer asks for a GPU. The consumers get its frames in host memory.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -35,8 +34,8 @@ spec:
           command: ["gst-launch-1.0", "-e", "videotestsrc", "is-live=true",
                     "!", "video/x-raw,format=RGB,width=640,height=360",
                     "!", "cudapoolsink", "address=/run/cudaipc/cam", "backend=cuda"]
-          env:
-            - {name: NVIDIA_VISIBLE_DEVICES, value: "0"}
+          resources:
+            limits: {nvidia.com/gpu: 1}
           securityContext:
             runAsUser: 2001
             runAsGroup: 2001
@@ -63,7 +62,6 @@ spec:
       labels: {app: camera-consumer}
     spec:
       nodeSelector: {cudaipc: "true"}
-      runtimeClassName: nvidia
       securityContext:
         runAsNonRoot: true
         supplementalGroups: [2000]
@@ -77,7 +75,8 @@ spec:
           imagePullPolicy: IfNotPresent
           command: ["python3", "/app/watch.py", "/run/cudaipc/cam"]
           env:
-            - {name: NVIDIA_VISIBLE_DEVICES, value: "0"}
+            # CUDA's images set it to "all", which some nodes honour.
+            - {name: NVIDIA_VISIBLE_DEVICES, value: void}
           securityContext:
             runAsUser: 2002
             runAsGroup: 2002

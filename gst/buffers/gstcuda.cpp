@@ -83,12 +83,14 @@ Context own_context(const cuda::Gpu& gpu) {
                 "gstreamer-cuda cannot load the NVIDIA driver's library, or misses a ",
                 "function in it, which GST_DEBUG=cudaloader:3 names; update the driver");
   }
-  if (!context)
-    context.reset(GST_OBJECT_CAST(gst_cuda_context_new(static_cast<guint>(gpu.ordinal))));
+  if (context)
+    return context;
+  context.reset(GST_OBJECT_CAST(gst_cuda_context_new(static_cast<guint>(gpu.ordinal))));
   if (!context) {
     throw Error(Errc::gpu, "cannot create a CUDA context on GPU ", gpu.ordinal,
                 "; the GPU may be out of memory, or this process out of file descriptors");
   }
+  cuda::give_up_stack_reserve(gst_cuda_context_get_handle(cast(context.get())));
   g_weak_ref_set(&known, context.get());
   return context;
 }

@@ -22,6 +22,10 @@ inline constexpr int need_upload_flag = GST_MEMORY_FLAG_LAST << 1;
 using Context = Ref<GstObject>;
 using Stream = Ref<GstMiniObject>;
 
+inline bool is_named_by(const GstCaps* caps) {
+  return caps && gst_caps_features_contains(gst_caps_get_features(caps, 0), caps_feature);
+}
+
 bool is_built_in();
 // Whether nvcodec's elements take this format as CUDA memory.
 bool takes(GstVideoFormat format);

@@ -43,6 +43,8 @@ inline GParamSpec* enum_spec(const char* name, const char* nick, const char* mea
                            until_ready);
 }
 
+enum class BackendChoice { automatic, cuda, host };
+
 inline std::string string_of(const GValue* value) {
   const char* text = g_value_get_string(value);
   return text ? text : "";

@@ -10,10 +10,6 @@
 namespace cudaipc::gst {
 namespace {
 
-bool is_cuda(const GstCaps* caps) {
-  return caps && gst_caps_features_contains(gst_caps_get_features(caps, 0), gstcuda::caps_feature);
-}
-
 bool is_raw_video(const GstCaps* caps) {
   return caps && gst_structure_has_name(gst_caps_get_structure(caps, 0), "video/x-raw");
 }
@@ -118,8 +114,9 @@ const ElementDevice& BufferExporter::gpu_device() {
 }
 
 ElementDevice BufferExporter::device_for(const GstCaps* caps) {
-  const bool on_gpu = backend_ == BackendChoice::cuda || (backend_ == BackendChoice::automatic &&
-                                                          (is_raw_video(caps) || is_cuda(caps)));
+  const bool on_gpu =
+      backend_ == BackendChoice::cuda ||
+      (backend_ == BackendChoice::automatic && (is_raw_video(caps) || gstcuda::is_named_by(caps)));
   return on_gpu ? gpu_device() : host_;
 }
 
@@ -172,7 +169,7 @@ void BufferExporter::propose(Producer& producer, GstQuery* allocation) {
   // Upstream can write only the kind of memory that its caps name.
   const ElementDevice where = device_for(caps);
   const bool on_gpu = where.device->location().backend == Backend::cuda;
-  if (!needs_pool || on_gpu != is_cuda(caps))
+  if (!needs_pool || on_gpu != gstcuda::is_named_by(caps))
     return;
   // nvh264dec would take a pool of another context, even on another GPU, without comparing them.
   const gstcuda::Context theirs = on_gpu ? context_of_peer(pad_) : nullptr;

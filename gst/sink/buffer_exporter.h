@@ -7,13 +7,12 @@
 #include "buffers/contexts.h"
 #include "buffers/fencing.h"
 #include "buffers/received.h"
+#include "common/properties.h"
 #include "producer/producer.h"
 #include "sink/input.h"
 #include "stream/omissions.h"
 
 namespace cudaipc::gst {
-
-enum class BackendChoice { automatic, cuda, host };
 
 // Used on the streaming thread only.
 class BufferExporter {

@@ -57,6 +57,7 @@ enum Property : guint {
   allowed_uids,
   ipc_mode,
   keep_last,
+  pool_type,
   stats,
 };
 
@@ -94,6 +95,9 @@ void set_property(GObject* object, guint id, const GValue* value, GParamSpec* sp
         break;
       case keep_last:
         settings.keep_last = g_value_get_boolean(value);
+        break;
+      case pool_type:
+        settings.pool_type = static_cast<PoolType>(g_value_get_enum(value));
         break;
       case stall_timeout:
         settings.stall_timeout = g_value_get_double(value);
@@ -140,6 +144,8 @@ void get_property(GObject* object, guint id, GValue* value, GParamSpec* spec) {
         return g_value_set_boolean(value, settings.allow_lossless);
       case keep_last:
         return g_value_set_boolean(value, settings.keep_last);
+      case pool_type:
+        return g_value_set_enum(value, static_cast<gint>(settings.pool_type));
       case stall_timeout:
         return g_value_set_double(value, settings.stall_timeout);
       case perms:
@@ -155,9 +161,14 @@ void get_property(GObject* object, guint id, GValue* value, GParamSpec* spec) {
 }
 
 void install_properties(GObjectClass* klass) {
+  static constexpr auto pool_types = std::to_array<GEnumValue>(
+      {{0, "A memory pool, or VMM where the GPU cannot export one", "auto"},
+       {1, "A CUDA memory pool", "mempool"},
+       {2, "VMM blocks, which consumers map read-only", "vmm"},
+       {}});
   static constexpr auto backends = std::to_array<GEnumValue>(
       {{0, "Raw video and CUDA memory on the GPU, the rest in host memory", "auto"},
-       {1, "A CUDA memory pool", "cuda"},
+       {1, "GPU memory", "cuda"},
        {2, "Sealed host memory", "host"},
        {}});
   static constexpr auto ipc_modes =
@@ -171,6 +182,8 @@ void install_properties(GObjectClass* klass) {
   install(device_id, device_id_spec("The GPU; -1 follows the pipeline's context"));
   install(backend, enum_spec("backend", "Backend", "Where the frames live", "GstCUDAIpcBackend",
                              backends.data(), 0));
+  install(pool_type, enum_spec("pool-type", "Pool type", "How frames on the GPU are kept",
+                               "GstCUDAIpcPoolType", pool_types.data(), 0));
   install(fence, fence_spec());
   install(min_clients, g_param_spec_uint("min-clients", "Minimum clients",
                                          "Start only when this many consumers have connected", 0,

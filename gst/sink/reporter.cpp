@@ -12,7 +12,8 @@ Ref<GstStructure> structure_of(const wire::ConsumerStatus& client) {
       "uid", G_TYPE_UINT, client.uid, "lossless", G_TYPE_BOOLEAN, gboolean{client.lossless},
       "stalled", G_TYPE_BOOLEAN, gboolean{client.stalled}, "window", G_TYPE_UINT, client.window,
       "held", G_TYPE_UINT64, guint64{client.held}, "frames", G_TYPE_UINT64, guint64{client.frames},
-      "skipped", G_TYPE_UINT64, guint64{client.skipped}, nullptr));
+      "skipped", G_TYPE_UINT64, guint64{client.skipped}, "route", G_TYPE_STRING,
+      name_of(client.route), nullptr));
 }
 
 SinkReporter::SinkReporter(GstBaseSink* base)

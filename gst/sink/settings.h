@@ -12,6 +12,7 @@ struct SinkSettings {
   std::string address;
   int device_id = -1;
   BackendChoice backend = BackendChoice::automatic;
+  PoolType pool_type = PoolType::automatic;
   FenceScope fence = FenceScope::context;
   guint min_clients = 0;
   guint max_clients = 64;

@@ -38,6 +38,7 @@ SinkStream::SinkStream(GstBaseSink* base, const SinkSettings& settings, Contexts
                  .stall_timeout = std::chrono::ceil<Duration>(
                      std::chrono::duration<double>(settings.stall_timeout)),
                  .keep_last = settings.keep_last,
+                 .pool_type = settings.pool_type,
                  .observer = [&reporter](ProducerNotice n) { reporter.observe(std::move(n)); },
                  .log = std::move(log)}),
       errors_(pad()),
@@ -116,7 +117,10 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
     return flow;
 
   reporter_.set_awaiting_clients(true);
-  const auto are_here = [this] { return producer_.ready_consumers() >= awaited_clients_; };
+  // A live upstream would lose frames while a consumer loads CUDA to choose its route.
+  const auto are_here = [this] {
+    return producer_.ready_consumers(!upstream_is_live_) >= awaited_clients_;
+  };
   while (!base_->flushing && !upstream_is_live_ && !are_here())
     GST_BASE_SINK_PREROLL_WAIT(base_);
   reporter_.set_awaiting_clients(false);

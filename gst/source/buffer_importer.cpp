@@ -42,8 +42,7 @@ void BufferImporter::configure(const ElementDevice& where, const GstCaps* caps) 
   where_ = where;
   tensor_devices_ = {};
   picture_ = Picture::from(caps);
-  has_cuda_caps_ =
-      caps && gst_caps_features_contains(gst_caps_get_features(caps, 0), gstcuda::caps_feature);
+  has_cuda_caps_ = gstcuda::is_named_by(caps);
   geometry_.reset();
   stream_.reset();
   fencing_.learn_streams();
@@ -133,18 +132,18 @@ GstMiniObject* BufferImporter::memory_stream() const {
 
 [[gnu::hot]] BufferTensors BufferImporter::tensors_of(Frame& frame, bool wants_copy) {
   BufferTensors tensors;
-  for (wire::Tensor& tensor : frame.description.tensors) {
+  for (const wire::Tensor& tensor : frame.description.tensors) {
     const Location& location = frame.tensor_location(tensors.size());
-    ElementDevice& where = tensor_devices_.at(static_cast<size_t>(location.backend));
-    if (!where.device || where.device->location() != location)
+    auto& [known, where] = tensor_devices_.at(static_cast<size_t>(location.backend));
+    if (!where.device || known != location)
       where = where_.device->location() == location ? where_ : device_for_(location);
+    known = location;
     // An empty one has a memory too, which says where it is. Its slot has at least a byte.
-    const ByteBuffers bytes{where.device,
-                            frame.import_tensor(tensors.size(), *where.device) + tensor.start,
+    const ByteBuffers bytes{where.device, frame.import_tensor(tensors.size(), *where.device),
                             std::max<uint64_t>(tensor.size(), 1), copies_};
     Ref<GstBuffer> data = wants_copy ? bytes.copy() : bytes.in_place(frame.share());
     gst_buffer_set_size(data.get(), static_cast<gssize>(tensor.size()));
-    tensors.push_back({std::move(tensor), std::move(data)});
+    tensors.push_back({tensor, std::move(data)});
   }
   return tensors;
 }

@@ -60,7 +60,8 @@ class BufferImporter {
   CopyCounter copies_;
   Log log_;
   ElementDevice where_;
-  std::array<ElementDevice, 2> tensor_devices_;  // By backend.
+  // Where the producer has tensors, and where we have those. By the former's backend.
+  std::array<std::pair<Location, ElementDevice>, 2> tensor_devices_;
   std::optional<Picture> picture_;
   bool has_cuda_caps_ = false;
   bool takes_video_meta_ = false;

@@ -63,6 +63,7 @@ enum Property : guint {
   busy_poll,
   wake_ahead,
   max_rate,
+  backend,
   stats,
 };
 
@@ -121,6 +122,9 @@ void store(SourceSettings& settings, guint id, const GValue* value) {
     case max_rate:
       settings.max_rate = g_value_get_double(value);
       break;
+    case backend:
+      settings.backend = static_cast<BackendChoice>(g_value_get_enum(value));
+      break;
     default:
       g_warn_if_reached();
   }
@@ -170,6 +174,8 @@ void get_property(GObject* object, guint id, GValue* value, GParamSpec* spec) {
       return g_value_set_uint64(value, settings.wake_ahead);
     case max_rate:
       return g_value_set_double(value, settings.max_rate);
+    case backend:
+      return g_value_set_enum(value, static_cast<gint>(settings.backend));
     case stats:
       return g_value_take_boxed(value, source_of(object).stats().release());
     default:
@@ -182,6 +188,11 @@ void install_properties(GObjectClass* klass) {
                                                               {1, "Never copy", "import"},
                                                               {2, "Copy only where needed", "auto"},
                                                               {}});
+  static constexpr auto backends = std::to_array<GEnumValue>(
+      {{0, "The producer's GPU, or else another, or else host memory", "auto"},
+       {1, "A GPU, or an error", "cuda"},
+       {2, "Host memory, without loading CUDA", "host"},
+       {}});
   static constexpr auto timestamp_modes =
       std::to_array<GEnumValue>({{0, "A live source, on this pipeline's clock", "live"},
                                  {1, "Not live, with the producer's PTS and DTS", "original"},
@@ -192,7 +203,9 @@ void install_properties(GObjectClass* klass) {
   };
 
   install(address, address_spec());
-  install(device_id, device_id_spec("The GPU, which must be the producer's; -1 finds it"));
+  install(device_id, device_id_spec("The GPU; -1 prefers the producer's"));
+  install(backend, enum_spec("backend", "Backend", "Where to have frames that are on a GPU",
+                             "GstCUDAIpcSrcBackend", backends.data(), 0));
   install(io_mode,
           enum_spec("io-mode", "I/O mode", "Whether frames are used in place", "GstCUDAIpcIoMode",
                     io_modes.data(), static_cast<gint>(defaults.io_mode)));

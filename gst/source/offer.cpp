@@ -41,7 +41,7 @@ Ref<GstCaps> in_memory(const GstCaps* caps, bool cuda) {
 
 }  // namespace
 
-Ref<GstCaps> caps_offer(const wire::Stream& stream, double max_rate) {
+Ref<GstCaps> caps_offer(const wire::Stream& stream, double max_rate, bool has_gpu) {
   if (stream.caps.empty() && !stream.is_raw_video())
     return nullptr;
   const Ref<GstCaps> theirs =
@@ -60,8 +60,7 @@ Ref<GstCaps> caps_offer(const wire::Stream& stream, double max_rate) {
 
   Ref<GstCaps> system = in_memory(theirs.get(), false);
   const std::optional<Picture> picture = Picture::from(theirs.get());
-  if (stream.location.backend != Backend::cuda || !picture ||
-      !gstcuda::takes(GST_VIDEO_INFO_FORMAT(&picture->info())))
+  if (!has_gpu || !picture || !gstcuda::takes(GST_VIDEO_INFO_FORMAT(&picture->info())))
     return system;
   Ref<GstCaps> cuda = in_memory(theirs.get(), true);
   const bool cuda_first =

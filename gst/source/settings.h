@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "common/properties.h"
 #include "source/buffer_importer.h"
 #include "source/shared_shift.h"
 
@@ -12,6 +13,7 @@ namespace cudaipc::gst {
 struct SourceSettings {
   std::string address;
   int device_id = -1;
+  BackendChoice backend = BackendChoice::automatic;
   IoMode io_mode = IoMode::automatic;
   FenceScope fence = FenceScope::context;
   bool lossless = false;

@@ -123,7 +123,7 @@ Ref<GstStructure> Source::stats() {
   lock.unlock();
   Ref<GstStructure> stats(gst_structure_new("application/x-cudaipc-src-stats", "imports",
                                             G_TYPE_UINT64, guint64{now.imports}, nullptr));
-  CommonStats{now.frames, now.skipped,    *parts_.copies,
+  CommonStats{now.frames, now.skipped,    *parts_.copies + now.rerouted,
               now.held,   now.pool_bytes, now.backend ? name_of(*now.backend) : "none"}
       .add_to(stats.get());
   return stats;

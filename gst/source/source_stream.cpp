@@ -8,6 +8,18 @@
 #include "stream/headers.h"
 
 namespace cudaipc::gst {
+namespace {
+
+RouteWishes wishes_of(const SourceSettings& settings) {
+  using Memory = RouteWishes::Memory;
+  if (settings.backend == BackendChoice::host)
+    return {Memory::host};
+  if (settings.io_mode == IoMode::import)
+    return {Memory::in_place, settings.device_id};
+  return {settings.backend == BackendChoice::cuda ? Memory::gpu : Memory::any, settings.device_id};
+}
+
+}  // namespace
 
 SourceStream::SourceStream(SourceParts& parts, const SourceSettings& settings, Omissions& omissions,
                            const Log& log)
@@ -31,6 +43,7 @@ SourceStream::SourceStream(SourceParts& parts, const SourceSettings& settings, O
                  .buffer_size = settings.buffer_size,
                  .connection_timeout = std::chrono::seconds(settings.connection_timeout),
                  .max_rate = settings.max_rate,
+                 .wishes = wishes_of(settings),
                  .busy_poll = Duration(std::min<guint64>(settings.busy_poll, G_MAXINT64)),
                  .wake_ahead = Duration(std::min<guint64>(settings.wake_ahead, G_MAXINT64)),
                  .observer = [&parts](ConsumerNotice notice) { parts.report(std::move(notice)); },
@@ -120,9 +133,11 @@ void SourceStream::reconfigure() {
     if (!gst_pad_needs_reconfigure(pad()))
       return true;
   } else {
-    if (!where_.device || where_.device->location() != delivery.stream->location)
-      where_ = device_for(delivery.stream->location);
-    Ref<GstCaps> offer = caps_offer(*delivery.stream, settings_.max_rate);
+    const Location& location = delivery.stream->location;
+    if (!where_.device || stream_->location != location)
+      where_ = may_upload(location) ? ElementDevice{host_device()} : device_for(location);
+    Ref<GstCaps> offer =
+        caps_offer(*delivery.stream, settings_.max_rate, consumer_.gpu_for(location).has_value());
     stream_ = delivery.stream;
     const std::lock_guard lock(offer_mutex_);
     offer_ = std::move(offer);
@@ -139,15 +154,23 @@ void SourceStream::reconfigure() {
 }
 
 ElementDevice SourceStream::device_for(const Location& location) {
-  if (location.backend == Backend::host)
-    return {host_device()};
-  return parts_.contexts.choose({.producers = location.gpu, .ordinal = settings_.device_id}, pad());
+  const std::optional<cuda::GpuChoice> choice = consumer_.gpu_for(location);
+  return choice ? parts_.contexts.choose(*choice, pad()) : ElementDevice{host_device()};
+}
+
+// Then the caps decide, so that a downstream which reads system memory needs no CUDA context.
+bool SourceStream::may_upload(const Location& location) {
+  return location.backend == Backend::cuda && consumer_.route_from(location) == Route::upload;
 }
 
 bool SourceStream::negotiate() {
   if (!stream_ || !where_.device)
     return true;
   Ref<GstCaps> caps = offer_ ? choose_caps(offer_.get(), pad()) : nullptr;
+  if (may_upload(stream_->location)) {
+    const bool is_for_cpu = stream_->is_raw_video() && !gstcuda::is_named_by(caps.get());
+    where_ = is_for_cpu ? ElementDevice{host_device()} : device_for(stream_->location);
+  }
   if (offer_ && (!caps || !gst_base_src_set_caps(parts_.base, caps.get())))
     return false;
   importer_.configure(where_, caps.get());

@@ -44,6 +44,7 @@ class SourceStream {
   GstFlowReturn handle(Consumer::Delivery& delivery);
   bool follow(const Consumer::Delivery& delivery);
   ElementDevice device_for(const Location& location);
+  bool may_upload(const Location& location);
   GstFlowReturn handle_frame(Frame&& frame);
   GstFlowReturn handle_event(const Consumer::Delivery& delivery);
   GstFlowReturn wait_playing();

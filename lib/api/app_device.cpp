@@ -8,23 +8,20 @@
 #include "memory/host/host.h"
 
 namespace cudaipc::api {
-namespace {
 
-AppDevice on_gpu(cuda::GpuChoice choice) {
+AppDevice app_device_for(cuda::GpuChoice choice) {
   // First, since this is what tells a process with no driver whose frames it cannot reach.
   cuda::Gpu gpu = cuda::choose_gpu(choice);
   void* context = cuda::current_context();
   std::shared_ptr<Device> device = context ? cuda::device_in(context) : nullptr;
   if (device && choice.is_open()) {
-    choice.in_use = device->location().gpu;
+    choice.in_use = device->location();
     gpu = cuda::choose_gpu(choice);
   }
-  if (!device || device->location().gpu != gpu.uuid)
+  if (!device || device->location() != gpu.location)
     device = cuda::primary_device(gpu);
   return {device, gpu.ordinal, std::make_shared<PrivateMemory>(device)};
 }
-
-}  // namespace
 
 std::shared_ptr<uint8_t> AppDevice::allocate(uint64_t size) const {
   if (copies)
@@ -42,12 +39,8 @@ const AppDevice& app_device_on_host() {
   return *host;
 }
 
-AppDevice app_device_at(const Uuid& gpu) {
-  return on_gpu({.producers = gpu});
-}
-
 AppDevice app_device_on_gpu(int ordinal) {
-  return on_gpu({.ordinal = ordinal});
+  return app_device_for({.ordinal = ordinal});
 }
 
 void after(Device& device, const Work& work, const std::function<void()>& done) {

@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "api/private_memory.h"
+#include "memory/cuda/cuda.h"
 #include "memory/device.h"
 
 namespace cudaipc::api {
@@ -21,8 +22,8 @@ struct AppDevice {
 
 const AppDevice& app_device_on_host();
 
-// This thread's current context if it is on that GPU, or else that GPU's primary one.
-AppDevice app_device_at(const Uuid& gpu);
+// This thread's current context if it is on the chosen GPU, or else that GPU's primary one.
+AppDevice app_device_for(cuda::GpuChoice choice);
 
 // The same for an ordinal. -1 takes any current context, or else GPU 0.
 AppDevice app_device_on_gpu(int ordinal);

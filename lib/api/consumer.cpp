@@ -14,8 +14,36 @@ using namespace cudaipc::api;
 
 namespace {
 
+RouteWishes wishes_of(const cudaipc_consumer_options& options) {
+  using Memory = RouteWishes::Memory;
+  if (options.device < -1)
+    throw Error(Errc::invalid, "device is ", options.device, "; give a GPU's ordinal");
+  switch (options.backend) {
+    case CUDAIPC_BACKEND_AUTO:
+      return {Memory::any, options.device};
+    case CUDAIPC_BACKEND_CUDA:
+      return {Memory::gpu, options.device};
+    case CUDAIPC_BACKEND_HOST:
+      return {Memory::host};
+    default:
+      throw Error(Errc::invalid, "'backend' is not a cudaipc_backend");
+  }
+}
+
+// The stream as it would be if its producer had the frames where we do.
+wire::Stream as_seen_at(const Location& location, wire::Stream stream) {
+  constexpr std::string_view on_gpu = "(memory:CUDAMemory)";
+  const size_t feature = stream.caps.find(on_gpu);
+  if (location.backend != stream.location.backend && feature < stream.caps.find(','))
+    stream.caps.erase(feature, on_gpu.size());
+  stream.location = location;
+  return stream;
+}
+
 Consumer::Options link_options(const char* address, const cudaipc_consumer_options& options,
                                Warnings& warnings) {
+  if (options.reserved != 0)
+    refuse_unknown_fields("options");
   if (options.buffer_size == 0)
     throw Error(Errc::invalid, "buffer_size is 0; at least one frame must be able to wait");
   if (options.wake_ahead_ns < 0)
@@ -28,6 +56,7 @@ Consumer::Options link_options(const char* address, const cudaipc_consumer_optio
           .buffer_size = options.buffer_size,
           .connection_timeout = timeout_option(options.connection_timeout, "connection_timeout"),
           .max_rate = options.max_rate,
+          .wishes = wishes_of(options),
           .busy_poll = Duration(options.busy_poll_ns),
           .wake_ahead = Duration(options.wake_ahead_ns),
           .observer =
@@ -47,27 +76,33 @@ struct cudaipc_consumer {
   const AppDevice& device_for(const Location& location) {
     if (location.backend == Backend::host)
       return app_device_on_host();
-    if (!gpu.device || gpu.device->location() != location || cuda::current_context() != context) {
-      gpu = app_device_at(location.gpu);
-      context = cuda::current_context();
+    const bool is_same = gpu.device && producers_gpu == location &&
+                         (gpu.backend() == Backend::host || cuda::current_context() == context);
+    if (!is_same) {
+      const std::optional<cuda::GpuChoice> choice = link.gpu_for(location);
+      gpu = choice ? app_device_for(*choice) : app_device_on_host();
+      context = choice ? cuda::current_context() : nullptr;
+      producers_gpu = location;
     }
     return gpu;
   }
 
   cudaipc_frame* wrap(Consumer::Delivery& delivery) {
-    if (stream != delivery.stream) {
+    const AppDevice& where = device_for(delivery.stream->location);
+    if (stream != delivery.stream || kind->stream.location != where.device->location()) {
       stream = delivery.stream;
-      kind = std::make_shared<FrameKind>(*stream);
+      kind = std::make_shared<FrameKind>(as_seen_at(where.device->location(), *stream));
     }
-    auto frame = std::make_unique<cudaipc_frame>(device_for(stream->location), kind);
+    auto frame = std::make_unique<cudaipc_frame>(where, kind);
     Pointer data = delivery.frame.import(*frame->where.device);
-    frame->description = std::move(delivery.frame.description);
-    for (size_t i = 0; i < frame->description.tensors.size(); ++i) {
+    std::vector<std::pair<Pointer, AppDevice>> tensors;
+    for (size_t i = 0; i < delivery.frame.description.tensors.size(); ++i) {
       const AppDevice& device = device_for(delivery.frame.tensor_location(i));
-      frame->place_tensor(
-          delivery.frame.import_tensor(i, *device.device) + frame->description.tensors[i].start,
-          device);
+      tensors.emplace_back(delivery.frame.import_tensor(i, *device.device), device);
     }
+    frame->description = std::move(delivery.frame.description);
+    for (const auto& [bytes, device] : tensors)
+      frame->place_tensor(bytes, device);
     frame->events = events;
     frame->describe(data, delivery.connection, delivery.frame.follows_gap);
     frame->received = std::move(delivery.frame);
@@ -78,7 +113,8 @@ struct cudaipc_consumer {
   const ForkGuard fork_guard;
   const std::shared_ptr<std::atomic<uint64_t>> copies_made =
       std::make_shared<std::atomic<uint64_t>>(0);
-  AppDevice gpu;
+  AppDevice gpu;  // Where we have the frames that are on `producers_gpu`.
+  Location producers_gpu;
   void* context = nullptr;                     // The one that was current when `gpu` was chosen.
   std::shared_ptr<const wire::Stream> stream;  // Of the last frame.
   SharedKind kind;                             // Of `stream`.
@@ -162,8 +198,9 @@ cudaipc_result cudaipc_consumer_get_stats(cudaipc_consumer* consumer, cudaipc_st
   return guarded([&] {
     required(consumer, "consumer").fork_guard.check();
     const Consumer::Stats now = consumer->link.stats();
-    write_stats(stats, {sizeof *stats, now.frames, now.skipped, *consumer->copies_made,
-                        now.pool_bytes, now.held, now.connected ? 1U : 0U});
+    write_stats(stats,
+                {sizeof *stats, now.frames, now.skipped, *consumer->copies_made + now.rerouted,
+                 now.pool_bytes, now.held, now.connected ? 1U : 0U});
     return CUDAIPC_OK;
   });
 }

@@ -28,9 +28,12 @@ AppDevice choose_device(const cudaipc_producer_options& options, Warnings& warni
 }
 
 Producer::Options link_options(const char* address, const cudaipc_producer_options& options,
-                               Warnings& warnings) {
-  if (std::ranges::any_of(options.reserved, std::identity()))
+                               const Location& location, Warnings& warnings) {
+  if (options.reserved != 0)
     refuse_unknown_fields("options");
+  if (options.pool_type != CUDAIPC_POOL_AUTO && options.pool_type != CUDAIPC_POOL_MEMPOOL &&
+      options.pool_type != CUDAIPC_POOL_VMM)
+    throw Error(Errc::invalid, "'pool_type' is not a cudaipc_pool_type");
   if (options.perms > 0777)
     throw Error(Errc::invalid, "perms is ", options.perms,
                 ", which is beyond 0777; write it in octal");
@@ -44,6 +47,8 @@ Producer::Options link_options(const char* address, const cudaipc_producer_optio
                     .allow_lossless = options.allow_lossless},
       .stall_timeout = timeout_option(options.stall_timeout, "stall_timeout"),
       .keep_last = options.keep_last,
+      .pool_type = static_cast<PoolType>(options.pool_type),
+      .expected_location = location,
       .observer =
           [&warnings](Producer::Notice notice) {
             if (notice.kind == Producer::Notice::Kind::warning)
@@ -70,7 +75,8 @@ Loan borrow(Producer& link, int32_t timeout, const Acquire& acquire) {
 
 struct cudaipc_producer {
   cudaipc_producer(const char* address, const cudaipc_producer_options& options)
-      : where(choose_device(options, warnings)), link(link_options(address, options, warnings)) {}
+      : where(choose_device(options, warnings)),
+        link(link_options(address, options, where.device->location(), warnings)) {}
 
   const AppDevice& device_for(cudaipc_backend backend) const {
     if (backend == CUDAIPC_BACKEND_HOST)

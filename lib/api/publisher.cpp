@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "api/publisher.h"
 
+#include <list>
+
 #include "wire/meta_records.h"
 
 namespace cudaipc::api {
@@ -39,26 +41,26 @@ void add_metas(const cudaipc_metadata& given, wire::Frame& frame) {
 // The slots of a frame and of its tensors, and the work on those that are the producer's own.
 class Gathering {
  public:
-  Gathering(cudaipc_frame& frame, wire::Frame& description, cudaipc_stream stream)
-      : description_(description), stream_(stream) {
+  Gathering(cudaipc_frame& frame, wire::Frame& description, cudaipc_stream stream, Producer& link)
+      : description_(description), stream_(stream), link_(link) {
     if (frame.received) {
-      pixels_ = frame.received.part_at(frame.data, description.size);
+      pixels_ =
+          received_part(frame, frame.data, description.size, description.layout.plane_count > 0);
       for (const cudaipc_tensor& t : std::span(frame.info.tensors, frame.info.tensor_count))
-        foreign_.push_back(frame.received.part_at(static_cast<Pointer>(t.data), t.size));
-      for (const ForeignRef& tensor : foreign_)
-        tensors_.push_back(&tensor);
+        tensors_.push_back(received_part(frame, static_cast<Pointer>(t.data), t.size, false));
+      received_tensors_ = tensors_.size();
       origin_ = frame.received.as_origin(Frame::Stage::application);
     } else if (frame.loan) {
-      loan_ = frame.loan.get();
+      pixels_ = frame.loan.get();
       add_work_of(frame);
     }
   }
 
   // In place of one of the same name that the frame has come with.
-  void attach(const cudaipc_attachment& given, const Producer& link) {
+  void attach(const cudaipc_attachment& given) {
     cudaipc_frame& lent = required(given.tensor, "an attachment's tensor");
     lent.fork_guard.check();
-    if (!lent.loan || !link.has_lent(*lent.loan) || lent.info.tensor_count != 1)
+    if (!lent.loan || !link_.has_lent(*lent.loan) || lent.info.tensor_count != 1)
       throw Error(Errc::invalid, "only a tensor borrowed from this producer can be attached");
     if (lent.is_published) {
       throw Error(Errc::invalid, "this tensor has been published, and consumers may be reading ",
@@ -68,7 +70,8 @@ class Gathering {
     tensor.name = &required(given.name, "an attachment's name");
     std::vector<wire::Tensor>& all = description_.tensors;
     const auto same = std::ranges::find(all, tensor.name, &wire::Tensor::name) - all.begin();
-    if (same < std::ssize(all) && tensors_[same]->view().foreign) {
+    if (std::cmp_less(same, received_tensors_)) {
+      --received_tensors_;
       all.erase(all.begin() + same);
       tensors_.erase(tensors_.begin() + same);
     }
@@ -79,14 +82,31 @@ class Gathering {
 
   Parts parts() const {
     const auto is_foreign = [](const SlotRef* part) { return part->view().foreign != nullptr; };
-    const bool is_forwarded = pixels_ || std::ranges::any_of(tensors_, is_foreign);
-    return {loan_ ? *loan_ : static_cast<const SlotRef&>(pixels_), tensors_,
-            is_forwarded ? &origin_ : nullptr};
+    const bool is_forwarded = is_foreign(pixels_) || std::ranges::any_of(tensors_, is_foreign);
+    return {*pixels_, tensors_, is_forwarded ? &origin_ : nullptr};
   }
 
+  bool has_copied() const { return !copies_.empty(); }
   const Work& work() const { return work_; }
 
  private:
+  // What the consumer has copied to its own GPU is in no slot, and needs one.
+  const SlotRef* received_part(const cudaipc_frame& frame, Pointer data, uint64_t size,
+                               bool is_picture) {
+    if (const ForeignRef part = frame.received.part_at(data, size); part || !data)
+      return &foreign_.emplace_back(part);
+    Device& gpu = *frame.worker().device;
+    Arena& arena = link_.side_arena(gpu);
+    const auto never_wait = [] { return true; };
+    const Loan& loan = copies_.emplace_back(
+        is_picture ? arena.acquire(slot_size_for(size), Arena::Spare::keep, never_wait)
+                   : arena.acquire_bytes(size, Arena::Spare::keep, never_wait));
+    if (!loan)
+      throw Error(Errc::no_memory, "out of GPU memory for a copy of the forwarded frame");
+    gpu.copy(std::array{Copy::bytes(loan.data(), Backend::cuda, data, Backend::cuda, size)});
+    return &loan;
+  }
+
   void add_work_of(cudaipc_frame& lent) {
     lent.add_work(stream_);
     const Work work = lent.work();
@@ -100,10 +120,13 @@ class Gathering {
 
   wire::Frame& description_;
   cudaipc_stream stream_;
-  const Loan* loan_ = nullptr;
-  ForeignRef pixels_;
-  std::vector<ForeignRef> foreign_;
+  Producer& link_;
+  const ForeignRef nothing_{};
+  const SlotRef* pixels_ = &nothing_;
   std::vector<const SlotRef*> tensors_;
+  size_t received_tensors_ = 0;  // They come first.
+  std::list<ForeignRef> foreign_;
+  std::list<Loan> copies_;
   ForeignFrame origin_;
   Work work_;
 };
@@ -126,10 +149,10 @@ class Gathering {
   wire::Frame description = frame.description;
   set_times(description, *kind, model, given);
   add_metas(given, description);
-  Gathering gathering(frame, description, stream);
+  Gathering gathering(frame, description, stream, link_);
   const auto attachments = required_list(given.tensors, given.tensor_count, "tensors");
   for (const cudaipc_attachment& attachment : attachments)
-    gathering.attach(attachment, link_);
+    gathering.attach(attachment);
   // Before the stream changes, so that a frame which is refused has no effect.
   wire::check_names(description.tensors);
 
@@ -148,6 +171,8 @@ class Gathering {
   }
   if (was_copied)
     link_.count_copy("the program wrote it from memory of its own");
+  else if (gathering.has_copied())
+    link_.count_copy("it was received from another GPU");
   return CUDAIPC_OK;
 }
 

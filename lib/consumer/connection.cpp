@@ -96,17 +96,25 @@ void Connection::accept(wire::Stream stream) {
   Hold hold{this, frame.sequence, nullptr, shared};
   if (frame.slot != wire::no_slot) {
     hold.slot = &slot_for(frame.slot, frame.start + frame.size);
-    require(hold.slot->pool->description.location == stream_->location,
+    const Location& location = hold.slot->pool->description.location;
+    hold.is_on_gpu = location.backend == Backend::cuda;
+    hold.is_rerouted = location != stream_->location;
+    require(!hold.is_rerouted || (goes_by_host(route) && !hold.is_on_gpu),
             "a frame in other memory than its stream");
   }
-  const Location* gpu = stream_->location.backend == Backend::cuda ? &stream_->location : nullptr;
+  const Location* frames_gpu =
+      stream_->location.backend == Backend::cuda ? &stream_->location : nullptr;
   for (const wire::Tensor& tensor : frame.tensors) {
     hold.tensors.push_back(
         &slot_for(tensor.slot, tensor.start + std::max<uint64_t>(tensor.size(), 1)));
     const Location& location = hold.tensors.back()->pool->description.location;
-    if (location.backend == Backend::cuda)
-      gpu = gpu ? gpu : &location;
-    require(location.backend == Backend::host || location == *gpu, "a frame on two GPUs");
+    if (location.backend == Backend::cuda) {
+      frames_gpu = frames_gpu ? frames_gpu : &location;
+      hold.is_on_gpu = true;
+      require(location == *frames_gpu, "a frame on two GPUs");
+    }
+    require(!tensor.is_downloaded || goes_by_host(route), "a download that was not asked for");
+    hold.is_rerouted |= tensor.is_downloaded;
   }
   if (frame.clock_time != wire::no_clock_time)
     frame.clock_time += clock_offset_;

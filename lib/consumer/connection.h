@@ -22,12 +22,16 @@ struct RemoteSlot {
   wire::Slot description;
   RemotePool* pool = nullptr;
   Pointer data = nullptr;
+  // For a user on another GPU than the slot: what stands in for it on each, and what pins it.
+  std::map<Uuid, std::shared_ptr<uint8_t>> twins;
+  std::shared_ptr<void> pin;
   std::shared_ptr<void> attachment;
 };
 
 // Nothing is imported until a frame is used, so dropped frames cost no driver call, and the user
-// chooses the context. `device`, `import`, and a slot's `data` and `attachment` belong to whoever
-// holds a frame of the pool on the receiving thread; the rest is under the consumer's mutex.
+// chooses the context. `device`, `import`, and all of a slot but its first two fields belong to
+// whoever holds a frame of the pool on the receiving thread; the rest is under the consumer's
+// mutex.
 struct RemotePool : ForeignPool {
   std::shared_ptr<Device> device;
   std::unique_ptr<ImportedPool> import;
@@ -47,6 +51,8 @@ struct Hold {
   RemoteSlot* slot = nullptr;           // Null for an empty frame.
   wire::SlotId shared = wire::no_slot;  // See shared_place().
   std::vector<RemoteSlot*> tensors;
+  bool is_on_gpu = false;    // Some part of it.
+  bool is_rerouted = false;  // It has been downloaded, or is to be copied from its GPU.
 };
 
 // Not thread-safe.
@@ -85,6 +91,7 @@ class Connection {
   bool has(wire::Features feature) const { return (features_ & feature) != 0; }
   bool has_had_forwarded_pool() const { return has_had_forwarded_pool_; }
   uint64_t serial() const { return serial_; }
+  wire::Sequence last_sequence() const { return last_sequence_; }
   bool is_welcomed() const { return welcomed_; }
   bool is_listening() const { return listening_; }
   const std::shared_ptr<const wire::Stream>& stream() const { return stream_; }
@@ -104,6 +111,10 @@ class Connection {
   size_t frames_kept = 0;  // As the producer was last told; see wire::Keeping.
   wire::Sequence last_delivered = 0;
   bool ended = false;
+  std::optional<Location> question;  // Until it is answered.
+  Location gpu{Backend::cuda};       // That it last asked about.
+  Route route = Route::in_place;
+  wire::Sequence asked_after = 0;  // The frames up to here are not those that `route` is about.
 
  private:
   RemoteSlot& slot_for(wire::SlotId id, uint64_t end);

@@ -48,6 +48,7 @@ Consumer::~Consumer() {
     read();
 
   for (bool may_wait = true, has_waited = false;;) {
+    core_->answer_questions(lock);
     if (is_interrupted_) {
       delivery.kind = Delivery::Kind::interrupted;
       return delivery;
@@ -97,6 +98,9 @@ Consumer::~Consumer() {
   Frame& frame = delivery.frame;
   frame.core_ = core_;
   frame.hold_ = std::move(held->hold);
+  if (frame.hold_.is_rerouted)
+    core_->rerouted.fetch_add(1, std::memory_order_relaxed);
+  frame.gpu_ = frame.hold_.connection->gpu;
   frame.description = std::move(held->description);
   frame.arrived = held->arrived;
   wait_.note_arrival(held->arrived);
@@ -149,6 +153,14 @@ Consumer::Sent Consumer::send_upstream(const wire::Event& event) {
   return Sent::yes;
 }
 
+std::optional<cuda::GpuChoice> Consumer::gpu_for(const Location& location) {
+  return core_->router.gpu_for(location);
+}
+
+Route Consumer::route_from(const Location& gpu) {
+  return core_->router.judge(gpu).route;
+}
+
 Consumer::Stats Consumer::stats() {
   const Lock lock(core_->mutex);
   const Subscription& subscription = core_->subscription;
@@ -156,6 +168,7 @@ Consumer::Stats Consumer::stats() {
   Stats stats{.frames = subscription.frames(),
               .skipped = subscription.skipped(),
               .imports = core_->imports.load(std::memory_order_relaxed),
+              .rerouted = core_->rerouted.load(std::memory_order_relaxed),
               .connected = current && current->is_welcomed(),
               .window_is_lent = current && current->lent().places() >= current->window()};
   for (const auto& connection : subscription.connections()) {

@@ -33,7 +33,8 @@ class Consumer {
   struct Stats {
     uint64_t frames = 0;
     uint64_t skipped = 0;
-    uint64_t imports = 0;  // Slots imported.
+    uint64_t imports = 0;   // Slots imported.
+    uint64_t rerouted = 0;  // Frames that were downloaded, or copied from another GPU.
     uint64_t pool_bytes = 0;
     uint32_t held = 0;
     bool connected = false;
@@ -62,6 +63,10 @@ class Consumer {
   void fail(const Error& error);
   enum class Sent { yes, no_producer, no_room };
   Sent send_upstream(const wire::Event& event);
+
+  // See Router.
+  std::optional<cuda::GpuChoice> gpu_for(const Location& location);
+  Route route_from(const Location& gpu);
 
   Stats stats();
 

@@ -41,6 +41,17 @@ void ConsumerCore::release_share(std::shared_ptr<void> share, Device* device, co
   conclude_share(nullptr);
 }
 
+[[gnu::hot]] void ConsumerCore::answer_questions(Lock& lock) {
+  while (const std::optional<Location> gpu = subscription.question()) {
+    lock.unlock();
+    const Router::Verdict verdict = [&] {
+      const std::unique_ptr<Lock, void (*)(Lock*)> relock(&lock, [](Lock* held) { held->lock(); });
+      return router.judge(*gpu);
+    }();
+    subscription.answer(*gpu, verdict);
+  }
+}
+
 void ConsumerCore::flush_releases(Lock& lock) {
   if (batcher.empty())
     return;

@@ -18,6 +18,7 @@ class ConsumerCore {
 
   explicit ConsumerCore(ConsumerOptions chosen)
       : options(std::move(chosen)),
+        router(options.wishes),
         notifier(options.observer, options.log),
         subscription(options, notifier) {}
 
@@ -25,11 +26,15 @@ class ConsumerCore {
   void release(const Hold& hold, std::shared_ptr<Device> device, Work&& work);
   // Drops one share of a hold once `work` is complete. Takes the mutex only if that fails.
   void release_share(std::shared_ptr<void> share, Device* device, const Work& work);
+  // Answers the producers that ask about a GPU. It unlocks the mutex for a while.
+  void answer_questions(Lock& lock);
   // Releases those that were kept back. It unlocks the mutex for a while.
   void flush_releases(Lock& lock);
 
   const ConsumerOptions options;
+  Router router;
   std::atomic<uint64_t> imports{0};
+  std::atomic<uint64_t> rerouted{0};  // Frames that were downloaded, or copied from another GPU.
 
   // Guards all that follows. The lock order is: an element's own mutex, this one, and last those of
   // whatever the observer and the log use. Nothing blocks under it, and no driver call is made.

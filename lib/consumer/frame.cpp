@@ -2,6 +2,7 @@
 #include "consumer/frame.h"
 
 #include "consumer/core.h"
+#include "memory/host/host.h"
 
 namespace cudaipc {
 
@@ -30,6 +31,7 @@ Frame& Frame::operator=(Frame other) noexcept {
   std::swap(work, other.work);
   std::swap(core_, other.core_);
   std::swap(hold_, other.hold_);
+  std::swap(gpu_, other.gpu_);
   std::swap(device_, other.device_);
   std::swap(shared_, other.shared_);
   arrived = other.arrived;
@@ -51,39 +53,71 @@ Frame& Frame::operator=(Frame other) noexcept {
 }
 
 [[gnu::hot]] Pointer Frame::import(Device& device) {
-  return hold_.slot ? import(*hold_.slot, device) + description.start : nullptr;
+  return hold_.slot ? import(*hold_.slot, description.start, description.size, device) : nullptr;
 }
 
 const Location& Frame::tensor_location(size_t index) const {
-  return hold_.tensors.at(index)->pool->description.location;
+  return description.tensors.at(index).is_downloaded
+             ? gpu_
+             : hold_.tensors.at(index)->pool->description.location;
 }
 
 Pointer Frame::import_tensor(size_t index, Device& device) {
-  return import(*hold_.tensors.at(index), device);
+  const wire::Tensor& tensor = description.tensors.at(index);
+  return import(*hold_.tensors.at(index), tensor.start, tensor.size(), device);
 }
 
-[[gnu::hot]] Pointer Frame::import(RemoteSlot& slot, Device& device) {
-  RemotePool& pool = *slot.pool;
-  if (!device_ || pool.description.location.backend == Backend::cuda)
+// A twin is safe to write, since the slot gets no other bytes there while any frame holds them.
+[[gnu::hot]] Pointer Frame::import(RemoteSlot& slot, uint64_t start, uint64_t size,
+                                   Device& device) {
+  const Location& theirs = slot.pool->description.location;
+  const Location ours = device.location();
+  if (!device_ || ours.backend == Backend::cuda)
     device_ = device.shared_from_this();
-  if (slot.data)
-    return slot.data;
-  if (device.location() != pool.description.location)
-    throw Error(Errc::invalid, "the frame is not in this device's memory");
-  try {
-    if (!pool.import) {
-      pool.import = device.import_pool(pool.description.first_id(), *pool.fd);
-      pool.device = device.shared_from_this();
-    }
-    const wire::Slot& wanted = slot.description;
-    slot.data = pool.import->import(wanted.first_id(), wanted.size, wanted.export_data);
-  } catch (const Error& error) {
-    throw blamed_on("producer", error);
+  if (ours != theirs && theirs.backend == Backend::cuda)
+    check_route(theirs);
+  if (!slot.data)
+    map(slot, device);
+  if (ours == theirs)
+    return slot.data + start;
+
+  if (slot.twins.empty() && theirs.backend == Backend::host)
+    slot.pin = device.pin(slot.data, slot.description.size, Device::Access::read);
+  std::shared_ptr<uint8_t>& twin = slot.twins[ours.gpu];
+  if (!twin)
+    twin = device.allocate(slot.description.size);
+  device.copy(std::array{
+      Copy::bytes(twin.get() + start, Backend::cuda, slot.data + start, theirs.backend, size)});
+  return twin.get() + start;
+}
+
+// A producer that knows of routes sends no such frame.
+void Frame::check_route(const Location& gpu) const {
+  const Router::Verdict verdict = core_->router.judge(gpu);
+  if (verdict.route == Route::peer)
+    return;
+  throw Error(Errc::no_gpu,
+              verdict.obstacle.empty() ? cat("the producer's frames are on ", name_of(gpu))
+                                       : verdict.obstacle,
+              ", and a producer of release 1.0 cannot download them; update it, give this ",
+              "consumer that GPU, or set backend=host on the producer");
+}
+
+void Frame::map(RemoteSlot& slot, Device& device) try {
+  RemotePool& pool = *slot.pool;
+  const wire::Pool& described = pool.description;
+  if (!pool.import) {
+    const bool is_upload = described.location.backend != device.location().backend;
+    pool.device = is_upload ? host_device() : device.shared_from_this();
+    pool.import =
+        pool.device->import_pool(described.first_id(), {described.kind, described.size}, *pool.fd);
   }
+  const wire::Slot& wanted = slot.description;
+  slot.data = pool.import->import(wanted.first_id(), wanted.size, wanted.export_data);
   core_->imports.fetch_add(1, std::memory_order_relaxed);
-  CUDAIPC_LOG(core_->notifier.log(), debug, "imported slot ", slot.description.id, " of pool ",
-              pool.description.id);
-  return slot.data;
+  CUDAIPC_LOG(core_->notifier.log(), debug, "imported slot ", wanted.id, " of pool ", described.id);
+} catch (const Error& error) {
+  throw blamed_on("producer", error);
 }
 
 // With the mutex.

@@ -23,10 +23,11 @@ class Frame {
   explicit operator bool() const { return core_ != nullptr; }
 
   // Imports the slot if this is its first use, and returns its address; null for an empty frame.
-  // `device` must be at the stream's location. Call it on the receiving thread.
+  // For a `device` on another GPU than the slot, it copies the frame there. Call it on the
+  // receiving thread, with a device that the consumer's gpu_for() allows.
   Pointer import(Device& device);
 
-  // The same for the slot of a tensor, without the tensor's start.
+  // The same for a tensor. Its location is where the producer has it.
   const Location& tensor_location(size_t index) const;
   Pointer import_tensor(size_t index, Device& device);
   // For the user's own per-slot data, on the receiving thread. Destroyed just before the slot is
@@ -45,7 +46,7 @@ class Frame {
   // free for as many frames as it has had at once.
   enum class Stage { element, application };
   ForeignFrame as_origin(Stage stage) const;
-  // The part that these bytes lie in, or nothing.
+  // The part that these bytes lie in. Nothing if they lie in none, as its copies on another GPU do.
   ForeignRef part_at(const uint8_t* data, uint64_t size) const;
 
   wire::Frame description;
@@ -61,11 +62,14 @@ class Frame {
 
   struct SharedHold;
 
-  Pointer import(RemoteSlot& slot, Device& device);
+  Pointer import(RemoteSlot& slot, uint64_t start, uint64_t size, Device& device);
+  void map(RemoteSlot& slot, Device& device);
+  void check_route(const Location& gpu) const;
   const std::shared_ptr<SharedHold>& shared_hold() const;
 
   std::shared_ptr<ConsumerCore> core_;
   Hold hold_;
+  Location gpu_;                                // That its downloaded tensors come from.
   std::shared_ptr<Device> device_;              // The GPU, if a part is on one.
   mutable std::shared_ptr<SharedHold> shared_;  // Once it has been shared. Set under the mutex.
 };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "consumer/notifier.h"
+#include "consumer/router.h"
 
 namespace cudaipc {
 
@@ -16,6 +17,7 @@ struct ConsumerOptions {
   uint32_t buffer_size = 3;
   Duration connection_timeout = std::chrono::seconds(5);  // Zero waits for ever.
   double max_rate = 0;
+  RouteWishes wishes;
   Duration busy_poll{};
   Duration wake_ahead{};
   // Called under the consumer's mutex: it must neither block nor call back. Not called after the

@@ -27,6 +27,7 @@ void ConsumerService::run() {
       if (core_->has_stopped && core_->subscription.connections().empty())
         return;
       serve_once(lock);
+      core_->answer_questions(lock);
     } catch (const std::bad_alloc&) {
       // The input that we have not served is still there when memory is back.
       core_->service_is_napping = false;

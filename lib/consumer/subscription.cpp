@@ -9,6 +9,7 @@ namespace cudaipc {
 namespace {
 
 using Kind = ConsumerNotice::Kind;
+using Memory = RouteWishes::Memory;
 
 // So that a producer which floods the socket cannot keep the consumer's mutex.
 constexpr int max_batches_per_read = 64;
@@ -29,11 +30,15 @@ Subscription::Subscription(const ConsumerOptions& options, ConsumerNotifier& not
 }
 
 wire::Hello Subscription::hello() const {
-  return wire::with_our_versions({.lossless = options_.lossless,
-                                  .taking = is_taking_,
-                                  .window = options_.window,
-                                  .name = options_.name,
-                                  .frame_interval = frame_interval_for(options_.max_rate)});
+  const Memory memory = options_.wishes.memory;
+  return wire::with_our_versions(
+      {.lossless = options_.lossless,
+       .taking = is_taking_,
+       .window = options_.window,
+       .name = options_.name,
+       .frame_interval = frame_interval_for(options_.max_rate),
+       .wants_downloads = memory == Memory::host,
+       .wants_questions = memory == Memory::any || memory == Memory::gpu});
 }
 
 // ---- Connecting and leaving ----
@@ -134,6 +139,13 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
       last_stream_ = connection.stream();
   } else if constexpr (is_one_of<Message, wire::Slot, wire::Retire, wire::LeftOut>) {
     connection.accept(message);
+  } else if constexpr (std::is_same_v<Message, wire::Question>) {
+    if (!hello().wants_questions)
+      throw Error(Errc::protocol, "a question that was not asked for");
+    if (!connection.question && !goes_by_host(connection.route))
+      connection.asked_after = connection.last_sequence();
+    connection.question = connection.gpu = message.location;
+    notifier_.service().set();
   } else if constexpr (std::is_same_v<Message, wire::Frame>) {
     on_frame(connection, message);
   } else if constexpr (std::is_same_v<Message, wire::Event>) {
@@ -192,6 +204,8 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
 
 void Subscription::on_welcome(Connection& connection, const wire::Welcome& welcome) {
   connection.accept(welcome);
+  if (connection.has(wire::feature::routes) && options_.wishes.memory == Memory::host)
+    connection.route = Route::download;
   if (!connection.has(wire::feature::thinning))
     connection.thinner = FrameThinner(frame_interval_for(options_.max_rate));
   if (&connection != current_)
@@ -276,6 +290,40 @@ void Subscription::on_loss(Connection& connection, const std::string& cause) {
   disconnect(connection.ended ? "eos" : "lost");
 }
 
+// ---- Routes ----
+
+[[gnu::hot]] std::optional<Location> Subscription::question() const {
+  for (const auto& connection : connections_) {
+    if (connection->question && (connection.get() == current_ || connection->holds() > 0))
+      return connection->question;
+  }
+  return std::nullopt;
+}
+
+void Subscription::answer(const Location& gpu, const Router::Verdict& verdict) {
+  for (const auto& connection : connections_) {
+    if (connection->question != gpu)
+      continue;
+    connection->question.reset();
+    if (!goes_by_host(connection->route))
+      connection->route = verdict.route;
+    connection->transport.send(wire::Answer{gpu.gpu, verdict.route});
+    notifier_.service().set();
+  }
+  if (verdict.route == Route::in_place)
+    return;
+  route_warning_ =
+      cat(verdict.obstacle, ", so each is copied ",
+          verdict.route == Route::peer ? "from GPU to GPU" : "through host memory",
+          "; use that GPU to have them in place",
+          verdict.route == Route::download ? ", or set backend=host if this is intended" : "");
+}
+
+void Subscription::warn_of_route() {
+  if (!route_warning_.empty() && !std::exchange(has_warned_of_route_, true))
+    notifier_.notify(Kind::warning, route_warning_);
+}
+
 // ---- Handing over, dropping and releasing ----
 
 [[gnu::hot]] std::optional<Subscription::Next> Subscription::take_next() {
@@ -283,19 +331,25 @@ void Subscription::on_loss(Connection& connection, const std::string& cause) {
   std::optional<Next> next;
   while (!next && !queue_.empty()) {
     next = {&queue_.pop()};
-    const auto* held = std::get_if<DeliveryQueue::HeldFrame>(&next->arrival->content);
+    auto* held = std::get_if<DeliveryQueue::HeldFrame>(&next->arrival->content);
     if (!held)
       break;
-    const Hold& hold = held->hold;
+    Hold& hold = held->hold;
     Connection& connection = *hold.connection;
     next->follows_gap = held->previous != connection.last_delivered;
-    if (next->follows_gap && held->description.dependent) {
-      drop(hold, "it needs an earlier frame, so we wait for a key frame");
+    const bool is_out_of_reach =
+        hold.is_on_gpu && goes_by_host(connection.route) && hold.sequence > connection.asked_after;
+    if (is_out_of_reach || (next->follows_gap && held->description.dependent)) {
+      drop(hold, is_out_of_reach ? "it was sent in place before the producer had our answer"
+                                 : "it needs an earlier frame, so we wait for a key frame");
       *next->arrival = {};
       next.reset();
       continue;
     }
     next->is_first = std::exchange(connection.last_delivered, hold.sequence) == 0;
+    hold.is_rerouted |= hold.is_on_gpu && connection.route == Route::peer;
+    if (hold.is_rerouted)
+      warn_of_route();
     connection.lend(hold);
     tell_frames_kept(connection);
     const bool is_packet = hold.shared != wire::no_slot;

@@ -44,6 +44,11 @@ class Subscription {
   // It must hold nothing, and not be the current one.
   void remove(const Connection& connection);
 
+  // A GPU that a producer has asked about. Answer before take_next(), which drops what is out of
+  // reach.
+  std::optional<Location> question() const;
+  void answer(const Location& gpu, const Router::Verdict& verdict);
+
   const DeliveryQueue& queue() const { return queue_; }
   // A frame counts as lent to the user from here on.
   std::optional<Next> take_next();
@@ -78,6 +83,7 @@ class Subscription {
   void on_loss(Connection& connection, const std::string& cause);
   void disconnect(const char* reason, const std::string& failure = {});
 
+  void warn_of_route();
   void tell_frames_kept(Connection& connection);
   void count_missed(uint64_t count);
   void drop(const Hold& hold, const char* why);
@@ -96,6 +102,8 @@ class Subscription {
   DeliveryQueue queue_;
   std::shared_ptr<const wire::Stream> last_stream_;
   bool is_taking_;
+  std::string route_warning_;  // For the first frame that does not come in place.
+  bool has_warned_of_route_ = false;
   bool has_ended_ = false;
   std::optional<Error> failure_;
   uint64_t frames_ = 0;

@@ -239,9 +239,17 @@ typedef struct cudaipc_consumer_options {
   int64_t busy_poll_ns;       /* Poll this long for a frame before sleeping. */
   int64_t wake_ahead_ns;      /* Poll this long before and after the next frame is due. */
   double max_rate;            /* Evenly spaced frames a second. 0: all of them. */
+  /* For frames on a GPU. AUTO has them there if it can, and else copies them, with a warning. HOST
+   * never loads CUDA, and CUDA never settles for host memory. */
+  cudaipc_backend backend;
+  int device;        /* The GPU to have them on. -1: the producer's, or else the current one. */
+  uint64_t reserved; /* 0. */
 } cudaipc_consumer_options;
-#define CUDAIPC_CONSUMER_OPTIONS_INIT \
-  { sizeof(cudaipc_consumer_options), NULL, 0, 3, 5000, false, true, 0, 0, 0 }
+#define CUDAIPC_CONSUMER_OPTIONS_INIT                                         \
+  {                                                                           \
+    sizeof(cudaipc_consumer_options), NULL, 0, 3, 5000, false, true, 0, 0, 0, \
+        CUDAIPC_BACKEND_AUTO, -1, 0                                           \
+  }
 
 /* Connects in the background to a socket path, or "@name". `options` may be NULL. */
 cudaipc_result cudaipc_consumer_open(const char* address, const cudaipc_consumer_options* options,
@@ -268,6 +276,14 @@ cudaipc_result cudaipc_consumer_get_stats(cudaipc_consumer* consumer, cudaipc_st
 typedef struct cudaipc_producer cudaipc_producer;
 
 /* As the properties of cudaipcsink. */
+/* How frames on a GPU are kept. Since 1.1. */
+typedef enum cudaipc_pool_type {
+  CUDAIPC_POOL_AUTO = 0, /* A memory pool, or VMM where the GPU cannot export one. */
+  CUDAIPC_POOL_MEMPOOL = 1,
+  CUDAIPC_POOL_VMM = 2,          /* Consumers map it read-only. */
+  CUDAIPC_POOL_RANGE = INT32_MAX /* Not a type. It makes room for later values. */
+} cudaipc_pool_type;
+
 typedef struct cudaipc_producer_options {
   size_t struct_size;
   cudaipc_backend backend; /* AUTO: the GPU if there is one, else host memory and a warning. */
@@ -278,14 +294,13 @@ typedef struct cudaipc_producer_options {
   bool allow_lossless;
   const char* allowed_uids; /* Such as "1000,1001", or NULL. */
   bool keep_last;           /* A consumer that joins gets the newest raw frame at once. */
-  uint32_t reserved[3];     /* 0. */
+  cudaipc_pool_type pool_type;
+  uint64_t reserved; /* 0. */
 } cudaipc_producer_options;
 #define CUDAIPC_PRODUCER_OPTIONS_INIT                                                              \
   {                                                                                                \
     sizeof(cudaipc_producer_options), CUDAIPC_BACKEND_AUTO, -1, 0660, 64, 5000, true, NULL, false, \
-    {                                                                                              \
-      0, 0, 0                                                                                      \
-    }                                                                                              \
+        CUDAIPC_POOL_AUTO, 0                                                                       \
   }
 
 /* Either raw video, or `size` bytes that `caps` describe. */

@@ -58,6 +58,12 @@ struct Work {
   bool operator==(const Work&) const = default;
 };
 
+// What an importer must know of a pool, beside its descriptor.
+struct PoolShape {
+  PoolType type = PoolType::automatic;
+  uint64_t size = 0;  // Of a VMM block.
+};
+
 // Memory that this process exports. Its slots are freed together, when it is destroyed. One thread
 // at a time may allocate.
 class ExportedPool {
@@ -69,6 +75,7 @@ class ExportedPool {
 
   virtual ~ExportedPool() = default;
   virtual const SharedFd& fd() const = 0;
+  virtual PoolShape shape() const { return {}; }
   virtual bool has_room(uint64_t size) const = 0;
   // Throws Errc::no_memory if the machine has none left.
   virtual Allocation allocate(uint64_t size) = 0;
@@ -106,6 +113,7 @@ struct PoolPlan {
   uint64_t slot_size = 0;
   uint64_t bytes_in_use = 0;  // In the stream's other pools.
   uint64_t most_bytes = 0;    // That the stream will put in all its pools.
+  PoolType type = PoolType::automatic;
 };
 
 // Host memory, or one CUDA context. Any thread may use it.
@@ -119,7 +127,8 @@ class Device : public std::enable_shared_from_this<Device> {
 
   // Memory is taken slot by slot.
   virtual std::unique_ptr<ExportedPool> create_pool(const PoolPlan& plan) = 0;
-  virtual std::unique_ptr<ImportedPool> import_pool(uint64_t pool_id, const Fd& fd) = 0;
+  virtual std::unique_ptr<ImportedPool> import_pool(uint64_t pool_id, PoolShape shape,
+                                                    const Fd& fd) = 0;
 
   // Memory of this process alone. It is freed once the work on it is complete.
   virtual std::shared_ptr<uint8_t> allocate(uint64_t size) = 0;
@@ -128,6 +137,15 @@ class Device : public std::enable_shared_from_this<Device> {
   virtual void copy(std::span<const Copy> copies) = 0;
   // Queues the copies behind the stream's other work.
   virtual void copy_on(GpuStream stream, std::span<const Copy> copies) = 0;
+  // The same on a stream of the device's own. Returns their fence.
+  virtual std::unique_ptr<Fence> start_copy(std::span<const Copy> copies) = 0;
+
+  // Makes copies to or from these pages of host memory several times faster, while the result
+  // lives. Null if that is not to be had, and they then work as before.
+  enum class Access { read, write };
+  virtual std::shared_ptr<void> pin(Pointer /*data*/, uint64_t /*size*/, Access /*access*/) {
+    return nullptr;
+  }
 
   // Null if the work is already complete. Never blocks.
   std::unique_ptr<Fence> fence(const Work& work) {

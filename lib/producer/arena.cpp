@@ -150,8 +150,8 @@ bool Arena::is_worth_waiting() {
     shortage_ = {now, progress()};
     CUDAIPC_LOG(core_->notifier.log(), debug, "there is no memory for another slot");
   }
-  const GateQueue& gates = core_->output.gates();
-  const bool loans_return = use_ == Use::frames || gates.last_opened() < gates.newest();
+  const bool loans_return = use_ == Use::frames || !core_->output.gates().are_open() ||
+                            !core_->output.download_gates().are_open();
   const bool may_return = (loans_return && core_->slots.stock(supply_, 0).loans > 0) ||
                           core_->clients.count(&ClientSession::holds_up_memory) > 0;
   if (may_return && now < deadline_after(core_->sessions.stall_timeout, shortage_->since))

@@ -55,6 +55,8 @@ wire::ConsumerStatus ClientSession::status() const {
   if (is_joined()) {
     status.window = wire::window_for(requested_window_, state_->stream());
     status.held = static_cast<uint32_t>(holds());
+    if (state_->stream() && state_->stream()->location.backend == Backend::cuda)
+      status.route = route_.route();
   }
   return status;
 }
@@ -74,7 +76,8 @@ void ClientSession::welcome(const wire::Hello& hello, Sequence last) {
   transport_.set_version(version);
 }
 
-void ClientSession::join(const wire::Hello& hello, const StreamState& state, Sequence last) {
+void ClientSession::join(const wire::Hello& hello, const StreamState& state, Sequence last,
+                         const Location& location) {
   context_.slots.ledger().add_consumer(id());
   phase_ = Phase::joined;
   status_.lossless = hello.lossless;
@@ -83,19 +86,23 @@ void ClientSession::join(const wire::Hello& hello, const StreamState& state, Seq
   deadline_ = Clock::now() + paused_joiner_grace;
   state_ = &state;
   state_sent_.emplace();
-  const std::optional<LastFrame>& kept = state.last_frame;
+  const LastFrame* kept = state.last_frame.get();
   is_owed_last_frame_ = kept && (!kept->origin || (hello.features & wire::feature::leases));
   welcome(hello, is_owed_last_frame_ ? last - 1 : last);
   if (has(wire::feature::thinning))
     thinner_ = FrameThinner(hello.frame_interval);
+  if (has(wire::feature::routes))
+    route_ = RouteChoice(hello);
+  open_download_gate(download_gate_);
   give_lease();
+  ask_about(location);
   catch_up();
   if (has(wire::feature::ring))
     transport_.offer_ring();
-  send_last_frame();
   CUDAIPC_LOG(log(), info, "consumer ", quote(name()), " has joined: uid ", status_.uid,
               ", protocol ", transport_.version(), hello.lossless ? ", lossless" : ", lossy");
   notify(Kind::joined);
+  send_last_frame();
   if (is_taking_)
     mark_ready();
 }
@@ -187,6 +194,8 @@ void ClientSession::leave(Phase phase, const std::string& reason) {
   const bool frees_frames = phase == Phase::closed && may_hold_frames();
   phase_ = phase;
   set_taking(false);
+  route_.stop_waiting();
+  awaited_download_ = 0;
   deadline_ = never;
   context_.notifier.service().set();
   context_.notifier.wake_publisher();
@@ -239,8 +248,10 @@ void ClientSession::send_state(const Message& message) {
 }
 
 void ClientSession::send_stream() {
-  if (is_joined())
-    send_state(*state_->stream());
+  if (!is_joined())
+    return;
+  forget_debt();
+  send_state(*state_->stream());
 }
 
 void ClientSession::send_event(const wire::Event& event) {
@@ -269,10 +280,39 @@ void ClientSession::send_unsent_end() {
   transport_.send(wire::End{*std::exchange(unsent_end_, std::nullopt)});
 }
 
-void ClientSession::open_gate(Gate gate) {
+void ClientSession::open(Gate gate) {
   transport_.open(gate);
   if (is_joined())
     catch_up();
+}
+
+// Only frames on a GPU have work to wait for, so a session needs one kind of gate or the other.
+void ClientSession::open_gate(Gate gate) {
+  if (!route_.downloads())
+    open(gate);
+}
+
+void ClientSession::open_download_gate(Gate gate) {
+  download_gate_ = gate;
+  if (route_.downloads())
+    open(gate);
+}
+
+[[gnu::hot]] void ClientSession::ask_about(const Location& location) {
+  if (!is_joined() || location.backend != Backend::cuda || !route_.ask(location))
+    return;
+  transport_.send(wire::Question{location});
+  context_.notifier.service().set();
+}
+
+void ClientSession::stop_awaiting_answer() {
+  route_.stop_waiting();
+  context_.notifier.wake_publisher();
+  if (!is_joined())
+    return;
+  send_last_frame();
+  if (is_ready_)
+    notify(Kind::ready);
 }
 
 SlotId ClientSession::place_of(const wire::Frame& frame) const {
@@ -288,7 +328,8 @@ SlotId ClientSession::place_of(const wire::Frame& frame) const {
     return nullptr;
   const Ledger& ledger = context_.slots.ledger();
   const size_t window = wire::window_for(requested_window_, state_->stream());
-  if (!ledger.window_use(id()).has_room(place_of(*need.frame), need.is_last_slot ? 1 : window))
+  const SlotId place = need.is_unplaced ? wire::no_slot : place_of(*need.frame);
+  if (!ledger.window_use(id()).has_room(place, need.is_last_slot ? 1 : window))
     return need.is_last_slot ? "memory is short, and it holds a frame" : "its window is full";
   if (!ledger.may_learn_pool(id(), window + max_extra_pools, 1 + need.frame->tensors.size()))
     return "it has not let go of old pools";
@@ -309,13 +350,15 @@ const char* ClientSession::lack_of_room_after_reading(const Need& need) {
 }
 
 [[gnu::hot]] ClientSession::Need ClientSession::need_for(const Outgoing& frame) const {
+  if (takes_download(frame))
+    return {Need::of(frame.any()).bytes, &frame.any(), false, true};
   return frame.own && !takes_forwarded(frame) ? Need::of(*frame.own, frame.is_last_slot)
                                               : Need::of(*frame.forwarded, frame.is_last_slot);
 }
 
 bool ClientSession::needs_copy(const Outgoing& frame) {
-  return is_taking_ && thinner_.wants(frame.any(), frame.time) && !takes_forwarded(frame) &&
-         !lack_of_room(need_for(frame));
+  return is_taking_ && !takes_download(frame) && thinner_.wants(frame.any(), frame.time) &&
+         !takes_forwarded(frame) && !lack_of_room(need_for(frame));
 }
 
 [[gnu::hot]] const char* ClientSession::objection_to(const Need& need) {
@@ -341,15 +384,53 @@ bool ClientSession::needs_copy(const Outgoing& frame) {
   const bool is_forwarded = takes_forwarded(frame);
   if (const char* objection = objection_to(need))
     count_drop(objection);
+  else if (takes_download(frame))
+    awaited_download_ = frame.any().sequence;
   else if (!is_forwarded && !frame.own)
     count_drop("it needs a copy, and had no room for one or there was no memory");
   else
     send_frame(*need.frame, is_forwarded ? frame.origin : nullptr, encodings.at(is_forwarded),
-               gate);
+               route_.downloads() ? 0 : gate);
+}
+
+void ClientSession::offer_download(const wire::Frame& frame, bool is_last_slot,
+                                   FrameEncodings& encodings, Gate gate) {
+  if (!is_joined() || awaited_download_ != frame.sequence)
+    return;
+  awaited_download_ = 0;
+  if (const char* objection = objection_to(Need::of(frame, is_last_slot))) {
+    count_drop(objection);
+  } else {
+    status_.route = route_.route();
+    send_frame(frame, nullptr, encodings, gate);
+  }
+  settle_debt();
+}
+
+void ClientSession::drop_download(Sequence sequence) {
+  if (awaited_download_ != sequence)
+    return;
+  awaited_download_ = 0;
+  count_drop("the frame could not be downloaded");
+  settle_debt();
+}
+
+[[gnu::hot]] bool ClientSession::can_import(const wire::Frame& frame) const {
+  const auto is_vmm = [this](SlotId slot) {
+    return slot != wire::no_slot &&
+           context_.slots.store().slot(slot).pool->description.kind == PoolType::vmm;
+  };
+  return has(wire::feature::vmm) ||
+         !(is_vmm(frame.slot) || (has(wire::feature::tensors) &&
+                                  std::ranges::any_of(frame.tensors, is_vmm, &wire::Tensor::slot)));
 }
 
 [[gnu::hot]] void ClientSession::send_frame(const wire::Frame& frame, const ForeignFrame* origin,
                                             FrameEncodings& encodings, Gate gate) {
+  if (!can_import(frame)) {
+    return fail(Error(Errc::refused, "its pool-type is vmm, which release 1.0 cannot import; ",
+                      "update the consumer, or set pool-type=mempool"));
+  }
   Ledger& ledger = context_.slots.ledger();
   const bool with_tensors = has(wire::feature::tensors);
   const wire::ByteView encoded = encodings.of(frame, transport_.version(), with_tensors);
@@ -395,29 +476,41 @@ bool ClientSession::needs_copy(const Outgoing& frame) {
 }
 
 void ClientSession::send_last_frame() {
-  if (!is_taking_ || !is_owed_last_frame_)
+  if (!is_taking_ || !is_owed_last_frame_ || answers_by())
     return;
-  const std::optional<LastFrame>& last = state_->last_frame;
-  if (last && (!last->origin || has(wire::feature::leases)) &&
-      !lack_of_room(Need::of(last->frame))) {
-    wire::Frame frame = last->frame;
-    // With its own time, a live source would take every later frame for early by the frame's age.
-    if (frame.clock_time != wire::no_clock_time)
-      frame.clock_time += monotonic_ns() - last->published_at;
-    FrameEncodings encodings;
-    send_frame(frame, last->origin ? &*last->origin : nullptr, encodings, last->gate);
-    is_owed_last_frame_ = false;
-    was_told_end_ = unsent_end_.has_value();
+  const LastFrame* last = state_->last_frame.get();
+  if (!last || (last->origin && !has(wire::feature::leases)) || lack_of_room(Need::of(last->frame)))
+    return forget_debt();
+  if (last->gpu && route_.downloads()) {
+    awaited_download_ = last->frame.sequence;
+    return context_.notifier.service().set();
   }
-  forget_debt();
+  FrameEncodings encodings;
+  send_frame(last->as_of_now(), last->origin ? &*last->origin : nullptr, encodings,
+             route_.downloads() ? 0 : last->gate);
+  settle_debt();
+}
+
+// An end that has waited for the kept frame follows it now.
+void ClientSession::settle_debt() {
+  if (!std::exchange(is_owed_last_frame_, false))
+    return;
+  context_.notifier.wake_publisher();
+  was_told_end_ = unsent_end_.has_value();
   send_unsent_end();
 }
 
 [[gnu::hot]] void ClientSession::forget_debt() {
-  if (!std::exchange(is_owed_last_frame_, false))
+  if (!is_owed_last_frame_)
     return;
+  awaited_download_ = 0;
   count_drop("it was paused, or had no room, while the frame was kept");
-  send_unsent_end();
+  settle_debt();
+}
+
+void ClientSession::forget_debt_if_paused() {
+  if (!is_taking_)
+    forget_debt();
 }
 
 void ClientSession::count_drop(const char* why) {
@@ -454,7 +547,8 @@ void ClientSession::count_drop(const char* why) {
 [[gnu::hot]] std::optional<Time> ClientSession::blocks_until(const Outgoing& frame) {
   if (!is_waited_for() || !thinner_.wants(frame.any(), frame.time))
     return std::nullopt;
-  const std::optional<Time> limit = frame.origin ? awaits_forwarded_release(frame) : std::nullopt;
+  const std::optional<Time> limit =
+      frame.origin && !takes_download(frame) ? awaits_forwarded_release(frame) : std::nullopt;
   return limit ? limit : blocks_until(need_for(frame));
 }
 
@@ -577,6 +671,20 @@ void ClientSession::handle(const wire::Keeping& keeping) {
   context_.notifier.wake_publisher();
 }
 
+void ClientSession::handle(const wire::Answer& answer) {
+  const bool had_downloads = route_.downloads();
+  route_.hear(answer);
+  CUDAIPC_LOG(log(), info, "the route to consumer ", quote(name()), " is ",
+              name_of(route_.route()));
+  if (route_.downloads() && !had_downloads) {
+    // It will drop the frames that it has been sent in place, so they need wait for no GPU work.
+    transport_.remove_gates();
+    open(download_gate_);
+  }
+  if (!answers_by())
+    stop_awaiting_answer();
+}
+
 void ClientSession::handle(wire::Event& event) {
   notify(Kind::event, {}, std::move(event));
 }
@@ -611,7 +719,7 @@ pollfd ClientSession::prepare_poll(bool frames_flow) {
   // or the producer before us waits for them.
   const bool can_wait = is_joined() && transport_.is_flushed() && !has_had_forwarded_;
   const Wake wanted = can_wait ? Wake::unless_lazy : Wake::always;
-  const bool listens = !frames_flow || !is_taking();
+  const bool listens = !frames_flow || !is_taking() || answers_by();
   service_wake_ = listens ? wanted : Wake::never;
   update_wake();
   is_due_ = (listens && transport_.has_input()) || transport_.has_found_room();
@@ -631,6 +739,8 @@ void ClientSession::serve(bool has_events, Time now) {
   }
   if (phase_ == Phase::informed && (transport_.is_flushed() || now >= deadline_))
     close();
+  if (now >= answers_by().value_or(never))
+    stop_awaiting_answer();
   if (now < deadline_)
     return;
   deadline_ = never;

@@ -10,6 +10,7 @@
 
 #include "producer/leases.h"
 #include "producer/notifier.h"
+#include "producer/route_choice.h"
 #include "producer/stream_state.h"
 #include "slots/allocator.h"
 #include "slots/frame_thinner.h"
@@ -43,6 +44,7 @@ class ClientSession {
     size_t bytes = 0;                    // Of the message.
     const wire::Frame* frame = nullptr;  // Null for an event.
     bool is_last_slot = false;           // See Outgoing.
+    bool is_unplaced = false;  // It is still to be downloaded, to a slot that it may not share.
 
     static Need of(const wire::Frame& frame, bool is_last_slot = false);
     static Need of(const wire::Event& event);
@@ -55,10 +57,18 @@ class ClientSession {
   bool is_closed() const { return phase_ == Phase::closed; }
   bool may_hold_frames() const { return is_joined() || phase_ == Phase::lingering; }
   bool is_ready() const { return is_joined() && is_ready_; }
+  bool is_ready_with_route() const { return is_ready() && !answers_by(); }
   bool is_taking() const { return is_taking_; }
   bool is_waited_for() const { return is_joined() && status_.lossless && !status_.stalled; }
   bool lacks_packets() const { return is_joined() && !has(wire::feature::packets); }
   bool holds_up_memory() const { return is_waited_for() && holds() > 0; }
+  bool downloads() const { return is_joined() && route_.downloads(); }
+  // Until when its answer about a GPU is worth waiting for, if one is due.
+  std::optional<Time> answers_by() const { return route_.awaited_until(); }
+  // The publisher is to download its frame, or the service thread the kept one.
+  bool awaits_download() const { return awaited_download_ != 0; }
+  bool awaits_download_losslessly() const { return awaits_download() && is_waited_for(); }
+  bool awaits_kept_download() const { return awaits_download() && is_owed_last_frame_; }
   // When it said goodbye, if it has and still holds frames.
   std::optional<Time> lingering_since() const;
   const Transport& transport() const { return transport_; }
@@ -67,7 +77,8 @@ class ClientSession {
   wire::ConsumerStatus status() const;
 
   // The answers to a hello. `state` must outlive the session.
-  void join(const wire::Hello& hello, const StreamState& state, Sequence last);
+  void join(const wire::Hello& hello, const StreamState& state, Sequence last,
+            const Location& location);
   void inform(const wire::Hello& hello, const wire::Status& status);
   void refuse(const std::string& reason, Origin origin = Origin::here());
   // Without a word, so a consumer tries again until its connection timeout.
@@ -85,15 +96,22 @@ class ClientSession {
   void send_end(Sequence last);
   void send_retire(PoolId pool) { transport_.send(wire::Retire{pool}); }
   void open_gate(Gate gate);
+  void open_download_gate(Gate gate);
+  void ask_about(const Location& location);
   // Whether it would get this forwarded frame only as a copy.
   bool needs_copy(const Outgoing& frame);
   // Sends the frame in the form that suits it, leaves it out, or counts it as a drop. A frame that
   // `is_kept` for joiners is owed to a paused consumer until the next.
   void offer(const Outgoing& frame, std::array<FrameEncodings, 2>& encodings, Gate gate,
              bool is_kept);
+  // These do nothing unless it awaits the download of that frame.
+  void offer_download(const wire::Frame& frame, bool is_last_slot, FrameEncodings& encodings,
+                      Gate gate);
+  void drop_download(Sequence sequence);
   void count_drop(const char* why);
   // The kept frame that it was owed, if any, is now a drop.
   void forget_debt();
+  void forget_debt_if_paused();
 
   // If the producer must wait for it: until when. It is stalled once that time has passed.
   std::optional<Time> blocks_until(const Need& need);
@@ -114,7 +132,9 @@ class ClientSession {
   // While frames flow, the publisher reads a consumer that takes them.
   pollfd prepare_poll(bool frames_flow);
   // After prepare_poll(). It is in the past if something waits that the socket may not show.
-  Time deadline() const { return is_due_ ? Time() : deadline_; }
+  Time deadline() const {
+    return is_due_ ? Time() : std::min(deadline_, answers_by().value_or(never));
+  }
   void serve(bool has_events, Time now);
   // Follows up what sending has left behind. Call it before the producer's mutex is unlocked.
   void settle();
@@ -147,6 +167,10 @@ class ClientSession {
   void send_state(const Message& message);
   void send_unsent_end();
   void give_lease();
+  void open(Gate gate);
+  void stop_awaiting_answer();
+  bool can_import(const wire::Frame& frame) const;
+  bool takes_download(const Outgoing& frame) const { return frame.gpu && route_.downloads(); }
   bool takes_forwarded(const Outgoing& frame) const;
   Need need_for(const Outgoing& frame) const;
   const char* objection_to(const Need& need);
@@ -155,6 +179,7 @@ class ClientSession {
   void send_news(SlotId slot, Ledger::News news);
   void send_left_out();
   void send_last_frame();
+  void settle_debt();
   std::optional<Time> awaits_forwarded_release(const Outgoing& frame);
   const char* lack_of_room(const Need& need);
   const char* lack_of_room_after_reading(const Need& need);
@@ -164,6 +189,7 @@ class ClientSession {
   void handle(const wire::LetGo& let_go);
   void handle(const wire::Demand& demand);
   void handle(const wire::Keeping& keeping);
+  void handle(const wire::Answer& answer);
   void handle(wire::Event& event);
   void handle(const wire::Goodbye& goodbye);
   void handle(const wire::Ignored& /*message*/) {}
@@ -183,6 +209,10 @@ class ClientSession {
   FrameThinner thinner_;
   bool is_owed_last_frame_ = false;
   bool has_missed_tensors_ = false;
+
+  RouteChoice route_;
+  Sequence awaited_download_ = 0;
+  Gate download_gate_ = 0;  // The last that has opened.
 
   SharedFd lease_;  // The end that we watch.
   ForwardedHolds forwarded_;

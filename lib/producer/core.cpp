@@ -1,11 +1,25 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "producer/core.h"
 
+#include <strings.h>
+
 namespace cudaipc {
 namespace {
 
 // How long a consumer that restarts may take to release the frames of its last connection.
 constexpr Duration restart_grace = std::chrono::seconds(1);
+
+// The environment has its say only where the program has left the choice open.
+PoolType pool_type_for(PoolType chosen) {
+  const char* name = std::getenv("CUDAIPC_POOL_TYPE");  // NOLINT(concurrency-mt-unsafe)
+  if (chosen != PoolType::automatic || !name || !*name)
+    return chosen;
+  for (const PoolType type : {PoolType::automatic, PoolType::mempool, PoolType::vmm}) {
+    if (strcasecmp(name, name_of(type)) == 0)
+      return type;
+  }
+  throw Error(Errc::invalid, "CUDAIPC_POOL_TYPE is ", quote(name), "; use auto, mempool or vmm");
+}
 
 }  // namespace
 
@@ -22,22 +36,17 @@ void ProducerCore::Lock::wait_for(std::span<pollfd> fds, Time deadline) {
   core_.mutex_.lock();
 }
 
-void ProducerCore::Lock::destroy_garbage() {
-  unlock();
-  core_.mutex_.lock();
-}
-
 ProducerCore::ProducerCore(ProducerOptions options)
     : keeps_last(options.keep_last),
       admission(options.admission, !Address(options.address).is_abstract(),
                 Identity::of_this_process()),
       notifier(std::move(options.observer), options.log),
-      slots(options.log),
+      slots(options.log, pool_type_for(options.pool_type)),
       sessions{
           slots, notifier, options.stall_timeout,
           [this](ClientSession& session, const wire::Hello& hello) { answer(session, hello); }},
       clients(sessions),
-      output(sessions, fences),
+      output(sessions, fences, download_fences, options.expected_location),
       listener(std::in_place, Address(options.address), options.admission.perms) {
   CUDAIPC_LOG(notifier.log(), info, "listening on ", quote(options.address));
 }
@@ -102,6 +111,11 @@ bool ProducerCore::has_holders() const {
   return clients.count(&ClientSession::may_hold_frames) > 0 || !sessions.leases.running().empty();
 }
 
+void ProducerCore::count_copy(const char* why) {
+  copied.fetch_add(1, std::memory_order_relaxed);
+  CUDAIPC_LOG(notifier.log(), debug, "a frame was copied into its slot: ", why);
+}
+
 void ProducerCore::pool_has_gone(const ForeignPool& pool) {
   const Lock lock(*this);
   slots.disown(pool);
@@ -114,7 +128,8 @@ wire::Status ProducerCore::status() const {
                       .copied = copied.load(std::memory_order_relaxed),
                       .held = static_cast<uint32_t>(slots.ledger().held_slots()),
                       .slots = static_cast<uint32_t>(slots.store().slot_count()),
-                      .pool_bytes = slots.store().bytes()};
+                      .pool_bytes = slots.store().bytes(),
+                      .pool_type = slots.pool_type()};
   output.frames().describe(status, Clock::now());
   for (const SharedSession& session : clients) {
     if (session->is_joined())

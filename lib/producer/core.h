@@ -23,8 +23,13 @@ class ProducerCore final : public ForeignPool::Follower {
     ~Lock() { unlock(); }
     // Sleeps with the mutex unlocked.
     void wait_for(std::span<pollfd> fds, Time deadline);
-    // Unlocks the mutex for a moment.
-    void destroy_garbage();
+    template <class Call>
+    void unlocked(const Call& call) {
+      unlock();
+      const std::unique_ptr<std::mutex, void (*)(std::mutex*)> relock(
+          &core_.mutex_, [](std::mutex* mutex) { mutex->lock(); });
+      call();
+    }
 
    private:
     void unlock();
@@ -44,6 +49,7 @@ class ProducerCore final : public ForeignPool::Follower {
 
   // These need none.
   void pool_has_gone(const ForeignPool& pool) override;
+  void count_copy(const char* why);
   const bool keeps_last;
   const AdmissionPolicy admission;
   std::atomic<uint64_t> copied{0};
@@ -52,6 +58,7 @@ class ProducerCore final : public ForeignPool::Follower {
   // Each callback keeps the core alive. The polling covers a short kernel, and the GPU's switch
   // from a consumer's process to ours.
   FenceQueue fences{std::chrono::microseconds(400)};
+  FenceQueue download_fences{std::chrono::microseconds(400)};
 
   // A Lock guards all that follows.
   ProducerNotifier notifier;

@@ -18,6 +18,7 @@ class GateQueue {
   // The gate that a frame published now goes behind.
   Gate newest() const { return newest_; }
   Gate last_opened() const { return last_opened_; }
+  bool are_open() const { return last_opened_ == newest_; }
   // The publisher may run only so far ahead of its own GPU work. Those frames take up window.
   bool has_room() const { return newest_ - last_opened_ < max_closed; }
 

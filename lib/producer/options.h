@@ -12,6 +12,9 @@ struct ProducerOptions {
   Admission admission;
   Duration stall_timeout = std::chrono::seconds(5);  // Zero waits for ever.
   bool keep_last = false;
+  PoolType pool_type = PoolType::automatic;
+  // Where its frames are likely to be, so that consumers can say early how they are to get them.
+  Location expected_location;
   // Called under the producer's mutex: it must neither block nor call back. Not called after the
   // producer is destroyed.
   ProducerNotifier::Observer observer;

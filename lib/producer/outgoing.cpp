@@ -5,6 +5,13 @@
 
 namespace cudaipc {
 
+wire::Frame LastFrame::as_of_now() const {
+  wire::Frame moved = frame;
+  if (moved.clock_time != wire::no_clock_time)
+    moved.clock_time += monotonic_ns() - published_at;
+  return moved;
+}
+
 [[gnu::hot]] wire::ByteView FrameEncodings::of(const wire::Frame& frame, wire::Version version,
                                                bool with_tensors) {
   wire::Bytes& encoded = encoded_.at(version == 1 ? 0 : with_tensors ? 2 : 1);

@@ -4,9 +4,11 @@
 #pragma once
 
 #include <array>
+#include <future>
 #include <optional>
 
 #include "slots/foreign.h"
+#include "slots/slot_ref.h"
 #include "wire/messages.h"
 
 namespace cudaipc {
@@ -23,8 +25,16 @@ struct Outgoing {
   bool leaves_room = false;  // The origin's answer, which must not change while forms are chosen.
   int64_t time = 0;          // See FrameThinner::time_of().
 
+  std::optional<Location> gpu;  // Where its parts are, if any is on one.
+
   wire::Frame& any() const { return own ? *own : *forwarded; }
 };
+
+// Where a frame's pixels and then its tensors are in this process. Whoever has it keeps the slots.
+using Sources = std::vector<SlotRef::View>;
+
+// The GPU work behind a gate. It is not valid if there is none, and throws if the work has failed.
+using Completion = std::shared_future<void>;
 
 // The newest raw frame, for keep-last.
 struct LastFrame {
@@ -33,6 +43,12 @@ struct LastFrame {
   std::vector<std::shared_ptr<void>> loans;  // Destroy them with no lock held.
   uint64_t gate = 0;
   int64_t published_at = 0;
+  std::optional<Location> gpu;
+  Sources sources;
+  Completion written;
+
+  // With its own time, a live source would take every later frame for early by the frame's age.
+  wire::Frame as_of_now() const;
 };
 
 // Encodes one form of a frame, once for each version in use.

@@ -43,6 +43,10 @@ class Producer::Waiter {
       const Message& message, Time deadline, const Prepare& prepare = [] {}) {
     for (;;) {
       prepare();
+      if constexpr (std::is_same_v<Message, Outgoing>) {
+        if (message.gpu && !await_answers(*message.gpu, deadline))
+          return Outcome::interrupted;
+      }
       if (core_.failure)
         throw Error(*core_.failure);
       const Output::Blocker blocker = core_.output.find_blocker(message);
@@ -56,11 +60,23 @@ class Producer::Waiter {
     }
   }
 
+  // A lossless consumer that cannot use the GPU would lose the frames that come before its answer.
+  // False if it is interrupted. After the deadline the frame goes out all the same.
+  bool await_answers(const Location& gpu, Time deadline) {
+    for (;;) {
+      const Output::Blocker blocker = core_.output.ask_about(gpu);
+      if (!blocker.session)
+        return true;
+      if (const auto outcome = sleep(deadline, blocker.until, blocker.session.get()))
+        return outcome != Outcome::interrupted;
+    }
+  }
+
   // Gives the frames that consumers have released back to the producer before us.
   void collect_releases() {
     core_.clients.read_all();
     if (!core_.sessions.garbage.empty())
-      lock_.destroy_garbage();
+      lock_.unlocked([] {});
   }
 
  private:
@@ -69,16 +85,22 @@ class Producer::Waiter {
   Lock lock_;
 };
 
-Producer::Producer(Options options) : core_(std::make_shared<ProducerCore>(std::move(options))) {
+Producer::Producer(Options options)
+    : core_(std::make_shared<ProducerCore>(std::move(options))),
+      downloader_(std::make_shared<Downloader>(core_)) {
   for (std::string& doubt : core_->admission.doubts())
     core_->notifier.warn(std::move(doubt));
-  service_ = spawn("cudaipc-serve", [core = core_] { ProducerService(core).run(); });
+  service_ = spawn("cudaipc-serve", [core = core_, downloader = downloader_] {
+    ProducerService(core, downloader).run();
+  });
 }
 
 Producer::~Producer() {
   // Fences that take longer still open their gates when they complete.
-  const bool has_waited = abandoned_gate_ > 0 && abandoned_gate_ == core_->output.gates().newest();
-  core_->fences.finish(has_waited ? Time() : deadline_after(core_->sessions.stall_timeout));
+  const bool has_waited = abandoned_gate_ == core_->output.gates().newest();
+  const Time deadline = has_waited ? Time() : deadline_after(core_->sessions.stall_timeout);
+  core_->fences.finish(deadline);
+  core_->download_fences.finish(deadline);
 
   bool is_last = false;
   {
@@ -178,12 +200,17 @@ Loan Producer::copy_to_whole_slot(const SlotRef& packet, const Work& work) {
     }
     if (outcome != Outcome::done)
       return outcome;
+    Completion written;
     if (fence) {
-      output.gates().add(std::move(fence), [core = core_, kept](Gate gate, const Error* failure) {
+      const auto promise = std::make_shared<std::promise<void>>();
+      written = promise->get_future();
+      output.gates().add(std::move(fence), [core = core_, kept, promise](Gate gate,
+                                                                         const Error* failure) {
         const Lock lock(*core);
         if (failure)
           core->fail_on_fence(*failure);
         core->output.open_gate(gate);
+        failure ? promise->set_exception(std::make_exception_ptr(*failure)) : promise->set_value();
       });
     }
     if (parts.origin && outgoing.own) {
@@ -192,9 +219,32 @@ Loan Producer::copy_to_whole_slot(const SlotRef& packet, const Work& work) {
                                     "that this process has at the frame's producer");
     }
     publication.mark_published();
-    output.publish(outgoing, core_->keeps_last ? std::optional(kept) : std::nullopt);
+    std::optional<Output::Memory> memory;
+    if (core_->keeps_last)
+      memory = {kept, publication.sources(outgoing.own && !outgoing.leaves_room), written};
+    output.publish(outgoing, std::move(memory));
+    if (core_->clients.count(&ClientSession::awaits_download) > 0) {
+      const bool is_waited_for =
+          core_->clients.count(&ClientSession::awaits_download_losslessly) > 0;
+      waiter.reset();
+      download(publication, parts, std::move(written), is_waited_for, deadline);
+    }
     return Outcome::done;
   }
+}
+
+void Producer::download(const Publication& publication, const Parts& parts, Completion written,
+                        bool is_waited_for, Time deadline) {
+  Garbage keepers = publication.keep();
+  if (parts.origin)
+    keepers.push_back(parts.origin->keeper);
+  const auto give_up = [&] {
+    const Lock lock(*core_);
+    return !is_waited_for || is_interrupted_ || Clock::now() >= deadline;
+  };
+  downloader_->serve({publication.outgoing().any(), publication.sources(false), std::move(keepers),
+                      std::move(written)},
+                     give_up);
 }
 
 // It is `done` also if there is no memory for the copy, and then the frame is a drop for those that
@@ -226,8 +276,7 @@ void Producer::pass_over() {
 }
 
 void Producer::count_copy(const char* why) {
-  core_->copied.fetch_add(1, std::memory_order_relaxed);
-  CUDAIPC_LOG(core_->notifier.log(), debug, "a frame was copied into its slot: ", why);
+  core_->count_copy(why);
 }
 
 Producer::Outcome Producer::send_event(const wire::Event& event, Time deadline) {
@@ -288,7 +337,7 @@ Producer::Outcome Producer::wait_for_backlogs(bool includes_dismissed, std::stri
     const std::optional<Outcome> outcome = waiter.sleep(slowest->drains_until(start));
     if (outcome == Outcome::timed_out) {
       const bool is_ours = slowest->transport().is_gated();
-      abandoned_gate_ = is_ours ? core_->output.gates().newest() : 0;
+      abandoned_gate_ = is_ours ? std::optional(core_->output.gates().newest()) : std::nullopt;
       const std::string text =
           is_ours ? "this process's GPU work on the last frames is not complete within "
                     "stall-timeout, and the consumers lose them if it exits"
@@ -316,7 +365,7 @@ void Producer::fail(const Error& error) {
 
 Producer::Outcome Producer::wait_for_consumers(size_t count, Time deadline) {
   Waiter waiter(*this);
-  while (core_->clients.count(&ClientSession::is_ready) < count) {
+  while (core_->clients.count(&ClientSession::is_ready_with_route) < count) {
     if (const auto outcome = waiter.sleep(deadline))
       return *outcome;
   }
@@ -333,9 +382,10 @@ void Producer::set_interrupted(bool interrupted) {
   core_->notifier.wake_publisher();
 }
 
-size_t Producer::ready_consumers() {
+size_t Producer::ready_consumers(bool with_routes) {
   const Lock lock(*core_);
-  return core_->clients.count(&ClientSession::is_ready);
+  return core_->clients.count(with_routes ? &ClientSession::is_ready_with_route
+                                          : &ClientSession::is_ready);
 }
 
 [[gnu::hot]] bool Producer::has_takers() {

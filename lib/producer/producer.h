@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "producer/arena.h"
+#include "producer/downloader.h"
 #include "producer/options.h"
 #include "producer/publication.h"
 
@@ -76,8 +77,9 @@ class Producer {
   void set_interrupted(bool interrupted);
 
   // A consumer that joins paused counts as ready once it takes frames, or after a second, so that
-  // one which is on its way to PLAYING misses nothing.
-  size_t ready_consumers();
+  // one which is on its way to PLAYING misses nothing. `with_routes` also asks that it has said how
+  // it is to get frames on a GPU.
+  size_t ready_consumers(bool with_routes = true);
   // With keep-last, there is always a taker.
   bool has_takers();
   wire::Status status();
@@ -86,15 +88,18 @@ class Producer {
   class Waiter;
 
   Outcome copy_forwarded(Publication& publication, Time deadline);
+  void download(const Publication& publication, const Parts& parts, Completion written,
+                bool is_waited_for, Time deadline);
   Loan copy_to_whole_slot(const SlotRef& packet, const Work& work);
   Outcome wait_for_backlogs(bool includes_dismissed, std::string* warning);
 
   const std::shared_ptr<ProducerCore> core_;
+  const std::shared_ptr<Downloader> downloader_;
   std::thread service_;
   std::array<std::shared_ptr<Arena>, 2> side_arenas_;  // By backend. The publisher's own.
   // Guarded by the core's mutex.
   bool is_interrupted_ = false;
-  uint64_t abandoned_gate_ = 0;  // The end of the stream has timed out on it already.
+  std::optional<uint64_t> abandoned_gate_;  // The end of the stream has timed out on it already.
 };
 
 }  // namespace cudaipc

@@ -14,33 +14,42 @@ bool is_on_gpu(const SlotRef& part) {
 }  // namespace
 
 [[gnu::hot]] Publication::Publication(wire::Frame& frame, const Parts& parts) : parts_(parts) {
-  const SlotRef* on_gpu = nullptr;
   for (size_t i = 0; i < count(); ++i) {
     const SlotRef::View& view = part(i).view();
     if ((i == 0 ? frame.size : frame.tensors.at(i - 1).size()) > view.size)
       throw Error(Errc::invalid, "a frame that is larger than its slot");
     place(frame, i, part(i));
     outgoing_.is_last_slot |= view.is_last;
-    if (count() == 1 || !is_on_gpu(part(i)))
+    if (!is_on_gpu(part(i)))
       continue;
-    if (on_gpu && on_gpu->view().device->location() != view.device->location())
+    const Location location = view.device->location();
+    if (outgoing_.gpu.value_or(location) != location)
       throw Error(Errc::invalid, "a frame and its tensors must not be on two GPUs");
-    on_gpu = &part(i);
+    outgoing_.gpu = location;
   }
   wire::check(frame);
   (parts.origin ? outgoing_.forwarded : outgoing_.own) = &frame;
   outgoing_.time = FrameThinner::time_of(frame);
 }
 
-[[gnu::hot]] void Publication::place(wire::Frame& frame, size_t index, const SlotRef& part) {
+[[gnu::hot]] void place(wire::Frame& frame, size_t index, const SlotRef& part) {
   if (index > 0) {
     frame.tensors[index - 1].slot = part.slot_id();
     frame.tensors[index - 1].start = part.view().start;
+    frame.tensors[index - 1].is_downloaded = false;
     return;
   }
   frame.slot = part.slot_id();
   frame.start = part.view().start;
   frame.is_packet = part.view().is_packet && frame.may_be_packet();
+}
+
+Sources Publication::sources(bool of_copy) const {
+  Sources views;
+  auto copy = copies_.begin();
+  for (size_t i = 0; i < count(); ++i)
+    views.push_back(of_copy && part(i).view().foreign ? (copy++)->view() : part(i).view());
+  return views;
 }
 
 [[gnu::hot]] Device* Publication::own_device() const {

@@ -18,6 +18,9 @@ struct Parts {
   const ForeignFrame* origin = nullptr;     // Of all the parts that are foreign, if any is.
 };
 
+// Names the slot of a frame's pixels, at index 0, or of one of its tensors.
+void place(wire::Frame& frame, size_t index, const SlotRef& part);
+
 // Nothing here may be called with the producer's mutex, unless it says so.
 class Publication {
  public:
@@ -30,6 +33,8 @@ class Publication {
   const Outgoing& outgoing() const { return outgoing_; }
   // The device of the work on our own parts, or null if there is none.
   Device* own_device() const;
+  // As they were given, or as copy() has left them. It may be called with the mutex.
+  Sources sources(bool of_copy) const;
   // Keeps our own parts from being reused or freed.
   Garbage keep() const;
   void mark_published() const;
@@ -44,7 +49,6 @@ class Publication {
   const SlotRef& part(size_t index) const {
     return index == 0 ? parts_.pixels : *parts_.tensors[index - 1];
   }
-  static void place(wire::Frame& frame, size_t index, const SlotRef& part);
 
   const Parts& parts_;
   Outgoing outgoing_;

@@ -20,6 +20,7 @@ void ProducerService::run() {
   while (core_->listener || core_->has_holders()) {
     try {
       serve_once(lock);
+      serve_downloads(lock);
     } catch (const std::bad_alloc&) {
       // The input that we have not served is still there when memory is back.
       lock.wait_for({}, Clock::now() + nap);
@@ -65,6 +66,22 @@ void ProducerService::serve_once(ProducerCore::Lock& lock) {
   core.sessions.leases.check();
   if (std::string warning = core.listener ? core.listener->check_file(now) : ""; !warning.empty())
     core.notifier.warn(std::move(warning));
+}
+
+void ProducerService::serve_downloads(ProducerCore::Lock& lock) {
+  const ClientList& clients = core_->clients;
+  if (clients.count(&ClientSession::awaits_kept_download) > 0) {
+    std::shared_ptr<LastFrame> last = core_->output.state().last_frame;
+    if (!last)
+      return core_->output.drop_download(core_->output.frames().last());
+    lock.unlocked([&] {
+      const std::shared_ptr<LastFrame> kept = std::move(last);
+      downloader_->serve({kept->as_of_now(), kept->sources, {kept}, kept->written},
+                         [] { return true; });
+    });
+  } else if (downloader_->has_memory() && clients.count(&ClientSession::downloads) == 0) {
+    lock.unlocked([this] { downloader_->free_memory(); });
+  }
 }
 
 void ProducerService::accept() try {

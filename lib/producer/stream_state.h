@@ -55,7 +55,7 @@ class StreamState {
                   [&](const Sticky& sticky) { return sticky.event.key.starts_with(key_prefix); });
   }
 
-  std::optional<LastFrame> last_frame;
+  std::shared_ptr<LastFrame> last_frame;  // Drop it with no lock held.
 
  private:
   std::optional<wire::Stream> stream_;

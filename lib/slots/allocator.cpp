@@ -89,7 +89,10 @@ Growth Allocator::plan_growth(SupplyId id, uint64_t size) {
   Growth growth;
   growth.supply_ = id;
   growth.device_ = supply.device;
-  growth.plan_ = {.slot_size = size, .bytes_in_use = supply.bytes, .most_bytes = supply.most_bytes};
+  growth.plan_ = {.slot_size = size,
+                  .bytes_in_use = supply.bytes,
+                  .most_bytes = supply.most_bytes,
+                  .type = wanted_type_};
   const auto roomy = std::ranges::find_if(
       supply.pools, [&](PoolId pool) { return store_.pool(pool)->memory->has_room(size); });
   growth.is_in_new_pool_ = roomy == supply.pools.end();
@@ -108,8 +111,11 @@ void Allocator::commit(const Growth& growth) {
   if (growth.is_in_new_pool_) {
     ledger_.add_pool(pool, supply.pools.empty() ? pool : supply.pools.front());
     supply.pools.push_back(pool);
-    CUDAIPC_LOG(log_, info, "opened pool ", pool, " in ",
-                name_of(growth.pool_->description.location.backend), " memory");
+    const wire::Pool& made = growth.pool_->description;
+    const bool is_on_gpu = made.location.backend == Backend::cuda;
+    newest_type_ = is_on_gpu ? made.kind : newest_type_;
+    CUDAIPC_LOG(log_, info, "opened pool ", pool, " in ", name_of(made.location.backend), " memory",
+                is_on_gpu ? cat(", of type ", name_of(made.kind)) : "");
   }
   ledger_.add_slot(pool, slot.description.id, size);
   supply.bytes += size;

@@ -48,11 +48,14 @@ class Allocator {
     std::vector<std::shared_ptr<StoredPool>> dead;           // To be destroyed with no lock held.
   };
 
-  explicit Allocator(Log log = {}) : log_(std::move(log)) {}
+  explicit Allocator(Log log = {}, PoolType type = PoolType::automatic)
+      : log_(std::move(log)), wanted_type_(type) {}
 
   Ledger& ledger() { return ledger_; }
   const Ledger& ledger() const { return ledger_; }
   const Store& store() const { return store_; }
+  // That of its newest pool on a GPU.
+  PoolType pool_type() const { return newest_type_; }
 
   SupplyId add_supply(std::shared_ptr<Device> device);
   // Closes its pools.
@@ -110,6 +113,8 @@ class Allocator {
   void close_pools(Supply& supply, const char* why);
 
   Log log_;
+  PoolType wanted_type_;
+  PoolType newest_type_ = PoolType::automatic;
   Ledger ledger_;
   Store store_;
   std::map<SupplyId, Supply> supplies_;

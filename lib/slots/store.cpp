@@ -20,16 +20,19 @@ wire::PoolId new_pool_id() {
 
 std::shared_ptr<StoredPool> Store::make_pool(std::shared_ptr<Device> device, const PoolPlan& plan) {
   auto pool = std::make_shared<StoredPool>();
-  pool->description = {new_pool_id(), device->location()};
   pool->device = std::move(device);
   pool->memory = pool->device->create_pool(plan);
   pool->fd = pool->memory->fd();
+  const PoolShape shape = pool->memory->shape();
+  pool->description = {new_pool_id(), pool->device->location(), 0, shape.type, shape.size};
   return pool;
 }
 
 std::shared_ptr<StoredPool> Store::stand_in_for(const ForeignPool& pool) {
   auto adopted = std::make_shared<StoredPool>();
-  adopted->description = {new_pool_id(), pool.description.location, pool.description.first_id()};
+  adopted->description = pool.description;
+  adopted->description.id = new_pool_id();
+  adopted->description.origin = pool.description.first_id();
   adopted->fd = pool.fd;
   adopted->leases = pool.leases;
   return adopted;

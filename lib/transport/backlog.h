@@ -48,6 +48,10 @@ class Backlog {
   }
 
   void open(Gate gate) { open_gate_ = gate; }
+  void remove_gates() {
+    for (Message& message : messages_)
+      message.gate = 0;
+  }
   // Whether a message behind `gate` may go at once.
   bool lets_pass(Gate gate) const { return messages_.empty() && gate <= open_gate_; }
 

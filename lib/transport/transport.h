@@ -55,6 +55,7 @@ class Transport {
 
   void stop_sending();
   void open(Gate gate);
+  void remove_gates() { backlog_.remove_gates(); }
   void flush();
 
   const Backlog& backlog() const { return backlog_; }

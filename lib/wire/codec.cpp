@@ -18,6 +18,13 @@ void check(const Location& location) {
 
 void check(const Pool& pool) {
   check(pool.location);
+  require(pool.kind <= PoolType::vmm, "an unknown type of pool");
+  require(pool.kind != PoolType::vmm || (pool.size > 0 && pool.size <= 4 * max_frame_size),
+          "a VMM block without a size, or of more than 16 GiB");
+}
+
+void check(const Answer& answer) {
+  require(answer.route <= Route::peer, "an unknown route");
 }
 
 void check(const Slot& slot) {

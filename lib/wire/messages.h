@@ -30,7 +30,9 @@ inline constexpr Features ring = 2;       // See transport/ring_carrier.h.
 inline constexpr Features leases = 4;     // Lease and Keeping, and the origins of pools and slots.
 inline constexpr Features tensors = 8;    // Frame::tensors.
 inline constexpr Features thinning = 16;  // Hello::frame_interval, and LeftOut.
-inline constexpr Features all = packets | ring | leases | tensors | thinning;
+inline constexpr Features vmm = 32;       // Pools of that type.
+inline constexpr Features routes = 64;    // Question and Answer, and downloads.
+inline constexpr Features all = packets | ring | leases | tensors | thinning | vmm | routes;
 }  // namespace feature
 
 // Never reused, unlike addresses: a stale import of a reused address shows the old bytes.
@@ -60,12 +62,14 @@ struct Hello {
   std::string name;
   Features features = 0;
   uint64_t frame_interval = 0;  // It wants a frame only this often, in nanoseconds.
+  bool wants_downloads = false;
+  bool wants_questions = false;
 
   static void fields(auto& self, auto& io) {
     io(self.signature, self.oldest_version, self.newest_version, self.status_only, self.lossless,
        self.taking, self.window, self.name);
     if (self.newest_version >= 2)
-      io.if_present(self.features, self.frame_interval);
+      io.if_present(self.features, self.frame_interval, self.wants_downloads, self.wants_questions);
   }
 };
 
@@ -112,13 +116,15 @@ struct Pool {
   // A forwarded pool's id at the producer that made it. A process may get one pool by several ways,
   // and must import it once.
   PoolId origin = 0;
+  PoolType kind = PoolType::automatic;
+  uint64_t size = 0;  // Of a VMM block.
 
   PoolId first_id() const { return origin != 0 ? origin : id; }
 
   static void fields(auto& self, auto& io) {
     io(self.id, self.location.backend, self.location.gpu);
     if (io.version() >= 2)
-      io(self.origin);
+      io(self.origin, self.kind, self.size);
   }
 };
 
@@ -171,7 +177,7 @@ struct Stream {
     io(self.location.backend, self.location.gpu, self.format, self.width, self.height,
        self.rate_numerator, self.rate_denominator, self.caps);
     if (io.version() >= 2)
-      io(self.is_tensors);
+      io(self.is_tensors, self.location.is_mig);
   }
   bool operator==(const Stream&) const = default;
 };
@@ -266,6 +272,25 @@ struct Keeping {
   static void fields(auto& self, auto& io) { io(self.frames); }
 };
 
+// Frames will be on this GPU. How is the consumer to get them?
+struct Question {
+  static constexpr uint16_t type = 22;
+
+  Location location{Backend::cuda};
+
+  static void fields(auto& self, auto& io) { io(self.location.gpu, self.location.is_mig); }
+};
+
+// From a route that goes by host memory, there is no way back on this connection.
+struct Answer {
+  static constexpr uint16_t type = 23;
+
+  Uuid gpu{};
+  Route route = Route::in_place;
+
+  static void fields(auto& self, auto& io) { io(self.gpu, self.route); }
+};
+
 // Travels in order with the frames, or upstream. The library does not look inside.
 struct Event {
   static constexpr uint16_t type = 8;
@@ -340,10 +365,13 @@ struct ConsumerStatus {
   uint32_t held = 0;
   uint64_t frames = 0;
   uint64_t skipped = 0;
+  Route route = Route::in_place;
 
   static void fields(auto& self, auto& io) {
     io(self.id, self.name, self.uid, self.lossless, self.stalled, self.window, self.held,
        self.frames, self.skipped);
+    if (io.version() >= 2)
+      io(self.route);
   }
 };
 
@@ -359,10 +387,13 @@ struct Status {
   uint64_t last_frame_age_ns = none;
   double frames_per_second = 0;
   std::vector<ConsumerStatus> consumers;
+  PoolType pool_type = PoolType::automatic;  // Of its newest pool on a GPU, if it has had one.
 
   static void fields(auto& self, auto& io) {
     io(self.stream, self.frames, self.skipped, self.copied, self.held, self.slots, self.pool_bytes,
        self.last_frame_age_ns, self.frames_per_second, self.consumers);
+    if (io.version() >= 2)
+      io(self.pool_type);
   }
 };
 
@@ -373,9 +404,10 @@ struct Ignored {
   static void fields(auto& /*self*/, auto& /*io*/) {}
 };
 
-using ToProducer = std::variant<Ignored, Hello, Release, LetGo, Demand, Event, Goodbye, Keeping>;
+using ToProducer =
+    std::variant<Ignored, Hello, Release, LetGo, Demand, Event, Goodbye, Keeping, Answer>;
 using ToConsumer = std::variant<Ignored, Welcome, Refusal, Pool, Slot, Stream, Frame, Event, Retire,
-                                Stalled, End, Goodbye, Status, Lease, LeftOut>;
+                                Stalled, End, Goodbye, Status, Lease, LeftOut, Question>;
 
 // How many frames a consumer that asked for `requested` may hold.
 inline uint32_t window_for(uint32_t requested, const Stream* stream) {

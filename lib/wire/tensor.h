@@ -41,14 +41,15 @@ struct Tensor {
   std::vector<int64_t> shape;
   bool is_column_major = false;
   uint64_t slot = 0;
-  uint64_t start = 0;  // Where in the slot its bytes begin.
+  uint64_t start = 0;          // Where in the slot its bytes begin.
+  bool is_downloaded = false;  // The producer has it on a GPU.
 
   // In bytes. Throws unless the type and the shape are valid, and within the limits.
   uint64_t size() const;
 
   static void fields(auto& self, auto& io) {
     io(self.name, self.type.code, self.type.bits, self.type.lanes, self.shape, self.is_column_major,
-       self.slot, self.start);
+       self.slot, self.start, self.is_downloaded);
   }
 };
 

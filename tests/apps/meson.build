@@ -54,6 +54,7 @@ suites = {
   'python_process': targets,
   'releases': targets,
   'results': targets,
+  'routes': ['cuda', 'simulated'],
   'tensors': targets,
   'vision': ['host', 'cuda'],
 }

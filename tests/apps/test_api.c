@@ -190,7 +190,7 @@ static void bad_arguments_are_named(void) {
   options.max_rate = -1;
   INVALID(cudaipc_consumer_open(address, &options, &other), "max-rate is -1");
   cudaipc_producer_options later = CUDAIPC_PRODUCER_OPTIONS_INIT;
-  later.reserved[1] = 1;
+  later.reserved = 1;
   INVALID(cudaipc_producer_open(address, &later, &(cudaipc_producer*){NULL}), "later cudaipc.h");
   CHECK(cudaipc_producer_open(address, NULL, &(cudaipc_producer*){NULL}) == CUDAIPC_ERROR_ADDRESS);
 }

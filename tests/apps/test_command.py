@@ -121,7 +121,14 @@ class Doctor(AppTest):
         self.assertRegex(findings, r"ok +host memory .*read by another process")
         self.assertRegex(findings, r"ok +driver +supports CUDA \d+\.\d")
         self.assertRegex(findings, r"ok +GPU 0 .*GPU-[0-9a-f-]{36}.*read by another process")
+        self.assertRegex(findings, r"ok +GPU 0 vmm .*read by another process")
         self.assertRegex(findings, r"skip +plugin +no gst-inspect-1.0")
+
+    @only_on("simulated")
+    def test_one_type_of_pool_is_enough_and_a_mig_instance_has_its_own_prefix(self):
+        findings = self.doctor(0, PATH=str(self.directory), CUDAIPC_SIMULATED="no-pools mig")
+        self.assertRegex(findings, r"warn +GPU 0 .*\(MIG-a0a0.*\n +fix: +use pool-type=vmm")
+        self.assertRegex(findings, r"ok +GPU 0 vmm ")
 
     def test_without_a_gpu_it_fails_and_gives_the_fix(self):
         findings = self.doctor(1, CUDA_VISIBLE_DEVICES="")

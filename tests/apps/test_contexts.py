@@ -258,7 +258,7 @@ class TwoGpus(AppTest):
         for visible, status, stream, expected in (
             ("0,1", 0, "out", "^1$"),
             ("1", 0, "out", "^0$"),
-            ("0", 1, "err", "NoGpuError: the producer's frames are on GPU-a1"),
+            ("0", 0, "err", "the producer's frames are on GPU-a1.*through host memory"),
         ):
             wait_until(lambda: producer.stats.peers == 0)
             child = self.python(f"os.environ['CUDA_VISIBLE_DEVICES'] = '{visible}'; {code}")

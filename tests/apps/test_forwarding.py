@@ -364,6 +364,9 @@ class Processes(AppTest):
 
 @unittest.skipUnless(harness.OLD.is_dir(), "no release in CUDAIPC_RELEASED")
 class WithProtocol1(AppTest):
+    def producer(self, at="", **options):
+        return super().producer(at, pool_type="mempool", **options)
+
     def old(self, pipeline):
         return self.start(pipeline, env=harness.env_for(harness.OLD), build=harness.OLD)
 

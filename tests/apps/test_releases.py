@@ -4,8 +4,9 @@
 import itertools
 import json
 import os
+import re
 import sys
-import unittest
+import unittest.mock
 
 from support import BACKEND, BUILD, TARGET, AppTest, cudaipc, main, needs_elements, wait_until
 
@@ -38,6 +39,13 @@ CONSUME = """
 
 @unittest.skipUnless(OLD.is_dir(), "no release in CUDAIPC_RELEASED")
 class Releases(AppTest):
+    def setUp(self):
+        super().setUp()
+        # The last release cannot import VMM blocks; test_routes.py has what it is told.
+        environment = unittest.mock.patch.dict(os.environ, CUDAIPC_POOL_TYPE="")
+        environment.start()
+        self.addCleanup(environment.stop)
+
     def peer(self, build, pipeline):
         peer = self.start(pipeline, env=env_for(build), build=build)
         peer.expect("started")
@@ -123,9 +131,15 @@ class Releases(AppTest):
         names += {"host": [], "simulated": ["contexts"], "cuda": ["contexts", "gpu_streams"]}[
             TARGET
         ]
-        for process in [
-            self.spawn(sys.executable, RELEASED / f"tests/apps/test_{name}.py") for name in names
-        ]:
+
+        def start(name):
+            script = RELEASED / f"tests/apps/test_{name}.py"
+            tests = set(re.findall(r"def (test_\w+)", script.read_text()))
+            # It expects the error that a consumer on another GPU used to get in place of frames.
+            tests.discard("test_a_consumer_finds_the_producers_gpu_under_its_own_ordinal")
+            return self.spawn(sys.executable, script, *tests)
+
+        for process in [start(name) for name in names]:
             self.assertRegex(self.output_of(process), r"(?m)^ok 1 ")
 
     def test_the_released_package_works_on_todays_library(self):

@@ -118,8 +118,9 @@ class MemoryReader : public Lane {
   void read(const std::stop_token& stop, const std::vector<Fd>& fds) {
     const Mapping memory = Mapping::of_peer(fds.front());
     const auto& shared = *reinterpret_cast<const Shared*>(memory.at(0));
-    const auto pool =
-        fds.size() > 1 ? Machine::get().device().import_pool(monotonic_ns(), fds.back()) : nullptr;
+    const auto pool = fds.size() > 1
+                          ? Machine::get().device().import_pool(monotonic_ns(), {}, fds.back())
+                          : nullptr;
     Pointer slot = pool ? pool->import(1, frame_size, shared.slot) : nullptr;
     for (uint64_t seen = 0; !stop.stop_requested();) {
       for (; seen < shared.count; ++seen) {

@@ -6,7 +6,7 @@ import re
 import subprocess
 import time
 
-from rig import DEFAULT_SIZE, DRAIN, SIZES, stream
+from rig import DEFAULT_SIZE, DOWNLOADED, DRAIN, SIZES, stream
 
 FPS = 240
 MEBIBYTE = 1 << 20
@@ -83,6 +83,21 @@ def by_way_of(rig, contender, stages):
         **spread(latencies(sent, got)),
         "copied": sum(stat(report, "copied") for report in (sent, *passed, got)),
         "dropped": sent["count"] - got["count"],
+    }
+
+
+def beside_downloads(rig, contender, downloaders):
+    """A consumer's latency, and that of so many others that get their frames in host memory."""
+    with rig.workers(contender, 2 + downloaders) as (producer, *consumers):
+        address = rig.open_producer(producer, contender, write=1, meta=1)
+        for worker, kind in zip(consumers, (contender, *[DOWNLOADED] * downloaders), strict=True):
+            rig.open_consumer(worker, kind, address, meta=1)
+        sent, *got = stream(producer, consumers, FPS, 2.0)
+    ours, *theirs = (percentile(latencies(sent, report), 0.5) for report in got)
+    return {
+        "in place, p50 (µs)": ours,
+        "downloaded, slowest p50 (µs)": max(theirs, default=0),
+        "dropped": sum(sent["count"] - report["count"] for report in got),
     }
 
 
@@ -163,13 +178,13 @@ def first_frame(rig, contender):
     return {f"at {fps:,} fps (ms)": milliseconds(fps) for fps in (FPS, 2000)}
 
 
-def scale(rig, contender, consumers=1, streams=1):
+def scale(rig, contender, consumers=1, streams=1, size=DEFAULT_SIZE):
     """What the links add to processes that already have their CUDA contexts."""
     with rig.workers(contender, 1 + consumers) as workers:
         memory = gpu_mebibytes()
         fds = sum(worker.ask("report")["fds"] for worker in workers)
         for _ in range(streams):
-            linked(rig, workers, contender)
+            linked(rig, workers, contender, size)
         sent, *got = reports = stream(workers[0], workers[1:], 60, 1.0, 0.5)
         return {
             "dropped": sum(sent["count"] - report["count"] for report in got),

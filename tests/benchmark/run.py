@@ -34,6 +34,7 @@ from rig import (
     SHM,
     SIZES,
     STREAM_FENCE,
+    VMM,
     Contender,
     Rig,
 )
@@ -122,6 +123,12 @@ def plan(has_gpu, stream_file):
             for one in (OURS, BUSY)
             for n in (0, 1, 2)
         ],
+        "downloads": [
+            (partial(measures.beside_downloads, downloaders=n), replace(OURS, name=f"{n} on host"))
+            for n in (0, 1, 4)
+        ],
+        "pool-latency": each(measures.latency, OURS, VMM),
+        "pool-memory": each(partial(measures.scale, streams=64, size=(640, 360)), OURS, VMM),
         "profile": each(measures.profile, OURS, HOST),
         "throughput": each(measures.throughput, OURS, POLLED_API, *PEERS),
         "eight-consumers": each(measures.fan_out, OURS, FLOOR, *PEERS),

@@ -31,10 +31,30 @@ void limit_slots_to(int count) {
   cuda::driver().allocate = [](CUdeviceptr* out, size_t size, CUmemoryPool pool, CUstream stream) {
     return --slots_left >= 0 ? allocate(out, size, pool, stream) : CUDA_ERROR_OUT_OF_MEMORY;
   };
+  static const auto create = cuda::driver().block_create;
+  cuda::driver().block_create = [](CUmemGenericAllocationHandle* out, size_t size,
+                                   const CUmemAllocationProp* properties,
+                                   unsigned long long flags) {
+    const bool is_one_slot = size <= 2 * wire::mebibyte;
+    return is_one_slot && --slots_left >= 0 ? create(out, size, properties, flags)
+                                            : CUDA_ERROR_OUT_OF_MEMORY;
+  };
 }
 
-std::string error_from_a_producer() {
-  Pipeline producer(cat("stampsrc ! ", stamp_caps(), " ! ", sink()));
+// Over half of the smallest VMM block, so that each slot needs a block of its own.
+struct LargeLink {
+  explicit LargeLink(const std::string& source = "lossless=true", const std::string& sink = "")
+      : sender(sink + " min-clients=1"), receiver(source) {
+    CHECK(sender.set_caps(stamp_caps(640, 480)));
+    sender.await_clients();
+  }
+
+  Sender sender;
+  Receiver receiver;
+};
+
+std::string error_from_a_producer(const std::string& properties = "") {
+  Pipeline producer(cat("stampsrc ! ", stamp_caps(), " ! ", sink(properties)));
   producer.set_state(GST_STATE_PLAYING);
   std::string first = producer.await_error();
   producer.set_state(GST_STATE_NULL);
@@ -44,8 +64,8 @@ std::string error_from_a_producer() {
   return first;
 }
 
-std::string error_from_a_consumer() {
-  Link link;
+std::string error_from_a_consumer(const char* sink) {
+  Link link("lossless=true", sink);
   link.sender.push_stamps(1, 1);
   std::string error = link.receiver.await_error();
   link.sender.await_clients(0);
@@ -56,7 +76,7 @@ std::string error_from_a_consumer() {
 
 void expect_to_end_the_wait_for_memory(void (*interrupt)(Sender&)) {
   limit_slots_to(3);
-  Link link("lossless=true io-mode=import", "stall-timeout=0");
+  LargeLink link("lossless=true io-mode=import", "stall-timeout=0");
   link.sender.push_stamps(0, 2);
   const Ref<GstBuffer> last = link.sender.frame();
   auto acquired = std::async(std::launch::async, [&] {
@@ -73,12 +93,38 @@ void expect_to_end_the_wait_for_memory(void (*interrupt)(Sender&)) {
 
 TEST_ON(gpu, a_gpu_that_cannot_create_pools_is_an_error) {
   refuse<CUDA_ERROR_NOT_SUPPORTED>(cuda::driver().pool_create);
-  CHECK_SAYS(error_from_a_producer(), "cuMemPoolCreate failed with CUDA_ERROR_NOT_SUPPORTED");
+  CHECK_SAYS(error_from_a_producer("pool-type=mempool"),
+             "cuMemPoolCreate failed with CUDA_ERROR_NOT_SUPPORTED");
 }
 
 TEST_ON(gpu, a_gpu_that_cannot_export_pools_is_an_error) {
   refuse<CUDA_ERROR_NOT_SUPPORTED>(cuda::driver().pool_export);
-  CHECK_SAYS(error_from_a_producer(), "cannot export memory pools; use backend=host");
+  CHECK_SAYS(error_from_a_producer("pool-type=mempool"),
+             "cannot export memory pools; use pool-type=auto or vmm");
+  refuse<CUDA_ERROR_NOT_SUPPORTED>(cuda::driver().block_export);
+  CHECK_SAYS(error_from_a_producer(),
+             "cannot export VMM blocks; use pool-type=mempool, or backend=host");
+}
+
+TEST_ON(gpu, auto_falls_back_to_vmm_where_a_memory_pool_cannot_be_exported) {
+  g_unsetenv("CUDAIPC_POOL_TYPE");
+  refuse<CUDA_ERROR_NOT_SUPPORTED>(cuda::driver().pool_export);
+  Link link;
+  link.sender.push_stamps(0, 3);
+  link.receiver.expect_stamps(0, 3);
+  CHECK(fetch_status(address(), 10s).pool_type == PoolType::vmm);
+}
+
+TEST_ON(gpu, a_refused_block_import_fails_that_consumer_only) {
+  refuse<CUDA_ERROR_INVALID_VALUE>(cuda::driver().block_import);
+  CHECK_SAYS(error_from_a_consumer("pool-type=vmm"), "cuMemImportFromShareableHandle failed");
+}
+
+TEST_ON(gpu, downloads_work_where_host_memory_cannot_be_pinned) {
+  refuse<CUDA_ERROR_NOT_SUPPORTED>(cuda::driver().host_register);
+  Link link("lossless=true backend=host");
+  link.sender.push_stamps(0, 3);
+  link.receiver.expect_stamps(0, 3);
 }
 
 TEST_ON(gpu, no_memory_for_a_single_slot_is_an_error) {
@@ -88,18 +134,19 @@ TEST_ON(gpu, no_memory_for_a_single_slot_is_an_error) {
 
 TEST_ON(gpu, a_refused_pool_import_fails_that_consumer_only) {
   refuse<CUDA_ERROR_INVALID_VALUE>(cuda::driver().pool_import);
-  CHECK_SAYS(error_from_a_consumer(),
+  CHECK_SAYS(error_from_a_consumer("pool-type=mempool"),
              "cuMemPoolImportFromShareableHandle failed with CUDA_ERROR_INVALID_VALUE");
 }
 
 TEST_ON(gpu, a_refused_slot_import_fails_that_consumer_only) {
   refuse<CUDA_ERROR_OUT_OF_MEMORY>(cuda::driver().pointer_import);
-  CHECK_SAYS(error_from_a_consumer(), "out of GPU memory: cuMemPoolImportPointer");
+  CHECK_SAYS(error_from_a_consumer("pool-type=mempool"),
+             "out of GPU memory: cuMemPoolImportPointer");
 }
 
 TEST_ON(gpu, lossy_holds_that_leave_no_memory_drop_frames_and_the_producer_goes_on) {
   limit_slots_to(3);
-  Link link("io-mode=import buffer-size=7");
+  LargeLink link("io-mode=import buffer-size=7");
   link.sender.push_stamps(0, 50);
   CHECK(link.sender.stat("sink", "skipped") >= 47);
   link.receiver.expect_stamps(0, 50 - link.sender.stat("sink", "skipped"));
@@ -110,7 +157,7 @@ TEST_ON(gpu, lossy_holds_that_leave_no_memory_drop_frames_and_the_producer_goes_
 
 TEST_ON(gpu, an_upstream_that_keeps_its_last_buffer_goes_on_too) {
   limit_slots_to(5);
-  Link link("io-mode=import buffer-size=7");
+  LargeLink link("io-mode=import buffer-size=7");
   Ref<GstBuffer> previous;
   for (uint32_t stamp = 0; stamp < 50; ++stamp) {
     previous = link.sender.stamped(stamp);
@@ -121,15 +168,17 @@ TEST_ON(gpu, an_upstream_that_keeps_its_last_buffer_goes_on_too) {
 
 TEST_ON(gpu, a_lossless_consumer_that_holds_all_the_memory_is_skipped_as_stalled) {
   limit_slots_to(3);
-  Link link("lossless=true io-mode=import", "stall-timeout=0.3");
+  LargeLink link("lossless=true io-mode=import", "stall-timeout=0.3");
   CHECK(time_of([&] { link.sender.push_stamps(0, 30); }) < 3s);
   CHECK_SAYS(link.sender.await_warning(), "is skipped");
   link.receiver.expect_stamps(0, 2);
 }
 
 TEST_ON(cuda_memory, a_failure_in_the_proposed_pool_is_no_eos_for_consumers) {
-  Link link;
+  limit_slots_to(100);
+  LargeLink link;
   refuse<CUDA_ERROR_LAUNCH_FAILED>(cuda::driver().allocate);
+  refuse<CUDA_ERROR_LAUNCH_FAILED>(cuda::driver().block_create);
   CHECK(!link.sender.frame());
   CHECK_SAYS(link.sender.await_error(), "CUDA_ERROR_LAUNCH_FAILED");
   link.sender.set_state(GST_STATE_NULL);
@@ -138,7 +187,7 @@ TEST_ON(cuda_memory, a_failure_in_the_proposed_pool_is_no_eos_for_consumers) {
 
 TEST_ON(gpu, a_lossless_consumer_loses_nothing_when_memory_is_short) {
   limit_slots_to(2);
-  Link link;
+  LargeLink link;
   std::jthread producer([&] { link.sender.push_stamps(0, 40); });
   link.receiver.expect_stamps(0, 40);
 }

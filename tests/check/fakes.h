@@ -88,12 +88,15 @@ class SlowDevice final : public Device {
     before_new_pool();
     return host_->create_pool(plan);
   }
-  std::unique_ptr<ImportedPool> import_pool(uint64_t id, const Fd& fd) override {
-    return host_->import_pool(id, fd);
+  std::unique_ptr<ImportedPool> import_pool(uint64_t id, PoolShape shape, const Fd& fd) override {
+    return host_->import_pool(id, shape, fd);
   }
   std::shared_ptr<uint8_t> allocate(uint64_t size) override { return host_->allocate(size); }
   void copy(std::span<const Copy> copies) override { host_->copy(copies); }
   void copy_on(GpuStream /*stream*/, std::span<const Copy> copies) override { copy(copies); }
+  std::unique_ptr<Fence> start_copy(std::span<const Copy> copies) override {
+    return host_->start_copy(copies);
+  }
 
   std::unique_ptr<Fence> mark(const Work& work) override {
     struct Pending final : Fence {

@@ -22,8 +22,9 @@ void use_a_driver_without_context_events() {
   cuda::driver().context_record_event = nullptr;
 }
 
-bool slow_writer_tears_a_frame([[maybe_unused]] bool from_own_memory) {
-  Link link;
+bool slow_writer_tears_a_frame([[maybe_unused]] bool from_own_memory,
+                               const char* source = "lossless=true") {
+  Link link(source);
   SlowStream stream(Machine::get().raw_context());
   Ref<GstBuffer> buffer = link.sender.frame();
 #ifdef HAVE_GSTCUDA
@@ -90,6 +91,15 @@ TEST_ON(cuda_memory, a_slow_writer_tears_no_frame) {
 TEST_ON(cuda_memory, a_slow_writer_tears_one_without_the_fence) {
   take_fences_out();
   CHECK(slow_writer_tears_a_frame(false));
+}
+
+TEST_ON(cuda_memory, a_slow_writer_tears_no_download) {
+  CHECK(!slow_writer_tears_a_frame(false, "lossless=true backend=host"));
+}
+
+TEST_ON(cuda_memory, a_slow_writer_tears_a_download_without_the_fence) {
+  take_fences_out();
+  CHECK(slow_writer_tears_a_frame(false, "lossless=true backend=host"));
 }
 
 TEST_ON(cuda_memory, a_slow_writer_in_its_own_memory_tears_no_frame) {

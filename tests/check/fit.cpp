@@ -238,8 +238,8 @@ TEST_ON(gpu, the_sink_proposes_a_pool_only_in_upstreams_context) {
   }
 }
 
-TEST_ON(gpu, io_mode_auto_copies_where_the_allocation_query_shows_nvenc) {
-  Link link("lossless=true", "", {.allocation = [](GstQuery* query) {
+static uint64_t copies_for_nvenc(const char* source, const char* sink) {
+  Link link(source, sink, {.allocation = [](GstQuery* query) {
               GstCaps* caps = nullptr;
               gst_query_parse_allocation(query, &caps, nullptr);
               if (!caps)
@@ -258,7 +258,16 @@ TEST_ON(gpu, io_mode_auto_copies_where_the_allocation_query_shows_nvenc) {
             }});
   link.sender.push_stamps(1, 3);
   link.receiver.expect_stamps(1, 3);
-  CHECK_EQ(link.receiver.stat("src", "copied"), 3);
+  return link.receiver.stat("src", "copied");
+}
+
+TEST_ON(gpu, io_mode_auto_copies_where_the_allocation_query_shows_nvenc) {
+  CHECK_EQ(copies_for_nvenc("lossless=true", ""), 3);
+}
+
+TEST_ON(gpu, nvenc_gets_a_vmm_frame_in_place_only_with_io_mode_import) {
+  CHECK_EQ(copies_for_nvenc("lossless=true", "pool-type=vmm"), 3);
+  CHECK_EQ(copies_for_nvenc("lossless=true io-mode=import", "pool-type=vmm"), 0);
 }
 
 #endif

@@ -117,7 +117,8 @@ TEST(a_lost_consumers_frames_stay_held_and_count_as_a_client_until_its_lease_is_
   Fd lease;
   {
     MockConsumer lost;
-    lost.send(wire::Hello{.newest_version = 2, .features = wire::feature::leases});
+    lost.send(
+        wire::Hello{.newest_version = 2, .features = wire::feature::leases | wire::feature::vmm});
     lease = lost.expect_lease();
     sender.push_stamps(1, 3);
     lost.expect<wire::Frame>();

@@ -37,7 +37,7 @@ suites = {
 }
 
 if cuda_dep.found()
-  suites += {'driver': gpu_targets, 'fences': gpu_targets}
+  suites += {'driver': gpu_targets, 'fences': gpu_targets, 'routes': gpu_targets}
 endif
 if gstcuda_dep.found()
   suites += {'stream_fences': gpu_targets}

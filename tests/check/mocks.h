@@ -74,6 +74,11 @@ class Mock {
   Fd lease_;
 };
 
+// A consumer of protocol 1 is refused any other type, so call this before the producer starts.
+inline void use_memory_pools() {
+  g_setenv("CUDAIPC_POOL_TYPE", "mempool", TRUE);
+}
+
 class MockConsumer : public Mock<wire::ToConsumer> {
  public:
   MockConsumer() : Mock(connect()) {}

@@ -110,6 +110,7 @@ TEST(a_lossy_consumer_falls_at_most_two_seconds_behind_a_stream_of_packets) {
 }
 
 TEST(a_version_1_consumer_gets_a_slot_for_each_packet) {
+  use_memory_pools();
   Link link;
   link.sender.set_caps("video/x-test");
   MockConsumer mock;
@@ -124,6 +125,7 @@ TEST(a_version_1_consumer_gets_a_slot_for_each_packet) {
 }
 
 TEST(a_version_1_consumer_that_joins_after_a_packet_was_borrowed_gets_a_copy) {
+  use_memory_pools();
   Producer producer({.address = address()});
   Device& device = Machine::get().device();
   const auto arena = producer.make_arena(device.shared_from_this());

@@ -42,7 +42,7 @@ struct Bench {
                          }};
   ClientList clients{context};
   FenceQueue fences;
-  Output output{context, fences};
+  Output output{context, fences, fences, {}};
 };
 
 wire::Event sticky(const std::string& key, size_t size = 0) {

@@ -100,7 +100,7 @@ TEST(a_consumer_that_breaks_the_protocol_is_cut_off_and_the_others_go_on) {
 TEST(releasing_a_frame_twice_frees_nobody_elses_hold) {
   Link link;
   MockConsumer mock;
-  mock.join();
+  mock.join({.newest_version = 2, .features = wire::feature::vmm});
   link.sender.push_stamps(1, 1);
   const Ref<GstBuffer> held = link.receiver.pull();
   const wire::Sequence sequence = mock.expect<wire::Frame>().sequence;
@@ -187,7 +187,7 @@ TEST(a_connection_that_says_no_hello_takes_no_place_and_is_closed) {
 TEST(a_consumer_that_never_lets_go_pins_few_pools) {
   Sender sender;
   MockConsumer mock;
-  mock.join({.window = 2});
+  mock.join({.newest_version = 2, .window = 2, .features = wire::feature::vmm});
   for (int i = 0; i < 30; ++i) {
     sender.set_caps(stamp_caps(64, 16 + i));
     const uint64_t skipped = sender.stat("sink", "skipped");

@@ -362,6 +362,7 @@ TEST_ON(host, a_ring_takes_at_once_as_much_as_a_usual_socket) {
 }
 
 TEST(a_consumer_of_version_1_is_offered_no_ring) {
+  use_memory_pools();
   Sender sender;
   MockConsumer mock;
   mock.join();

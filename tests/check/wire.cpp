@@ -142,9 +142,9 @@ TEST(from_version_2_on_a_reader_takes_shorter_and_longer_messages_and_records) {
 }
 
 TEST(version_2_messages_keep_their_bytes) {
-  CHECK_EQ(
-      hex(wire::Hello{.newest_version = 2, .features = 1}),
-      spaced("01000000 43495043 0100 0200 00 00 01 00000000 00000000 0100000000000000") + zeros(8));
+  CHECK_EQ(hex(wire::Hello{.newest_version = 2, .features = 1}),
+           spaced("01000000 43495043 0100 0200 00 00 01 00000000 00000000 0100000000000000") +
+               zeros(10));
   CHECK_EQ(hex(wire::Welcome{2, 0, 0, 1}), "020000000200" + zeros(16) + "01" + zeros(7));
   wire::Bytes body;
   wire::encode(wire::Frame{.regions = {{}}, .start = 256, .is_packet = true}, 2, body);
@@ -162,13 +162,17 @@ TEST(version_2_messages_keep_their_bytes) {
   const wire::Frame with_tensor{.tensors = {{"a", {2, 16, 1}, {3}, true, 4, 256}},
                                 .bare_regions = 5};
   CHECK(hex_of(with_tensor)
-            .ends_with(spaced("01000000 26000000 0100000061 02 10 0100 01000000"
+            .ends_with(spaced("01000000 27000000 0100000061 02 10 0100 01000000"
                               "0300000000000000 01 0400000000000000"
-                              "0001000000000000 05000000")));
-  CHECK_EQ(hex_of(wire::Pool{5, {}, 6}), "05" + zeros(24) + "06" + zeros(7));
+                              "0001000000000000 00 05000000")));
+  CHECK_EQ(hex_of(wire::Pool{5, {}, 6, PoolType::vmm, 3}),
+           "05" + zeros(24) + "06" + zeros(7) + "0203" + zeros(7));
   CHECK(hex_of(wire::Slot{.origin = 6}).ends_with(zeros(88) + "06" + zeros(7)));
-  CHECK(hex_of(wire::Stream{.is_tensors = true}).ends_with("0000000001"));
+  CHECK(hex_of(wire::Stream{.is_tensors = true}).ends_with("000000000100"));
   CHECK_EQ(hex(wire::Lease{1}), spaced("13000000 0100000000000000"));
   CHECK_EQ(hex(wire::LeftOut{2, true}), spaced("14000000 0200000000000000 01"));
+  const std::string uuid = "07" + std::string(30, '0');
+  CHECK_EQ(hex(wire::Question{{Backend::cuda, {7}, true}}), spaced("16000000 " + uuid + " 01"));
+  CHECK_EQ(hex(wire::Answer{{7}, Route::peer}), spaced("17000000 " + uuid + " 03"));
   CHECK_EQ(hex(wire::Keeping{3}), spaced("15000000 0300000000000000"));
 }

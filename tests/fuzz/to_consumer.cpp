@@ -53,7 +53,7 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
            wire::Frame{.sequence = 2, .slot = 2, .size = 8, .start = 256, .is_packet = true}),
        fuzz::conversation<2>(
            wire::Welcome{2}, wire::Lease{}, wire::Stream{.is_tensors = true}, wire::Pool{1, {}, 5},
-           wire::Lease{1}, wire::Slot{1, 2, 1024, {}, 6}, wire::LeftOut{1},
+           wire::Lease{1}, wire::Slot{1, 2, 1024, {}, 6}, wire::LeftOut{1}, wire::Question{},
            wire::Frame{.sequence = 2,
                        .regions = {{}},
                        .tensors = {{"a", {2, 16}, {2, 3}, false, 2, 256}, {"b", {}, {0}, true, 2}},

@@ -12,7 +12,9 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
       *argc, *argv,
       {fuzz::conversation(wire::Hello{.name = "seed"}, wire::Demand{}, wire::Release{false, {1, 2}},
                           wire::LetGo{7}, wire::Event{"key", false, {1}}, wire::Goodbye{"bye"}),
-       fuzz::conversation<2>(wire::with_our_versions({.frame_interval = 5}), wire::Keeping{2})});
+       fuzz::conversation<2>(
+           wire::with_our_versions({.frame_interval = 5, .wants_questions = true}),
+           wire::Keeping{2}, wire::Answer{{}, Route::upload})});
   return 0;
 }
 

@@ -3,7 +3,8 @@
 
 Each rig has two links. On one the producer is never killed, and on the other one consumer is not:
 those are the processes whose resources must return to their baseline. Given CUDAIPC_RELEASED, every
-other process of a mortal role is of the last release, which speaks protocol 1.
+other process of a mortal role is of the last release, which speaks protocol 1. On a GPU,
+some consumers get downloads. CUDAIPC_POOL_TYPE chooses the pools.
 
 Each rig of chains has two as well. In one the stages die between a producer and a consumer that do
 not, and in the other everything dies but the stage.
@@ -16,10 +17,24 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import BACKEND, OLD, TARGET, Peer, env_for, gpu_memory, has_gpu, stamp_caps, wait_until
+from harness import (
+    BACKEND,
+    OLD,
+    ON_GPU,
+    ON_VMM,
+    TARGET,
+    Peer,
+    env_for,
+    gpu_memory,
+    has_gpu,
+    stamp_caps,
+    wait_until,
+)
 
 MEBIBYTE = 1 << 20
 KEEPER = "stampsink name=check hold=3"
+ON_HOST = "backend=host window=8"
+DOWNLOADS = "pool-type=auto"
 SLOW = "stampsink name=check hold=2 delay=500"
 
 
@@ -38,7 +53,10 @@ class Role:
 
     def start(self):
         self.generation += 1
-        is_old = self.generation % 2 == 0 and OLD.is_dir()
+        # The last release has no downloads, and cannot import VMM blocks.
+        is_too_new = ON_HOST in self.pipeline or DOWNLOADS in self.pipeline
+        is_too_new |= ON_VMM and "cudaipcsrc" in self.pipeline
+        is_old = self.generation % 2 == 0 and OLD.is_dir() and not is_too_new
         self.old_peers += is_old
         release = {"build": OLD, "env": env_for(OLD)} if is_old else {}
         self.peer = Peer(self.pipeline.format(id=self.generation % 200), **release)
@@ -94,6 +112,15 @@ class Rig:
                 Role(f"{source(at)} lossless=true window=32 ! {KEEPER}", not producer_dies),
                 Role(f"{source(at)} ! {SLOW}", True),
             ]
+        if ON_GPU:
+            at = f"{prefix}downloading"
+            roles += [
+                Role(f"{source(prefix + 'steady')} {ON_HOST} ! {KEEPER}", True),
+                Role(
+                    f"stampsrc id={{id}} fps=2000 ! {stamp_caps()} ! {sink(at)} {DOWNLOADS}", True
+                ),
+                Role(f"{source(at)} {ON_HOST} lossless=true ! {KEEPER}", False),
+            ]
         return roles
 
     def set_resting(self, is_resting):
@@ -138,6 +165,7 @@ class ChainRig(Rig):
             Role(stage("x", "y"), False),
             Role(f"{source(prefix + 'y')} lossless=true ! {KEEPER}", True),
             Role(f"{source(prefix + 'y')} ! {SLOW}", True),
+            *([Role(f"{source(prefix + 'y')} {ON_HOST} ! {KEEPER}", True)] if ON_GPU else []),
         ]
 
     def set_resting(self, is_resting):

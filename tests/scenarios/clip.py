@@ -93,6 +93,17 @@ class Clip(Scenario):
     def test_three_consumers_at_once(self):
         self.check(self.produce(3), self.consume(), self.consume(), self.consume())
 
+    @only_on("cuda", "simulated")
+    def test_a_consumer_with_no_gpu_gets_every_frame_bit_exact_beside_one_with_it(self):
+        env = {**LOG_STATS, "CUDA_VISIBLE_DEVICES": ""}
+        without = [self.launch(f"{self.src('lossless=true')} ! {SUMS}", env=env) for _ in range(2)]
+        producer, in_place = self.produce(3), self.consume()
+        self.assertEqual(sums_in(self.output_of(in_place)), self.reference)
+        for output in map(self.output_of, without):
+            self.assertEqual(sums_in(output), self.reference)
+            self.assertEqual(len(re.findall("WARNING.*through host memory", output)), 1)
+        self.assertEqual(stat_in(self.output_of(producer), "copied"), 132 if USES_NVDEC else 264)
+
     def test_each_process_is_pid_1_in_its_own_namespaces(self):
         self.need_namespaces()
         consumers = [self.consume(prefix=isolated()) for _ in range(3)]

@@ -110,20 +110,32 @@ class Gpus(Scenario):
         self.assertIn("backend=cuda needs a GPU", producer.take_error())
 
     @only_on("cuda", "simulated")
-    def test_a_consumer_that_cannot_see_the_gpu_is_told_its_uuid_and_the_fix(self):
+    def test_a_consumer_that_cannot_see_the_gpu_and_insists_is_told_its_uuid_and_the_fix(self):
         producer = self.producer()
-        error = self.consumer(flags=["--bare"], env=NO_GPU).take_error()
-        self.assertIn(self.uuid(), error)
-        self.assertIn("NVIDIA_VISIBLE_DEVICES", error)
+        for insisting in ("io-mode=import", "backend=cuda", "cuda-device-id=0"):
+            error = self.consumer(insisting, flags=["--bare"], env=NO_GPU).take_error()
+            self.assertRegex(error, f"{self.uuid()}.*NVIDIA_VISIBLE_DEVICES")
         producer.gets_frames(10, "sink")
 
     @only_on("cuda", "simulated")
-    def test_a_consumer_with_no_driver_is_told_the_uuid_and_the_fix(self):
+    def test_a_consumer_with_no_driver_gets_downloads_and_is_told_why_once(self):
         self.producer()
         (self.directory / "libcuda.so.1").write_text("not a library")
         env = {"LD_LIBRARY_PATH": f"{self.directory}:{os.environ.get('LD_LIBRARY_PATH', '/lib')}"}
-        error = self.consumer(flags=["--bare"], env=env).take_error()
-        self.assertRegex(error, f"{self.uuid()}.*no NVIDIA driver.*backend=host")
+        consumer = self.consumer(flags=["--bare"], env=env)
+        consumer.gets_frames(30)
+        (warning,) = consumer.all("warning")
+        self.assertRegex(warning, f"{self.uuid()}.*no NVIDIA driver.*backend=host")
+
+    @only_on("cuda", "simulated")
+    def test_a_source_that_asks_for_host_memory_never_loads_cuda(self):
+        producer = self.producer("min-clients=1")
+        consumer = self.consumer("backend=host lossless=true", flags=["--bare"])
+        consumer.gets_frames(30)
+        self.assertNotIn("libcuda.so", consumer.proc("maps").read_text())
+        self.assertEqual(consumer.all("warning"), [])
+        self.assertEqual(producer.stats("sink")["clients"][0]["route"], "download")
+        self.assertGreaterEqual(consumer.stats("src")["copied"], 30)
 
     @only_on("simulated")
     def test_a_gstreamer_cuda_that_cannot_load_the_driver_says_so(self):
@@ -139,9 +151,9 @@ class Gpus(Scenario):
         self.assertIn("gstreamer-cuda cannot load", error)
 
     @only_on("cuda", "simulated")
-    def test_naming_another_gpu_is_an_error_that_names_both(self):
+    def test_naming_another_gpu_is_an_error_that_names_both_with_io_mode_import(self):
         self.producer()
-        error = self.consumer("cuda-device-id=1").take_error()
+        error = self.consumer("cuda-device-id=1 io-mode=import").take_error()
         self.assertRegex(error, f"cuda-device-id=1 is (GPU-.*|no GPU), but .* on {self.uuid()}")
 
     @only_on("simulated")
@@ -149,8 +161,23 @@ class Gpus(Scenario):
         self.producer("cuda-device-id=1", caps=SYSTEM_CAPS)
         self.consumer(env={"CUDA_VISIBLE_DEVICES": "1,0"}).gets_frames()
         self.consumer("cuda-device-id=0", env={"CUDA_VISIBLE_DEVICES": "1"}).gets_frames()
-        error = self.consumer(env={"CUDA_VISIBLE_DEVICES": "0"}).take_error()
+        error = self.consumer("io-mode=import", env={"CUDA_VISIBLE_DEVICES": "0"}).take_error()
         self.assertRegex(error, f"on {SIMULATED_UUIDS[1]}.*sees only 0 .{SIMULATED_UUIDS[0]}")
+
+    @only_on("simulated")
+    def test_a_source_on_another_gpu_gets_cuda_memory_there_by_peer_access_or_by_upload(self):
+        producer = self.producer()
+        caps = " ! video/x-raw(memory:CUDAMemory)" if CUDA_MEMORY else ""
+        for route, source, env in (
+            ("peer", "cuda-device-id=1", {"CUDAIPC_SIMULATED": "peers"}),
+            ("upload", "cuda-device-id=1", {}),
+            ("upload", "", {"CUDA_VISIBLE_DEVICES": "1", "CUDAIPC_SIMULATED": "peers"}),
+        ):
+            consumer = self.consumer(f"{source}{caps}", "hold=3", ["--bare"], env=env)
+            consumer.gets_frames(30)
+            self.assertEqual(producer.stats("sink")["clients"][-1]["route"], route)
+            self.assertEqual(len(consumer.all("warning")), 1)
+            self.assertGreaterEqual(consumer.stats("src")["copied"], 30)
 
 
 class Descriptors(Scenario):

@@ -4,6 +4,7 @@
 CUDAIPC_BUILD_DIR      the build directory, or a copy of it
 CUDAIPC_TEST_BACKEND   host, cuda or simulated
 CUDAIPC_TEST_GSTCUDA   set if the build has gstreamer-cuda
+CUDAIPC_POOL_TYPE      vmm, for sinks and producers that name no type
 CUDAIPC_REQUIRE_GPU    set to fail, not skip, without a GPU
 CUDAIPC_RELEASED       where tools/build-release has built the last release
 CUDAIPC_MEDIA          a directory with bigbuckbunny.mp4 and bigbuckbunny.i420.md5
@@ -34,7 +35,8 @@ ON_GPU = TARGET != "host"
 BACKEND = "cuda" if ON_GPU else "host"
 CUDA_MEMORY = ON_GPU and bool(os.environ.get("CUDAIPC_TEST_GSTCUDA"))
 PATIENCE = 60
-POOL_STEP = 32 << 20
+ON_VMM = ON_GPU and os.environ.get("CUDAIPC_POOL_TYPE") == "vmm"
+POOL_STEP = (2 if ON_VMM else 32) << 20
 
 
 def only_on(*targets):

@@ -4,7 +4,17 @@
 import socket
 import time
 
-from harness import POOL_STEP, Scenario, main, memory_in_use, stamp_caps, wait_until
+from harness import (
+    CUDA_MEMORY,
+    POOL_STEP,
+    Scenario,
+    gpu_memory,
+    main,
+    memory_in_use,
+    only_on,
+    stamp_caps,
+    wait_until,
+)
 
 
 class ProducerFails(Scenario):
@@ -34,6 +44,18 @@ class ProducerFails(Scenario):
         self.assertGreaterEqual(time.monotonic() - killed_at, 1)
         consumer.finish()
         self.assertEqual(consumer.all("eos"), [])
+
+    @only_on("cuda")
+    def test_a_context_of_our_own_takes_at_most_280_mebibytes(self):
+        if not CUDA_MEMORY:
+            self.skipTest("no gstreamer-cuda")
+        self.producer()
+        self.consumer().gets_frames()
+        before = gpu_memory()
+        self.consumer(flags=["--bare"]).gets_frames()
+        taken = (gpu_memory() - before) >> 20
+        print(f"# a consumer takes {taken} MiB")
+        self.assertTrue(50 < taken <= 280, taken)
 
     def test_a_dead_producers_memory_returns_on_release_while_the_source_waits(self):
         consumer = self.consumer(check="hold=4")

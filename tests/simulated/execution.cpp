@@ -97,6 +97,15 @@ int gpu_at(int ordinal) {
   return visible().at(ordinal) - '0';
 }
 
+bool is_visible(int gpu) {
+  return visible().find(static_cast<char>('0' + gpu)) != std::string::npos;
+}
+
+bool has_option(const char* word) {
+  const char* options = std::getenv("CUDAIPC_SIMULATED");  // NOLINT(concurrency-mt-unsafe)
+  return options && std::strstr(options, word);
+}
+
 CUresult run_on(CUstream stream, std::function<void()> step, bool wait_for_it) {
   Lock lock(mutex());
   const auto target = resolve(stream);
@@ -144,7 +153,8 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
 #define NAME(code) error == (code) ? #code:
   *name = NAME(CUDA_ERROR_OUT_OF_MEMORY) NAME(CUDA_ERROR_NOT_SUPPORTED) NAME(CUDA_ERROR_NO_DEVICE)
       NAME(CUDA_ERROR_INVALID_VALUE) NAME(CUDA_ERROR_OPERATING_SYSTEM)
-          NAME(CUDA_ERROR_LAUNCH_FAILED) "CUDA_ERROR_UNKNOWN";
+          NAME(CUDA_ERROR_LAUNCH_FAILED) NAME(CUDA_ERROR_INVALID_DEVICE)
+              NAME(CUDA_ERROR_ILLEGAL_ADDRESS) "CUDA_ERROR_UNKNOWN";
   return CUDA_SUCCESS;
 }
 
@@ -163,7 +173,8 @@ CUresult cuDeviceGet(CUdevice* device, int ordinal) {
 }
 
 CUresult cuDeviceGetName(char* name, int size, CUdevice) {
-  static_cast<void>(std::snprintf(name, size, "Simulated GPU"));
+  static_cast<void>(
+      std::snprintf(name, size, "Simulated GPU%s", has_option("mig") ? " MIG 1g.10gb" : ""));
   return CUDA_SUCCESS;
 }
 
@@ -183,9 +194,21 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   return CUDA_SUCCESS;
 }
 
-CUresult cuDeviceCanAccessPeer(int* can, CUdevice, CUdevice) {
-  *can = 0;
+CUresult cuDeviceCanAccessPeer(int* can, CUdevice reader, CUdevice owner) {
+  *can = reader != owner && has_option("peers");
   return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetLimit(CUlimit limit, size_t value) {
+  const Lock lock(mutex());
+  current()->stack_size = value;
+  return limit == CU_LIMIT_STACK_SIZE ? CUDA_SUCCESS : CUDA_ERROR_UNSUPPORTED_LIMIT;
+}
+
+CUresult cuCtxGetLimit(size_t* value, CUlimit limit) {
+  const Lock lock(mutex());
+  *value = current()->stack_size;
+  return limit == CU_LIMIT_STACK_SIZE ? CUDA_SUCCESS : CUDA_ERROR_UNSUPPORTED_LIMIT;
 }
 
 CUresult cuCtxPushCurrent_v2(CUcontext context) {

@@ -17,7 +17,8 @@ struct CUmemPoolHandle_st {
   ino_t inode = 0;
   bool is_import = false;
   bool is_exported = false;
-  bool is_accessible = false;
+  int gpu = 0;
+  std::array<bool, 2> is_accessible{};  // From each GPU.
   size_t used = 4096;
   size_t capacity = 0;
 };
@@ -39,6 +40,7 @@ struct Allocation {
 };
 
 auto& allocations = *new std::map<CUdeviceptr, Allocation>;
+auto& pinned = *new std::map<const uint8_t*, const uint8_t*>;  // Starts and ends.
 auto& pools = *new std::vector<CUmemoryPool>;
 
 CUdeviceptr add(Span span, CUmemoryPool pool) {
@@ -64,14 +66,16 @@ uint8_t* host_pointer(CUdeviceptr address) {
   return reinterpret_cast<uint8_t*>(address);
 }
 
-uint8_t* locate(CUmemorytype type, CUdeviceptr address, size_t size) {
+uint8_t* locate(CUmemorytype type, CUdeviceptr address, size_t size, int gpu, bool writes) {
+  if (uint8_t* bytes = locate_in_block(address, size, gpu, writes))
+    return bytes;
   const auto found = containing(address);
   if (found == allocations.end() && type != CU_MEMORYTYPE_DEVICE)
     return host_pointer(address);
   if (found == allocations.end() || type == CU_MEMORYTYPE_HOST ||
       address - found->first + size > found->second.span.size)
     misuse("an access outside device memory");
-  if (found->second.pool && !found->second.pool->is_accessible)
+  if (found->second.pool && !found->second.pool->is_accessible.at(gpu))
     misuse("an access to a pool without cuMemPoolSetAccess");
   return found->second.bytes + (address - found->first);
 }
@@ -83,10 +87,10 @@ CUresult copy(CUDA_MEMCPY2D c, CUstream stream, bool wait) {
     c.dstDevice = reinterpret_cast<CUdeviceptr>(c.dstHost);
   if (c.WidthInBytes > c.srcPitch || c.WidthInBytes > c.dstPitch)
     return CUDA_ERROR_INVALID_VALUE;
-  const auto step = [c] {
+  const auto step = [c, gpu = gpu_at(current()->gpu)] {
     const auto extent = [&](size_t pitch) { return pitch * (c.Height - 1) + c.WidthInBytes; };
-    const uint8_t* from = locate(c.srcMemoryType, c.srcDevice, extent(c.srcPitch));
-    uint8_t* to = locate(c.dstMemoryType, c.dstDevice, extent(c.dstPitch));
+    const uint8_t* from = locate(c.srcMemoryType, c.srcDevice, extent(c.srcPitch), gpu, false);
+    uint8_t* to = locate(c.dstMemoryType, c.dstDevice, extent(c.dstPitch), gpu, true);
     for (size_t row = 0; row < c.Height; ++row)
       std::memcpy(to + row * c.dstPitch, from + row * c.srcPitch, c.WidthInBytes);
   };
@@ -117,13 +121,18 @@ ino_t inode_of(int fd) {
 extern "C" {
 
 CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
+  if (has_option("no-pools"))
+    return CUDA_ERROR_NOT_SUPPORTED;
   const Lock lock(mutex());
   const int fd = memfd_create("cudaipc-simulated", MFD_CLOEXEC);
   const int gpu = gpu_at(properties->location.id);
   if (fd < 0 || write(fd, &gpu, sizeof gpu) < 0)
     return CUDA_ERROR_OPERATING_SYSTEM;
-  *pool = pools.emplace_back(new CUmemPoolHandle_st{
-      .fd = fd, .inode = inode_of(fd), .is_accessible = true, .capacity = SIZE_MAX});
+  *pool = pools.emplace_back(new CUmemPoolHandle_st{.fd = fd,
+                                                    .inode = inode_of(fd),
+                                                    .gpu = gpu,
+                                                    .is_accessible = {gpu == 0, gpu == 1},
+                                                    .capacity = SIZE_MAX});
 #if CUDA_VERSION >= 12020
   (*pool)->capacity = properties->maxSize ? properties->maxSize : SIZE_MAX;
 #endif
@@ -141,9 +150,14 @@ CUresult cuMemPoolDestroy(CUmemoryPool pool) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc*, size_t) {
+CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc* access, size_t) {
   const Lock lock(mutex());
-  pool->is_accessible = true;
+  const int gpu = gpu_at(access->location.id);
+  if (access->flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE)
+    return CUDA_ERROR_NOT_SUPPORTED;
+  if (!can_reach(gpu, pool->gpu))
+    return CUDA_ERROR_INVALID_DEVICE;
+  pool->is_accessible.at(gpu) = true;
   return CUDA_SUCCESS;
 }
 
@@ -160,7 +174,7 @@ CUresult cuMemPoolImportFromShareableHandle(CUmemoryPool* pool, void* handle,
   const Lock lock(mutex());
   const auto fd = static_cast<int>(reinterpret_cast<uintptr_t>(handle));
   int gpu = -1;
-  if (pread(fd, &gpu, sizeof gpu, 0) != sizeof gpu || gpu != gpu_at(current()->gpu))
+  if (pread(fd, &gpu, sizeof gpu, 0) != sizeof gpu || !is_visible(gpu))
     return CUDA_ERROR_INVALID_VALUE;
   for (CUmemoryPool known : pools) {
     if (known->is_import && known->inode == inode_of(fd)) {
@@ -172,7 +186,7 @@ CUresult cuMemPoolImportFromShareableHandle(CUmemoryPool* pool, void* handle,
   if (own < 0)
     return CUDA_ERROR_OPERATING_SYSTEM;
   *pool = pools.emplace_back(
-      new CUmemPoolHandle_st{.fd = own, .inode = inode_of(fd), .is_import = true});
+      new CUmemPoolHandle_st{.fd = own, .inode = inode_of(fd), .is_import = true, .gpu = gpu});
   return CUDA_SUCCESS;
 }
 
@@ -245,6 +259,23 @@ CUresult cuMemGetAddressRange_v2(CUdeviceptr* base, size_t* size, CUdeviceptr ad
   return CUDA_SUCCESS;
 }
 
+CUresult cuMemHostRegister_v2(void* pointer, size_t size, unsigned) {
+  const Lock lock(mutex());
+  const auto* start = static_cast<const uint8_t*>(pointer);
+  const auto next = pinned.lower_bound(start + size);
+  if (next != pinned.begin() && std::prev(next)->second > start)
+    return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+  pinned.emplace(start, start + size);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostUnregister(void* pointer) {
+  const Lock lock(mutex());
+  if (pinned.erase(static_cast<const uint8_t*>(pointer)) == 0 || msync(pointer, 1, MS_ASYNC) < 0)
+    misuse("host memory unregistered twice, or after it was unmapped");
+  return CUDA_SUCCESS;
+}
+
 CUresult cuMemAllocHost_v2(void** pointer, size_t size) {
   *pointer = new uint8_t[size];
   return CUDA_SUCCESS;
@@ -276,7 +307,9 @@ CUresult cuMemcpyHtoD_v2(CUdeviceptr to, const void* from, size_t size) {
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream) {
-  return run_on(stream, [=] { std::memset(locate(CU_MEMORYTYPE_DEVICE, to, size), value, size); });
+  return run_on(stream, [=, gpu = gpu_at(current()->gpu)] {
+    std::memset(locate(CU_MEMORYTYPE_DEVICE, to, size, gpu, true), value, size);
+  });
 }
 
 }  // extern "C"

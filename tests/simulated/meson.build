@@ -3,6 +3,7 @@ simulated_driver = shared_library(
   'execution.cpp',
   'memory.cpp',
   'unsupported.c',
+  'vmm.cpp',
   dependencies: [cuda_dep, threads_dep, dl_dep],
   link_args: '-Wl,-Bsymbolic',
   soversion: 1,

@@ -10,8 +10,6 @@ enum { not_supported = 801 };
 
 UNSUPPORTED(cuCtxDisablePeerAccess)
 UNSUPPORTED(cuCtxEnablePeerAccess)
-UNSUPPORTED(cuCtxGetLimit)
-UNSUPPORTED(cuCtxSetLimit)
 UNSUPPORTED(cuGLGetDevices_v2)
 UNSUPPORTED(cuGraphicsGLRegisterBuffer)
 UNSUPPORTED(cuGraphicsGLRegisterImage)

@@ -40,9 +40,13 @@ void warm_up(Device& device) {
   gst_element_set_state(pipeline.get(), GST_STATE_NULL);
   static_cast<void>(gst_system_clock_obtain());
 
-  const auto pool = device.create_pool({.slot_size = 4096, .most_bytes = 48U << 20U});
-  const auto slot = pool->allocate(4096);
-  device.import_pool(1, Fd(dup(pool->fd()->get())))->import(1, 4096, slot.export_data);
+  for (const PoolType type : {PoolType::automatic, PoolType::vmm}) {
+    const auto pool =
+        device.create_pool({.slot_size = 4096, .most_bytes = 48U << 20U, .type = type});
+    const auto slot = pool->allocate(4096);
+    device.import_pool(1, pool->shape(), Fd(dup(pool->fd()->get())))
+        ->import(1, 4096, slot.export_data);
+  }
   device.finish(Work::in_context());
 }
 
@@ -51,6 +55,10 @@ void warm_up(Device& device) {
 std::string environment(const char* name) {
   const char* value = g_getenv(name);
   return value ? value : "";
+}
+
+bool on_vmm() {
+  return on_gpu() && environment("CUDAIPC_POOL_TYPE") == "vmm";
 }
 
 std::string target() {

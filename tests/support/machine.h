@@ -23,6 +23,8 @@ using namespace std::chrono_literals;
 // "host", "cuda", or "simulated" for the CUDA backend on the simulated driver.
 std::string target();
 bool on_gpu();
+// Whether sinks make VMM pools unless they are told otherwise.
+bool on_vmm();
 // Whether frames are GstCudaMemory at both ends.
 bool has_cuda_memory();
 std::string environment(const char* name);

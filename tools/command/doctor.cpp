@@ -15,6 +15,8 @@ namespace {
 const char* label_of(Finding::Verdict verdict) {
   if (verdict == Finding::Verdict::failed)
     return "FAIL";
+  if (verdict == Finding::Verdict::limited)
+    return "warn";
   return verdict == Finding::Verdict::ok ? "ok" : "skip";
 }
 

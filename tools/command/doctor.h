@@ -8,7 +8,7 @@
 namespace cudaipc::command {
 
 struct Finding {
-  enum class Verdict { ok, skipped, failed };
+  enum class Verdict { ok, skipped, limited, failed };
   Verdict verdict;
   std::string check;
   std::string text;

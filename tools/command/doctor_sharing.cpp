@@ -32,6 +32,7 @@ std::vector<uint8_t> pattern() {
 int consume(const std::string& address) {
   cudaipc_consumer_options options = CUDAIPC_CONSUMER_OPTIONS_INIT;
   options.connection_timeout = patience_ms;
+  options.backend = CUDAIPC_BACKEND_CUDA;  // A download would hide that the import fails.
   cudaipc_consumer* consumer = nullptr;
   cudaipc_frame* frame = nullptr;
   cudaipc_frame* copy = nullptr;
@@ -47,13 +48,14 @@ int consume(const std::string& address) {
 }
 
 // Runs in a child, whose exit frees what it has opened. A negative ordinal means host memory.
-int share_a_frame(int ordinal) {
+int share_a_frame(int ordinal, cudaipc_pool_type type) {
   const std::string address = cat("@cudaipc-doctor-", std::random_device()());
   Child importer([&] { return consume(address); });
 
   cudaipc_producer_options options = CUDAIPC_PRODUCER_OPTIONS_INIT;
   options.backend = ordinal < 0 ? CUDAIPC_BACKEND_HOST : CUDAIPC_BACKEND_CUDA;
   options.device = ordinal;
+  options.pool_type = type;
   const std::vector<uint8_t> bytes = pattern();
   cudaipc_format format = CUDAIPC_FORMAT_INIT;
   format.caps = "application/octet-stream";
@@ -72,12 +74,18 @@ int share_a_frame(int ordinal) {
   return imported.status;
 }
 
-Finding check_crossing(const std::string& name, int ordinal, const std::string& what,
-                       const char* fix) {
-  const Child::Outcome outcome = Child([ordinal] { return share_a_frame(ordinal); }).finish();
+Finding check_crossing(const std::string& name, int ordinal, cudaipc_pool_type type,
+                       const std::string& what, const char* fix) {
+  const Child::Outcome outcome = Child([=] { return share_a_frame(ordinal, type); }).finish();
   if (outcome.status != 0)
     return {Verdict::failed, name, cat(what, ": ", outcome.output), fix};
   return {Verdict::ok, name, cat(what, ": a frame was exported, and read by another process")};
+}
+
+// One type of pool is enough.
+void excuse(Finding& failure, const char* working_type) {
+  failure.verdict = Verdict::limited;
+  failure.fix = cat("use pool-type=", working_type, ", which works here");
 }
 
 // Prints the driver's version, and then a line for each GPU.
@@ -86,7 +94,7 @@ int list_gpus() {
   const int version = cuda::driver_version();
   std::cout << "supports CUDA " << version / 1000 << '.' << version % 1000 / 10 << '\n';
   for (const cuda::Gpu& gpu : gpus)
-    std::cout << printable(gpu.name) << " (" << name_of(gpu.uuid) << ")\n";
+    std::cout << printable(gpu.name) << " (" << name_of(gpu.location) << ")\n";
   return 0;
 }
 
@@ -94,7 +102,7 @@ int list_gpus() {
 
 std::vector<Finding> check_sharing() {
   std::vector<Finding> findings{
-      check_crossing("host memory", -1, "memfd",
+      check_crossing("host memory", -1, CUDAIPC_POOL_AUTO, "memfd",
                      "let this process use memfd_create and Unix sockets, and check ulimit -n")};
 
   const Child::Outcome driver = Child(list_gpus).finish();
@@ -112,10 +120,17 @@ std::vector<Finding> check_sharing() {
   std::getline(lines, line);
   findings.push_back({Verdict::ok, "driver", line});
   for (int ordinal = 0; std::getline(lines, line); ++ordinal) {
-    findings.push_back(
-        check_crossing(cat("GPU ", ordinal), ordinal, line,
-                       "use native Linux, free some GPU memory, and let two processes use the GPU "
-                       "(nvidia-smi -c DEFAULT); or set backend=host"));
+    const char* fix =
+        "use native Linux, free some GPU memory, and let two processes use the GPU "
+        "(nvidia-smi -c DEFAULT); or set backend=host";
+    Finding pool = check_crossing(cat("GPU ", ordinal), ordinal, CUDAIPC_POOL_MEMPOOL,
+                                  cat(line, ", mempool"), fix);
+    Finding vmm = check_crossing(cat("GPU ", ordinal, " vmm"), ordinal, CUDAIPC_POOL_VMM,
+                                 cat(line, ", vmm"), fix);
+    if (pool.verdict != vmm.verdict)
+      excuse(pool.verdict == Verdict::ok ? vmm : pool,
+             pool.verdict == Verdict::ok ? "mempool" : "vmm");
+    findings.insert(findings.end(), {std::move(pool), std::move(vmm)});
   }
   return findings;
 }

@@ -36,22 +36,42 @@ const char* mode_of(const wire::ConsumerStatus& consumer) {
   return consumer.lossless ? "lossless" : "lossy";
 }
 
+const char* route_text(Route route) {
+  switch (route) {
+    case Route::in_place:
+      return "in place";
+    case Route::download:
+      return "downloaded to host memory";
+    case Route::upload:
+      return "downloaded, and uploaded to its GPU";
+    case Route::peer:
+      return "copied to its GPU by peer access";
+  }
+  return "by an unknown route";
+}
+
+bool has_pool_type(const wire::Status& status) {
+  return status.pool_type != PoolType::automatic;
+}
+
 std::string status_text(const wire::Status& status) {
   const Location& location = status.stream.location;
   std::string text = "  caps      none yet\n";
   if (is_described(status.stream)) {
     text = cat("  caps      ", printable(caps_of(status.stream)), "\n  memory    ",
-               location.backend == Backend::cuda ? name_of(location.gpu) : "host", '\n');
+               location.backend == Backend::cuda ? name_of(location) : "host", '\n');
   }
   text += cat("  frames    ", status.frames, " at ", fixed(status.frames_per_second, 1), "/s, ",
               status.skipped, " skipped, ", status.copied, " copied");
   if (status.last_frame_age_ns != wire::none)
     text += cat(", the last ", fixed(age_of(status), 3), " s ago");
   text += cat("\n  pool      ", fixed(static_cast<double>(status.pool_bytes) / wire::mebibyte, 1),
-              " MiB in ", status.slots, " slots, ", status.held, " held\n");
+              " MiB in ", status.slots, " slots, ", status.held, " held",
+              has_pool_type(status) ? cat(", ", name_of(status.pool_type)) : "", '\n');
   for (const wire::ConsumerStatus& c : status.consumers) {
     text += cat("  consumer  '", printable(c.name), "' (uid ", c.uid, ", ", mode_of(c), "): holds ",
-                c.held, " of ", c.window, ", ", c.frames, " frames, ", c.skipped, " skipped\n");
+                c.held, " of ", c.window, ", ", c.frames, " frames, ", c.skipped, " skipped, ",
+                route_text(c.route), '\n');
   }
   return text;
 }
@@ -98,6 +118,7 @@ std::string consumer_json(const wire::ConsumerStatus& consumer) {
       .add("held", consumer.held)
       .add("frames", consumer.frames)
       .add("skipped", consumer.skipped)
+      .add("route", json_string(name_of(consumer.route)))
       .text();
 }
 
@@ -114,13 +135,14 @@ std::string reading_json(const Reading& reading) {
   const Location& location = status.stream.location;
   return object.add("caps", when(is_described(status.stream), json_string(caps_of(status.stream))))
       .add("backend", when(is_described(status.stream), json_string(name_of(location.backend))))
-      .add("gpu", when(location.backend == Backend::cuda, json_string(name_of(location.gpu))))
+      .add("gpu", when(location.backend == Backend::cuda, json_string(name_of(location))))
       .add("frames", status.frames)
       .add("rate",
            when(std::isfinite(status.frames_per_second), fixed(status.frames_per_second, 3)))
       .add("age", when(status.last_frame_age_ns != wire::none, fixed(age_of(status), 6)))
       .add("skipped", status.skipped)
       .add("copied", status.copied)
+      .add("pool_type", when(has_pool_type(status), json_string(name_of(status.pool_type))))
       .add("pool_bytes", status.pool_bytes)
       .add("slots", status.slots)
       .add("held", status.held)

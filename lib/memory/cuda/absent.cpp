@@ -22,6 +22,16 @@ std::vector<Gpu> gpus() {
   fail();
 }
 
+bool can_read(const Gpu& /*reader*/, const Gpu& /*owner*/) {
+  fail();
+}
+
+void give_up_stack_reserve(void* /*context*/) {
+  fail();
+}
+
+void check_for_stray_write() {}
+
 int driver_version() {
   fail();
 }

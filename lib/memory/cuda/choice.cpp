@@ -9,7 +9,7 @@ namespace {
 std::string list(const std::vector<Gpu>& visible) {
   std::string text;
   for (const Gpu& gpu : visible)
-    text += cat(text.empty() ? "" : ", ", gpu.ordinal, " (", name_of(gpu.uuid), ')');
+    text += cat(text.empty() ? "" : ", ", gpu.ordinal, " (", name_of(gpu.location), ')');
   return text;
 }
 
@@ -20,12 +20,12 @@ Gpu gpu_at(int ordinal) {
   return visible[static_cast<size_t>(ordinal)];
 }
 
-Gpu producers_gpu(const Uuid& uuid) {
+Gpu producers_gpu(const Location& location) {
   std::string obstacle;
   try {
     const std::vector<Gpu> visible = gpus();
     for (const Gpu& gpu : visible) {
-      if (gpu.uuid == uuid)
+      if (gpu.location == location)
         return gpu;
     }
     obstacle = cat("it sees only ", list(visible));
@@ -34,7 +34,7 @@ Gpu producers_gpu(const Uuid& uuid) {
   } catch (const Error& error) {
     obstacle = error.what();
   }
-  throw Error(Errc::no_gpu, "the producer's frames are on ", name_of(uuid),
+  throw Error(Errc::no_gpu, "the producer's frames are on ", name_of(location),
               ", which this process cannot use (", obstacle,
               "); give it that GPU through CUDA_VISIBLE_DEVICES or the container's "
               "NVIDIA_VISIBLE_DEVICES, or set backend=host on the sink");
@@ -52,8 +52,8 @@ Gpu choose_gpu(const GpuChoice& choice) {
   if (choice.ordinal != -1 && choice.ordinal != gpu.ordinal) {
     const bool exists = std::cmp_less(choice.ordinal, gpus().size());
     throw Error(Errc::no_gpu, "cuda-device-id=", choice.ordinal, " is ",
-                exists ? name_of(gpu_at(choice.ordinal).uuid) : "no GPU",
-                ", but the producer's frames are on ", name_of(gpu.uuid), ", which is GPU ",
+                exists ? name_of(gpu_at(choice.ordinal).location) : "no GPU",
+                ", but the producer's frames are on ", name_of(gpu.location), ", which is GPU ",
                 gpu.ordinal, " here; use that, or -1");
   }
   return gpu;

@@ -22,8 +22,17 @@ Context::~Context() {
     for (CUevent event : idle_events_)
       driver().event_destroy(event);
     driver().stream_destroy(stream_);
+    if (background_stream_)
+      driver().stream_destroy(background_stream_);
   });
   drop_unless_exiting(std::move(owner_));
+}
+
+CUstream Context::background_stream() {
+  const std::lock_guard lock(mutex_);
+  if (!background_stream_)
+    check(driver().stream_create(&background_stream_, CU_STREAM_NON_BLOCKING), "cuStreamCreate");
+  return background_stream_;
 }
 
 [[gnu::hot]] CUevent Context::take_event() {

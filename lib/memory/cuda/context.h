@@ -23,7 +23,9 @@ class Context {
   // Ours alone, and not ordered against the default stream.
   CUstream stream() const { return stream_; }
 
-  // The caller has made the context current.
+  // The caller has made the context current for these. Nobody waits for the background stream as a
+  // whole.
+  CUstream background_stream();
   CUevent take_event();
   void recycle(CUevent event);
 
@@ -32,7 +34,8 @@ class Context {
   std::shared_ptr<void> owner_;
   CUdevice device_ = 0;
   CUstream stream_ = nullptr;
-  std::mutex mutex_;  // Guards idle_events_. No other lock is taken under it.
+  std::mutex mutex_;  // Guards what follows. No other lock is taken under it.
+  CUstream background_stream_ = nullptr;
   std::vector<CUevent> idle_events_;
 };
 
@@ -42,6 +45,9 @@ using SharedContext = std::shared_ptr<Context>;
 const SharedContext& context_of(const Device& device);
 std::unique_ptr<ExportedPool> create_pool(SharedContext context, uint64_t capacity);
 std::unique_ptr<ImportedPool> import_pool(SharedContext context, uint64_t pool_id, const Fd& fd);
+std::unique_ptr<ExportedPool> create_block(const SharedContext& context, const PoolPlan& plan);
+std::unique_ptr<ImportedPool> import_block(const SharedContext& context, uint64_t size,
+                                           const Fd& fd);
 std::unique_ptr<Fence> make_fence(const SharedContext& context, const Work& work);
 
 // Held around every pool call: cuMemPoolDestroy is reported to crash beside a concurrent export.
@@ -57,6 +63,17 @@ class PoolLock {
  private:
   cudaipc_import_table& table_ = *cudaipc_get_import_table();
 };
+
+inline constexpr const char* cannot_import =
+    "check that both processes use the same GPU and driver, and that `cudaipc doctor` passes";
+
+inline CUmemAccessDesc access_for(CUdevice device, CUmemAccess_flags flags) {
+  CUmemAccessDesc access{};
+  access.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  access.location.id = device;
+  access.flags = flags;
+  return access;
+}
 
 inline CUdeviceptr device_address(const uint8_t* pointer) {
   return reinterpret_cast<CUdeviceptr>(pointer);

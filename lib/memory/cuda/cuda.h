@@ -16,7 +16,7 @@ struct ForkedError : Error {
 
 struct Gpu {
   int ordinal = 0;
-  Uuid uuid{};
+  Location location;
   std::string name;
 };
 
@@ -25,15 +25,25 @@ std::vector<Gpu> gpus();
 
 // What decides which GPU to work on. The first that is set does, and otherwise it is GPU 0.
 struct GpuChoice {
-  std::optional<Uuid> producers;  // Where the frames are. An ordinal must then agree.
-  int ordinal = -1;               // As the user named it.
-  std::optional<Uuid> in_use;     // That of the context which the application or pipeline has.
+  std::optional<Location> producers;  // Where the frames are. An ordinal must then agree.
+  int ordinal = -1;                   // As the user named it.
+  std::optional<Location> in_use;     // That of the context which the application or pipeline has.
 
   bool is_open() const { return !producers && ordinal == -1; }
 };
 
 // The one place that chooses a GPU. Throws Errc::no_gpu with the way out.
 Gpu choose_gpu(const GpuChoice& choice);
+
+// Whether the two have peer access.
+bool can_read(const Gpu& reader, const Gpu& owner);
+
+// A new CUcontext reserves a stack for every thread that the GPU can run, which is half of its
+// memory. After this the driver takes what a kernel needs at its launch.
+void give_up_stack_reserve(void* context);
+
+// Throws if this thread's context has faulted as it would by writing to a read-only frame.
+void check_for_stray_write();
 
 // The CUDA version of the driver, as 1000 * major + 10 * minor.
 int driver_version();

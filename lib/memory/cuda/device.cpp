@@ -9,12 +9,20 @@
 namespace cudaipc::cuda {
 namespace {
 
-Uuid uuid_of(CUdevice device) {
+std::string product_name(CUdevice device) {
+  std::array<char, 256> name{};
+  check(driver().device_name(name.data(), name.size(), device), "cuDeviceGetName");
+  return name.data();
+}
+
+// A MIG instance has a UUID of its own, and a name such as "NVIDIA H100 80GB HBM3 MIG 1g.10gb".
+Location location_of(CUdevice device) {
   CUuuid raw{};
   check(driver().device_uuid(&raw, device), "cuDeviceGetUuid");
-  Uuid uuid{};
-  std::memcpy(uuid.data(), raw.bytes, uuid.size());
-  return uuid;
+  Location location{.backend = Backend::cuda,
+                    .is_mig = product_name(device).find(" MIG ") != std::string::npos};
+  std::memcpy(location.gpu.data(), raw.bytes, location.gpu.size());
+  return location;
 }
 
 CUmemorytype memory_type(const Rows& rows) {
@@ -48,7 +56,7 @@ void queue_copy(const Copy& copy, CUstream stream) {
 class CudaDevice : public Device {
  public:
   explicit CudaDevice(SharedContext context)
-      : context_(std::move(context)), location_{Backend::cuda, uuid_of(context_->device())} {
+      : context_(std::move(context)), location_(location_of(context_->device())) {
     // cuMemAllocPitch rounds rows up to this, and gstreamer-cuda copies assume the same pitch.
     check(driver().device_attribute(&row_alignment_, CU_DEVICE_ATTRIBUTE_TEXTURE_ALIGNMENT,
                                     context_->device()),
@@ -59,14 +67,23 @@ class CudaDevice : public Device {
   Location location() const override { return location_; }
   uint32_t row_alignment() const override { return static_cast<uint32_t>(row_alignment_); }
 
-  // Unused room is only address space on the GPU, while each pool takes memory in steps of 32 MiB.
-  // So one has room for all, and a quarter more for the driver's own padding.
   std::unique_ptr<ExportedPool> create_pool(const PoolPlan& plan) override {
-    return cuda::create_pool(context_, plan.most_bytes / 3 * 4);
+    try {
+      // In a memory pool, unused room is only address space, while each pool takes memory in steps
+      // of 32 MiB. So one has room for all, and a quarter more for the driver's own padding.
+      if (plan.type != PoolType::vmm)
+        return cuda::create_pool(context_, plan.most_bytes / 3 * 4);
+    } catch (const Error& error) {
+      if (plan.type == PoolType::mempool || error.code() != Errc::gpu)
+        throw;
+    }
+    return create_block(context_, plan);
   }
 
-  std::unique_ptr<ImportedPool> import_pool(uint64_t pool_id, const Fd& fd) override {
-    return cuda::import_pool(context_, pool_id, fd);
+  std::unique_ptr<ImportedPool> import_pool(uint64_t pool_id, PoolShape shape,
+                                            const Fd& fd) override {
+    return shape.type == PoolType::vmm ? import_block(context_, shape.size, fd)
+                                       : cuda::import_pool(context_, pool_id, fd);
   }
 
   std::shared_ptr<uint8_t> allocate(uint64_t size) override {
@@ -80,14 +97,26 @@ class CudaDevice : public Device {
 
   void copy(std::span<const Copy> copies) override {
     const Scope scope(context_->handle());
-    try {
-      copy_on(context_->stream(), copies);
-    } catch (const Error&) {
-      // The caller is about to free memory that the earlier copies may still be using.
-      driver().stream_synchronize(context_->stream());
-      throw;
-    }
+    queue_all(context_->stream(), copies);
     check(driver().stream_synchronize(context_->stream()), "cuStreamSynchronize");
+  }
+
+  std::unique_ptr<Fence> start_copy(std::span<const Copy> copies) override {
+    const Scope scope(context_->handle());
+    CUstream stream = context_->background_stream();
+    queue_all(stream, copies);
+    return mark(Work::on(stream));
+  }
+
+  std::shared_ptr<void> pin(Pointer data, uint64_t size, Access access) override {
+    const Scope scope(context_->handle());
+    const unsigned flags =
+        CU_MEMHOSTREGISTER_PORTABLE | (access == Access::read ? CU_MEMHOSTREGISTER_READ_ONLY : 0);
+    if (driver().host_register(data, size, flags) != CUDA_SUCCESS)
+      return nullptr;
+    return {data, [context = context_](void* pinned) {
+              clean_up(context->handle(), [pinned] { driver().host_unregister(pinned); });
+            }};
   }
 
   void copy_on(GpuStream stream, std::span<const Copy> copies) override {
@@ -97,6 +126,16 @@ class CudaDevice : public Device {
   }
 
  private:
+  void queue_all(CUstream stream, std::span<const Copy> copies) {
+    try {
+      copy_on(stream, copies);
+    } catch (const Error&) {
+      // The caller is about to free memory that the earlier copies may still be using.
+      driver().stream_synchronize(stream);
+      throw;
+    }
+  }
+
   std::unique_ptr<Fence> mark(const Work& work) override { return make_fence(context_, work); }
 
   SharedContext context_;
@@ -125,11 +164,34 @@ std::vector<Gpu> gpus() {
   std::vector<Gpu> found;
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     const CUdevice device = device_at(ordinal);
-    std::array<char, 256> name{};
-    check(driver().device_name(name.data(), name.size(), device), "cuDeviceGetName");
-    found.push_back({ordinal, uuid_of(device), name.data()});
+    found.push_back({ordinal, location_of(device), product_name(device)});
   }
   return found;
+}
+
+bool can_read(const Gpu& reader, const Gpu& owner) {
+  int can = 0;
+  check(driver().can_access_peer(&can, device_at(reader.ordinal), device_at(owner.ordinal)),
+        "cuDeviceCanAccessPeer");
+  return can != 0;
+}
+
+void give_up_stack_reserve(void* context) {
+  const Scope scope(static_cast<CUcontext>(context));
+  check(driver().context_set_limit(CU_LIMIT_STACK_SIZE, 0), "cuCtxSetLimit");
+}
+
+void check_for_stray_write() {
+  if (!has_mapped_read_only || !current_context())
+    return;
+  const Scope scope(static_cast<CUcontext>(current_context()));
+  // A query of a stream that is capturing a graph would spoil that.
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  CUresult result = driver().stream_is_capturing(CU_STREAM_PER_THREAD, &status);
+  if (result == CUDA_SUCCESS && status == CU_STREAM_CAPTURE_STATUS_NONE)
+    result = driver().stream_query(CU_STREAM_PER_THREAD);
+  if (result == CUDA_ERROR_ILLEGAL_ADDRESS)
+    check(result, "GPU work");
 }
 
 int driver_version() {

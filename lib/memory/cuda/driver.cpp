@@ -90,6 +90,11 @@ void check(CUresult result, const char* call, const char* advice, Origin origin)
     throw Error({Errc::no_memory, origin}, "out of GPU memory: ", failure,
                 "; free some, or use smaller windows or fewer streams");
   }
+  if (result == CUDA_ERROR_ILLEGAL_ADDRESS && has_mapped_read_only) {
+    throw Error({Errc::gpu, origin}, failure, "; a kernel of this process may have written to a ",
+                "received frame, which pool-type=vmm maps read-only; restart the process, and ",
+                "write only to a copy");
+  }
   // The driver opens a few for its own use, and says only CUDA_ERROR_UNKNOWN if it cannot.
   if (!can_open_descriptors(8))
     throw Error({Errc::system, origin}, failure, ": ", describe_errno(EMFILE));

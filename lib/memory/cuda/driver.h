@@ -5,6 +5,7 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
+#include <atomic>
 #include <functional>
 
 #include "os/origin.h"
@@ -21,6 +22,8 @@ namespace cudaipc::cuda {
   X(device_name, cuDeviceGetName, 2000)                              \
   X(device_uuid, cuDeviceGetUuid, 11040)                             \
   X(device_attribute, cuDeviceGetAttribute, 2000)                    \
+  X(can_access_peer, cuDeviceCanAccessPeer, 4000)                    \
+  X(context_set_limit, cuCtxSetLimit, 3010)                          \
   X(primary_retain, cuDevicePrimaryCtxRetain, 7000)                  \
   X(primary_release, cuDevicePrimaryCtxRelease, 11000)               \
   X(context_push, cuCtxPushCurrent, 4000)                            \
@@ -52,6 +55,18 @@ namespace cudaipc::cuda {
   X(pointer_export, cuMemPoolExportPointer, 11020)                   \
   X(pointer_import, cuMemPoolImportPointer, 11020)                   \
   X(allocate, cuMemAllocFromPoolAsync, 11020)                        \
+  X(block_granularity, cuMemGetAllocationGranularity, 10020)         \
+  X(block_create, cuMemCreate, 10020)                                \
+  X(block_release, cuMemRelease, 10020)                              \
+  X(block_export, cuMemExportToShareableHandle, 10020)               \
+  X(block_import, cuMemImportFromShareableHandle, 10020)             \
+  X(address_reserve, cuMemAddressReserve, 10020)                     \
+  X(address_free, cuMemAddressFree, 10020)                           \
+  X(map, cuMemMap, 10020)                                            \
+  X(unmap, cuMemUnmap, 10020)                                        \
+  X(set_access, cuMemSetAccess, 10020)                               \
+  X(host_register, cuMemHostRegister, 6050)                          \
+  X(host_unregister, cuMemHostUnregister, 4000)                      \
   X(allocate_private, cuMemAlloc, 3020)                              \
   X(free, cuMemFree, 3020)                                           \
   X(address_range, cuMemGetAddressRange, 3020)                       \
@@ -69,6 +84,9 @@ struct Driver {
 // The process's table, initialised. Throws Errc::no_gpu if there is no driver or no GPU. Tests
 // replace entries to make calls fail.
 Driver& driver();
+
+// Once it is set, check() names that as the likely cause of a fault.
+inline std::atomic<bool> has_mapped_read_only{false};
 
 // Throws with the call and CUDA's name for the failure, and `advice` if given.
 void check(CUresult result, const char* call, const char* advice = nullptr,

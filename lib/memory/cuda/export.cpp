@@ -15,7 +15,7 @@ static_assert(sizeof(CUmemPoolPtrExportData) == sizeof(ExportData));
 
 // Some systems (WSL2) advertise these pools and then fail to create one, so we ask by doing.
 constexpr const char* cannot_export =
-    "this GPU or driver cannot export memory pools; use backend=host";
+    "this GPU or driver cannot export memory pools; use pool-type=auto or vmm, or backend=host";
 
 class CudaPool : public ExportedPool {
  public:
@@ -59,6 +59,9 @@ class CudaPool : public ExportedPool {
 
   const SharedFd& fd() const override {
     return fd_;
+  }
+  PoolShape shape() const override {
+    return {PoolType::mempool};
   }
   // The driver says so when it has none.
   bool has_room(uint64_t /*size*/) const override {

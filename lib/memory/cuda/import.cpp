@@ -14,9 +14,6 @@
 namespace cudaipc::cuda {
 namespace {
 
-constexpr const char* cannot_import =
-    "check that both processes use the same GPU and driver, and that `cudaipc doctor` passes";
-
 using Record = cudaipc_import;
 
 bool is_pool(const Record& record) {
@@ -63,6 +60,12 @@ class Imports {
   cudaipc_import_table& table_ = lock_.table();
 };
 
+// The driver does not support read-only access to an import.
+CUresult grant_access(CUmemoryPool pool, CUdevice device) {
+  const CUmemAccessDesc access = access_for(device, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+  return driver().pool_set_access(pool, &access, 1);
+}
+
 Record import_new_pool(const Imports& imports, uint64_t id, CUdevice device, const Fd& fd) {
   CUmemoryPool pool = nullptr;
   // Unlike the export call, this one takes the fd's value, cast to a pointer.
@@ -73,12 +76,7 @@ Record import_new_pool(const Imports& imports, uint64_t id, CUdevice device, con
           [pool](const Record& other) { return is_pool(other) && pool_of(other) == pool; }))
     throw Error(Errc::protocol, "one pool under two ids");
 
-  // The driver does not support read-only access to an import.
-  CUmemAccessDesc access{};
-  access.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
-  access.location.id = device;
-  access.flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE;
-  const CUresult result = driver().pool_set_access(pool, &access, 1);
+  const CUresult result = grant_access(pool, device);
   if (result != CUDA_SUCCESS)
     driver().pool_destroy(pool);
   check(result, "cuMemPoolSetAccess", cannot_import);
@@ -113,10 +111,13 @@ class CudaImport : public ImportedPool {
       : context_(std::move(context)), id_(id) {
     const Scope scope(context_->handle());
     Imports imports;
-    if (Record* pool = imports.find_pool(id_))
+    if (Record* pool = imports.find_pool(id_)) {
+      // Its other users may be on another GPU.
+      check(grant_access(pool_of(*pool), context_->device()), "cuMemPoolSetAccess", cannot_import);
       ++pool->users;
-    else
+    } else {
       imports.add([&] { return import_new_pool(imports, id_, context_->device(), fd); });
+    }
   }
 
   ~CudaImport() override {

@@ -85,7 +85,8 @@ class HostDevice : public Device {
     return std::make_unique<HostPool>(capacity_for(plan));
   }
 
-  std::unique_ptr<ImportedPool> import_pool(uint64_t /*pool_id*/, const Fd& fd) override {
+  std::unique_ptr<ImportedPool> import_pool(uint64_t /*pool_id*/, PoolShape /*shape*/,
+                                            const Fd& fd) override {
     return std::make_unique<HostImport>(fd);
   }
 
@@ -105,6 +106,11 @@ class HostDevice : public Device {
   }
 
   void copy_on(GpuStream /*stream*/, std::span<const Copy> copies) override { copy(copies); }
+
+  std::unique_ptr<Fence> start_copy(std::span<const Copy> copies) override {
+    copy(copies);
+    return nullptr;
+  }
 
   std::unique_ptr<Fence> mark(const Work& /*work*/) override { return nullptr; }
 };

@@ -3,12 +3,14 @@
 
 import asyncio
 import contextlib
+import logging
 import math
 import os
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from typing import Literal
 
 from . import _native
 from ._errors import EndOfStream, WindowFullError
@@ -37,6 +39,8 @@ class Consumer(Link):
         busy_poll: float = 0.0,
         wake_ahead: float = 0.0,
         max_rate: float | None = None,
+        backend: Literal["auto", "cuda", "host"] = "auto",
+        device: int | None = None,
     ) -> None:
         self._wakers: set[Callable[[], object]] = set()  # One for each task that is waiting.
         self.address = os.fsdecode(address)
@@ -55,6 +59,8 @@ class Consumer(Link):
             busy_poll_ns=nanoseconds_option(busy_poll, "busy_poll"),
             wake_ahead_ns=nanoseconds_option(wake_ahead, "wake_ahead"),
             max_rate=max_rate or 0,
+            backend=backend,
+            device=device,
         )
 
     def receive(self, timeout: float | None = None) -> Frame | None:
@@ -84,6 +90,9 @@ class Consumer(Link):
 
     def close(self) -> None:
         """Leaves the producer. Frames and arrays that are still held stay valid."""
+        # The array library has raised its own error by now, which does not know the cause.
+        if not self.closed and (fault := _native.stray_write()):
+            logging.getLogger("cudaipc").error("%s", fault)
         self._native_link.close()
         for wake in list(self._wakers):
             with contextlib.suppress(RuntimeError):  # Its loop is closed.

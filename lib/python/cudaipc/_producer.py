@@ -19,6 +19,8 @@ from ._native import Frame, Tensor
 from ._streams import Stream
 from ._tensors import attachments_for
 
+_POOL_TYPES = ("auto", "mempool", "vmm")  # In the order of the library's numbers.
+
 
 def _run_interruptibly(call: Callable[[], None]) -> None:
     """Ctrl-C interrupts a join, and no call into the library."""
@@ -60,7 +62,10 @@ class Producer(Link):
         allow_lossless: bool = True,
         stall_timeout: float | None = 5.0,
         keep_last: bool = False,
+        pool_type: Literal["auto", "mempool", "vmm"] = "auto",
     ) -> None:
+        if pool_type not in _POOL_TYPES:
+            raise ValueError(f"pool_type is {pool_type!r}; use one of {', '.join(_POOL_TYPES)}")
         self.address = os.fsdecode(address)
         self._chooses_backend = backend == "auto"
         fraction = Fraction(rate or 0).limit_denominator(1001)
@@ -77,6 +82,7 @@ class Producer(Link):
             allow_lossless=bool(allow_lossless),
             stall_timeout=timeout_option(stall_timeout, "stall_timeout"),
             keep_last=bool(keep_last),
+            pool_type=_POOL_TYPES.index(pool_type),
         )
         self._native_link.log_warnings()
 

@@ -5,6 +5,7 @@
 
 #include "frame.h"
 #include "link.h"
+#include "memory/cuda/cuda.h"
 
 namespace cudaipc::python {
 namespace {
@@ -16,7 +17,7 @@ class Consumer : public Link {
  public:
   Consumer(nb::handle address, nb::handle name, nb::handle window, nb::handle buffer_size,
            nb::handle connection_timeout, bool lossless, bool forward_eos, int64_t busy_poll_ns,
-           int64_t wake_ahead_ns, nb::handle max_rate)
+           int64_t wake_ahead_ns, nb::handle max_rate, nb::handle backend, nb::handle device)
       : Link("consumer") {
     const std::string own_name = c_text(name, "name");
     const cudaipc_consumer_options options{
@@ -29,7 +30,9 @@ class Consumer : public Link {
         .forward_eos = forward_eos,
         .busy_poll_ns = busy_poll_ns,
         .wake_ahead_ns = wake_ahead_ns,
-        .max_rate = real_number(max_rate, "max_rate")};
+        .max_rate = real_number(max_rate, "max_rate"),
+        .backend = backend_named(backend),
+        .device = device.is_none() ? -1 : whole_number<int>(device, "device")};
     address_ = c_text(address, "address");
     check(without_gil([&] { return cudaipc_consumer_open(address_.c_str(), &options, &handle_); }));
   }
@@ -121,11 +124,19 @@ class Consumer : public Link {
 void bind_consumer(nb::module_& module) {
   using Any = nb::handle;
   module.attr("WINDOW_PATIENCE") = seconds(window_patience);
+  module.def("stray_write", []() -> nb::object {
+    try {
+      cuda::check_for_stray_write();
+      return nb::none();
+    } catch (const Error& error) {
+      return text_from(error.what());
+    }
+  });
   nb::class_<Consumer, Link>(module, "Consumer")
-      .def(nb::init<Any, Any, Any, Any, Any, bool, bool, int64_t, int64_t, Any>(), "address"_a,
-           nb::kw_only(), "name"_a, "window"_a.none(), "buffer_size"_a.none(),
+      .def(nb::init<Any, Any, Any, Any, Any, bool, bool, int64_t, int64_t, Any, Any, Any>(),
+           "address"_a, nb::kw_only(), "name"_a, "window"_a.none(), "buffer_size"_a.none(),
            "connection_timeout"_a, "lossless"_a, "forward_eos"_a, "busy_poll_ns"_a,
-           "wake_ahead_ns"_a, "max_rate"_a)
+           "wake_ahead_ns"_a, "max_rate"_a, "backend"_a.none(), "device"_a.none())
       .def("receive", &Consumer::receive, nb::arg().none())
       .def("fileno", &Consumer::fileno)
       .def("duplicate_fileno", &Consumer::duplicate_fileno)

@@ -47,7 +47,7 @@ class Producer : public Link {
  public:
   Producer(nb::handle address, nb::handle rate, nb::handle backend, nb::handle device,
            nb::handle perms, nb::handle allowed_uids, nb::handle max_clients, bool allow_lossless,
-           nb::handle stall_timeout, bool keep_last)
+           nb::handle stall_timeout, bool keep_last, int pool_type)
       : Link("producer") {
     format_.rate_numerator = whole_number<uint32_t>(rate.attr("numerator"), "rate");
     format_.rate_denominator = whole_number<uint32_t>(rate.attr("denominator"), "rate");
@@ -61,7 +61,8 @@ class Producer : public Link {
         .stall_timeout = whole_number<int32_t>(stall_timeout, "stall_timeout"),
         .allow_lossless = allow_lossless,
         .allowed_uids = uids.c_str(),
-        .keep_last = keep_last};
+        .keep_last = keep_last,
+        .pool_type = static_cast<cudaipc_pool_type>(pool_type)};
     const std::string path = c_text(address, "address");
     check(without_gil([&] { return cudaipc_producer_open(path.c_str(), &options, &handle_); }));
   }
@@ -230,10 +231,10 @@ void bind_producer(nb::module_& module) {
   using Any = nb::handle;
   const auto any = nb::arg().none();
   nb::class_<Producer, Link>(module, "Producer")
-      .def(nb::init<Any, Any, Any, Any, Any, Any, Any, bool, Any, bool>(), "address"_a,
+      .def(nb::init<Any, Any, Any, Any, Any, Any, Any, bool, Any, bool, int>(), "address"_a,
            nb::kw_only(), "rate"_a, "backend"_a.none(), "device"_a.none(), "perms"_a.none(),
            "allowed_uids"_a, "max_clients"_a.none(), "allow_lossless"_a, "stall_timeout"_a,
-           "keep_last"_a)
+           "keep_last"_a, "pool_type"_a)
       .def("log_warnings", &Producer::log_warnings)
       .def("wait_for_consumers", &Producer::wait_for_consumers, any, any)
       .def("borrow_picture", &Producer::borrow_picture, any, any, any, any)

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "producer/downloader.h"
+
+#include "memory/host/host.h"
+#include "producer/core.h"
+#include "producer/publication.h"
+
+namespace cudaipc {
+namespace {
+
+using Lock = ProducerCore::Lock;
+
+bool is_on_gpu(const SlotRef::View& part) {
+  return part.slot && part.device->location().backend == Backend::cuda;
+}
+
+// The copies start once the frame is written: at once, or else on the fence thread.
+class Download final : public Fence {
+ public:
+  Download(Device& gpu, std::vector<Copy> copies, Completion written)
+      : gpu_(gpu.shared_from_this()), copies_(std::move(copies)), written_(std::move(written)) {
+    if (!written_.valid())
+      running_ = gpu_->start_copy(copies_);
+  }
+
+  Download(const Download&) = delete;
+  // If no fence thread could be started for it, the slots must still outlast the copy.
+  ~Download() override {
+    try {
+      if (running_)
+        running_->wait();
+    } catch (const std::exception&) {
+      // The context has failed, and copies no more.
+    }
+  }
+
+  void poll(Time until) override {
+    if (written_.valid()) {
+      std::exchange(written_, {}).get();
+      running_ = gpu_->start_copy(copies_);
+    }
+    if (running_)
+      running_->poll(until);
+  }
+
+  void wait() override {
+    poll(Time());
+    if (const std::unique_ptr<Fence> running = std::move(running_))
+      running->wait();
+  }
+
+ private:
+  std::shared_ptr<Device> gpu_;
+  std::vector<Copy> copies_;
+  Completion written_;
+  std::unique_ptr<Fence> running_;
+};
+
+}  // namespace
+
+void Downloader::serve(Job job, const Arena::GiveUp& give_up) {
+  Device& gpu = *std::ranges::find_if(job.sources, is_on_gpu)->device;
+  bool is_last_slot = false;
+  try {
+    std::unique_ptr<Fence> download;
+    std::optional<std::vector<Copy>> copies = find_slots(job, gpu, is_last_slot, give_up);
+    if (copies)
+      download = std::make_unique<Download>(gpu, std::move(*copies), job.written);
+    const Lock lock(*core_);
+    if (!download)
+      return core_->output.drop_download(job.frame.sequence);
+    core_->output.download_gates().add(
+        std::move(download), [core = core_, kept = job.keepers](Gate gate, const Error* failure) {
+          const Lock late_lock(*core);
+          if (failure)
+            core->fail_on_fence(*failure);
+          core->output.open_download_gate(gate);
+        });
+    core_->count_copy("it is downloaded for consumers that do not use this GPU");
+    core_->output.send_download(job.frame, is_last_slot);
+  } catch (const Error& error) {
+    // What one consumer asks for must not end the stream for the others.
+    const Lock lock(*core_);
+    core_->output.drop_download(job.frame.sequence);
+    if (!has_warned_.exchange(true)) {
+      core_->notifier.warn(
+          cat("consumers without this GPU lose frames, since a download failed: ", error.what()),
+          error.origin());
+    }
+  }
+}
+
+// A forwarded part in host memory is copied too, so that these consumers never take up the window
+// that this process has at the frame's producer.
+std::optional<std::vector<Copy>> Downloader::find_slots(Job& job, Device& gpu, bool& is_last_slot,
+                                                        const Arena::GiveUp& give_up) {
+  wire::Frame& frame = job.frame;
+  std::vector<Copy> copies;
+  for (size_t i = 0; i < job.sources.size(); ++i) {
+    const SlotRef::View& from = job.sources[i];
+    if (!is_on_gpu(from) && !from.foreign)
+      continue;
+    const uint64_t size = i == 0 ? frame.size : frame.tensors[i - 1].size();
+    const auto loan =
+        std::make_shared<Loan>(lend(size, i == 0 && frame.layout.plane_count > 0, gpu, give_up));
+    if (!*loan)
+      return std::nullopt;
+    job.keepers.push_back(loan);
+    is_last_slot |= loan->view().is_last;
+    place(frame, i, *loan);
+    if (i > 0)
+      frame.tensors[i - 1].is_downloaded = is_on_gpu(from);
+    copies.push_back(
+        Copy::bytes(loan->data(), Backend::host, from.data, from.device->location().backend, size));
+  }
+  return copies;
+}
+
+Loan Downloader::lend(uint64_t size, bool is_picture, Device& gpu, const Arena::GiveUp& give_up) {
+  std::shared_ptr<Arena> arena;
+  std::unique_lock lock(mutex_);
+  // Pictures of a new size get a new pool, so that the old one's memory returns.
+  if (!is_picture || size == picture_size_)
+    arena = arenas_.at(is_picture);
+  lock.unlock();
+  if (!arena) {
+    arena = std::make_shared<Arena>(core_, host_device(), Arena::Use::side);
+    lock.lock();
+    const std::shared_ptr<Arena> replaced = std::exchange(arenas_.at(is_picture), arena);
+    picture_size_ = is_picture ? size : picture_size_;
+    has_memory_ = true;
+    lock.unlock();
+  }
+
+  Loan loan = is_picture ? arena->acquire(size, Arena::Spare::none, give_up)
+                         : arena->acquire_bytes(size, Arena::Spare::none, give_up);
+  const std::lock_guard pinning(mutex_);
+  if (loan && !loan.attachment()) {
+    const SlotRef::View& view = loan.view();
+    // Never null, so that a refusal is not asked for again.
+    loan.attachment() = std::make_shared<std::shared_ptr<void>>(
+        gpu.pin(view.data - view.start, view.slot->size, Device::Access::write));
+  }
+  return loan;
+}
+
+void Downloader::free_memory() {
+  decltype(arenas_) unused;
+  const std::lock_guard lock(mutex_);
+  unused.swap(arenas_);
+  has_memory_ = false;
+}
+
+}  // namespace cudaipc
