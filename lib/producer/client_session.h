@@ -63,6 +63,7 @@ class ClientSession {
   bool lacks_packets() const { return is_joined() && !has(wire::feature::packets); }
   bool holds_up_memory() const { return is_waited_for() && holds() > 0; }
   bool downloads() const { return is_joined() && route_.downloads(); }
+  bool uploads() const { return is_joined() && route_.route() == Route::upload; }
   // Until when its answer about a GPU is worth waiting for, if one is due.
   std::optional<Time> answers_by() const { return route_.awaited_until(); }
   // The publisher is to download its frame, or the service thread the kept one.

@@ -14,6 +14,32 @@ bool is_on_gpu(const SlotRef::View& part) {
   return part.slot && part.device->location().backend == Backend::cuda;
 }
 
+// Gives a picture the strides that are usual in host memory, so that a reader which assumes those
+// needs no second copy. A layout that is not a GPU's own may have more in it than the picture.
+void remove_pitch(wire::Frame& frame, const Device& gpu) {
+  wire::Layout usual = frame.layout;
+  if (usual.pitch(gpu.row_alignment()) != frame.size || usual != frame.layout)
+    return;
+  frame.size = 0;
+  for (wire::Plane& plane : std::span(frame.layout.plane).first(frame.layout.plane_count)) {
+    plane.offset = frame.size;
+    plane.stride = static_cast<uint32_t>(wire::round_up(plane.row_bytes, 4));
+    frame.size += uint64_t{plane.stride} * plane.rows;
+  }
+}
+
+void add_plane_copies(Pointer to, const wire::Layout& to_layout, Pointer from,
+                      const wire::Layout& from_layout, std::vector<Copy>& copies) {
+  for (size_t i = 0; i < to_layout.plane_count; ++i) {
+    const wire::Plane& ours = to_layout.plane.at(i);
+    const wire::Plane& theirs = from_layout.plane.at(i);
+    copies.push_back({{to + ours.offset, ours.stride, Backend::host},
+                      {from + theirs.offset, theirs.stride, Backend::cuda},
+                      ours.row_bytes,
+                      ours.rows});
+  }
+}
+
 // The copies start once the frame is written: at once, or else on the fence thread.
 class Download final : public Fence {
  public:
@@ -95,6 +121,10 @@ void Downloader::serve(Job job, const Arena::GiveUp& give_up) {
 std::optional<std::vector<Copy>> Downloader::find_slots(Job& job, Device& gpu, bool& is_last_slot,
                                                         const Arena::GiveUp& give_up) {
   wire::Frame& frame = job.frame;
+  const wire::Layout pitched = frame.layout;
+  // An upload needs the GPU's layout.
+  if (pitched.plane_count > 0 && is_on_gpu(job.sources.front()) && !job.has_uploaders)
+    remove_pitch(frame, gpu);
   std::vector<Copy> copies;
   for (size_t i = 0; i < job.sources.size(); ++i) {
     const SlotRef::View& from = job.sources[i];
@@ -110,8 +140,11 @@ std::optional<std::vector<Copy>> Downloader::find_slots(Job& job, Device& gpu, b
     place(frame, i, *loan);
     if (i > 0)
       frame.tensors[i - 1].is_downloaded = is_on_gpu(from);
-    copies.push_back(
-        Copy::bytes(loan->data(), Backend::host, from.data, from.device->location().backend, size));
+    if (i == 0 && frame.layout != pitched)
+      add_plane_copies(loan->data(), frame.layout, from.data, pitched, copies);
+    else
+      copies.push_back(Copy::bytes(loan->data(), Backend::host, from.data,
+                                   from.device->location().backend, size));
   }
   return copies;
 }

@@ -20,6 +20,7 @@ class Downloader {
     Sources sources;
     Garbage keepers;  // Of the sources.
     Completion written;
+    bool has_uploaders = false;
   };
 
   explicit Downloader(std::shared_ptr<ProducerCore> core) : core_(std::move(core)) {}

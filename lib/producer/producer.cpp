@@ -226,25 +226,27 @@ Loan Producer::copy_to_whole_slot(const SlotRef& packet, const Work& work) {
     if (core_->clients.count(&ClientSession::awaits_download) > 0) {
       const bool is_waited_for =
           core_->clients.count(&ClientSession::awaits_download_losslessly) > 0;
+      Downloader::Job job{outgoing.any(),
+                          publication.sources(false),
+                          {},
+                          std::move(written),
+                          core_->clients.count(&ClientSession::uploads) > 0};
       waiter.reset();
-      download(publication, parts, std::move(written), is_waited_for, deadline);
+      job.keepers = publication.keep();
+      if (parts.origin)
+        job.keepers.push_back(parts.origin->keeper);
+      download(std::move(job), is_waited_for ? deadline : Time());
     }
     return Outcome::done;
   }
 }
 
-void Producer::download(const Publication& publication, const Parts& parts, Completion written,
-                        bool is_waited_for, Time deadline) {
-  Garbage keepers = publication.keep();
-  if (parts.origin)
-    keepers.push_back(parts.origin->keeper);
-  const auto give_up = [&] {
+// The deadline is for a wait for memory.
+void Producer::download(Downloader::Job job, Time deadline) {
+  downloader_->serve(std::move(job), [&] {
     const Lock lock(*core_);
-    return !is_waited_for || is_interrupted_ || Clock::now() >= deadline;
-  };
-  downloader_->serve({publication.outgoing().any(), publication.sources(false), std::move(keepers),
-                      std::move(written)},
-                     give_up);
+    return is_interrupted_ || Clock::now() >= deadline;
+  });
 }
 
 // It is `done` also if there is no memory for the copy, and then the frame is a drop for those that

@@ -88,8 +88,7 @@ class Producer {
   class Waiter;
 
   Outcome copy_forwarded(Publication& publication, Time deadline);
-  void download(const Publication& publication, const Parts& parts, Completion written,
-                bool is_waited_for, Time deadline);
+  void download(Downloader::Job job, Time deadline);
   Loan copy_to_whole_slot(const SlotRef& packet, const Work& work);
   Outcome wait_for_backlogs(bool includes_dismissed, std::string* warning);
 

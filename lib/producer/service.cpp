@@ -74,9 +74,10 @@ void ProducerService::serve_downloads(ProducerCore::Lock& lock) {
     std::shared_ptr<LastFrame> last = core_->output.state().last_frame;
     if (!last)
       return core_->output.drop_download(core_->output.frames().last());
+    const bool has_uploaders = clients.count(&ClientSession::uploads) > 0;
     lock.unlocked([&] {
       const std::shared_ptr<LastFrame> kept = std::move(last);
-      downloader_->serve({kept->as_of_now(), kept->sources, {kept}, kept->written},
+      downloader_->serve({kept->as_of_now(), kept->sources, {kept}, kept->written, has_uploaders},
                          [] { return true; });
     });
   } else if (downloader_->has_memory() && clients.count(&ClientSession::downloads) == 0) {

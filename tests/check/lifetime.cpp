@@ -99,7 +99,8 @@ TEST(each_frame_keeps_its_own_caps_and_the_old_pool_returns) {
   Link link;
   std::vector<Ref<GstBuffer>> held;
   const auto caps_for = [](int i) {
-    return cat(stamp_caps(64 + 640 * i, 48 * i), ",framerate=", 10 * i, "/1");
+    // Each pool must take at least a step.
+    return cat(stamp_caps(64 + 640 * i, on_vmm() ? 4096 : 48 * i), ",framerate=", 10 * i, "/1");
   };
   for (int i = 1; i <= 4; ++i) {
     link.sender.set_caps(caps_for(i));

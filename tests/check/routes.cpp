@@ -113,6 +113,15 @@ TEST_ON(cuda_memory, a_source_with_another_gpu_uploads_the_download) {
   CHECK_EQ(sender.stat("sink", "copied"), 40);
 }
 
+TEST_ON(gpu, a_download_needs_no_second_copy_for_a_reader_that_assumes_the_usual_strides) {
+  Sender sender("min-clients=1");
+  sender.set_caps(stamp_caps(100, 50));
+  Receiver receiver("lossless=true backend=host", {.takes_video_meta = false});
+  sender.push_stamps(0, 3);
+  receiver.expect_stamps(0, 3);
+  CHECK_EQ(receiver.stat("src", "copied"), 3);
+}
+
 TEST_ON(cuda_memory, a_context_of_our_own_reserves_no_stack_and_the_applications_is_left_alone) {
   const size_t before = stack_size_in(Machine::get().raw_context());
   Link link;

@@ -36,7 +36,7 @@ BACKEND = "cuda" if ON_GPU else "host"
 CUDA_MEMORY = ON_GPU and bool(os.environ.get("CUDAIPC_TEST_GSTCUDA"))
 PATIENCE = 60
 ON_VMM = ON_GPU and os.environ.get("CUDAIPC_POOL_TYPE") == "vmm"
-POOL_STEP = (2 if ON_VMM else 32) << 20
+POOL_STEP = 32 << 20
 
 
 def only_on(*targets):
