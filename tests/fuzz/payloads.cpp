@@ -23,7 +23,7 @@ using namespace cudaipc::gst;
 
 namespace {
 
-enum Kind : uint8_t { metas, event, caps, mp4, structure, plain_metas, plain_text };
+enum Kind : uint8_t { metas, event, caps, mp4, structure, plain_metas, as_plain_text };
 
 Omissions omissions([](const std::string&, Origin) {});
 
@@ -113,7 +113,7 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   fuzz::sow(
       *argc, *argv,
       {seed(metas, some_metas()), seed(metas, analytics_metas()), seed(plain_metas, some_metas()),
-       seed(plain_text, {nested.begin(), nested.end()}),
+       seed(as_plain_text, {nested.begin(), nested.end()}),
        seed(event, wire::pack(to_wire(custom.get(), omissions).value())),
        seed(event, wire::pack(to_wire(tags.get(), omissions).value())),
        seed(event, wire::pack(to_wire(toc.get(), omissions).value())),
@@ -133,7 +133,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
     wire::read_plain_metas(body);
     wire::Bytes merged(body.begin(), body.end());
     wire::add_app_meta({{"a", "int", "1"}}, merged);
-  } else if (data[0] == plain_text) {
+  } else if (data[0] == as_plain_text) {
     reread({body.begin(), body.end()});
   } else if (data[0] == event) {
     from_wire(wire::unpack<wire::Event>(body), GST_EVENT_TYPE_DOWNSTREAM, omissions);
