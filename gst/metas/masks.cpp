@@ -55,7 +55,7 @@ std::optional<Mask> mask_of(const GstAnalyticsMtd& mtd, BufferTensors& tensors) 
       &mtd, &mask.x, &mask.y, &mask.covered_width, &mask.covered_height));
   const GstVideoMeta* layout = buffer ? gst_buffer_get_video_meta(buffer.get()) : nullptr;
   Ref<GstBuffer> samples = layout ? dense_samples(buffer.get(), *layout) : nullptr;
-  if (!samples)
+  if (!layout || !samples)
     return std::nullopt;
   for (gsize i = 0; i < gst_analytics_segmentation_mtd_get_region_count(&mtd); ++i)
     mask.region_ids.push_back(gst_analytics_segmentation_mtd_get_region_id(&mtd, i));
