@@ -176,7 +176,7 @@ void add_tensors(GstBuffer* buffer, const std::vector<GivenTensor>& given) {
     std::ranges::copy(one.shape, tensor->dims);
   }
   gst_tensor_meta_set(gst_buffer_add_tensor_meta(buffer), given.size(), tensors);
-}
+}  // NOLINT(clang-analyzer-unix.Malloc): the meta has taken the array.
 
 // Two rows of three samples, four bytes apart.
 void add_mask(GstBuffer* buffer, int number) {
