@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "metas/metas.h"
+#include "slots/plane_copies.h"
 #include "source/byte_buffers.h"
 
 namespace cudaipc::gst {

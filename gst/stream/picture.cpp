@@ -134,18 +134,4 @@ GstVideoInfo Picture::info_for(const wire::Layout& layout, uint64_t size) const 
                                  info.stride);
 }
 
-std::vector<Copy> plane_copies(Pointer to, Backend to_memory, const wire::Layout& to_layout,
-                               Pointer from, Backend from_memory, const wire::Layout& from_layout) {
-  std::vector<Copy> copies;
-  for (size_t i = 0; i < to_layout.plane_count; ++i) {
-    const wire::Plane& target = to_layout.plane.at(i);
-    const wire::Plane& origin = from_layout.plane.at(i);
-    copies.push_back({{to + target.offset, target.stride, to_memory},
-                      {from + origin.offset, origin.stride, from_memory},
-                      std::min(target.row_bytes, origin.row_bytes),
-                      std::min(target.rows, origin.rows)});
-  }
-  return copies;
-}
-
 }  // namespace cudaipc::gst

@@ -49,8 +49,4 @@ class Picture {
   GstVideoInfo info_;
 };
 
-// One copy for each plane, of as much as `to_layout` has room for.
-std::vector<Copy> plane_copies(Pointer to, Backend to_memory, const wire::Layout& to_layout,
-                               Pointer from, Backend from_memory, const wire::Layout& from_layout);
-
 }  // namespace cudaipc::gst

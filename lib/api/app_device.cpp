@@ -27,7 +27,7 @@ std::shared_ptr<uint8_t> AppDevice::allocate(uint64_t size) const {
   if (copies)
     return copies->take(size);
   constexpr uint64_t alignment = wire::packet_alignment;
-  void* bytes = std::aligned_alloc(alignment, wire::round_up(size + 1, alignment));
+  void* bytes = std::aligned_alloc(alignment, round_up(size + 1, alignment));
   if (!bytes)
     throw std::bad_alloc();
   return {static_cast<Pointer>(bytes), std::free};

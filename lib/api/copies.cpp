@@ -29,7 +29,7 @@ void pack(wire::Frame& description, const cudaipc_frame& original) {
   for (size_t i = 0; i < description.layout.plane_count; ++i) {
     const cudaipc_plane& from = original.info.planes[i];
     wire::Plane& to = description.layout.plane.at(i);
-    to.offset = wire::round_up(description.size, original.kind->format.is_stack() ? 1 : alignment);
+    to.offset = round_up(description.size, original.kind->format.is_stack() ? 1 : alignment);
     to.stride = to.row_bytes = static_cast<uint32_t>(row_bytes_of(from));
     to.rows = static_cast<uint32_t>(from.height);
     description.size = to.offset + uint64_t{to.stride} * to.rows;

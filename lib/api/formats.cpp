@@ -35,7 +35,7 @@ uint64_t lay_out(std::string_view format, wire::Layout& layout, const Device& de
     plane.offset = size;
     plane.row_bytes =
         static_cast<uint32_t>(part.width(layout.width) * part.channels * parts.sample_bytes);
-    plane.stride = static_cast<uint32_t>(wire::round_up(plane.row_bytes, device.row_alignment()));
+    plane.stride = static_cast<uint32_t>(round_up(plane.row_bytes, device.row_alignment()));
     plane.rows = static_cast<uint32_t>(part.height(layout.height));
     size += uint64_t{plane.stride} * plane.rows;
     wire::check_frame_size(size);

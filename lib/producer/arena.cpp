@@ -83,7 +83,7 @@ void Arena::fail(const Error& error) {
 }
 
 Loan Arena::acquire_bytes(uint64_t size, Spare spare, const GiveUp& give_up) {
-  const uint64_t room = wire::round_up(std::max<uint64_t>(size, 1), wire::packet_alignment);
+  const uint64_t room = round_up(std::max<uint64_t>(size, 1), wire::packet_alignment);
   bool is_packet = size <= wire::max_packet_payload;
   if (is_packet) {
     const Lock lock(*core_);

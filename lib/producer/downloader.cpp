@@ -4,15 +4,12 @@
 #include "memory/host/host.h"
 #include "producer/core.h"
 #include "producer/publication.h"
+#include "slots/plane_copies.h"
 
 namespace cudaipc {
 namespace {
 
 using Lock = ProducerCore::Lock;
-
-bool is_on_gpu(const SlotRef::View& part) {
-  return part.slot && part.device->location().backend == Backend::cuda;
-}
 
 // Gives a picture the strides that are usual in host memory, so that a reader which assumes those
 // needs no second copy. A layout that is not a GPU's own may have more in it than the picture.
@@ -23,20 +20,8 @@ void remove_pitch(wire::Frame& frame, const Device& gpu) {
   frame.size = 0;
   for (wire::Plane& plane : std::span(frame.layout.plane).first(frame.layout.plane_count)) {
     plane.offset = frame.size;
-    plane.stride = static_cast<uint32_t>(wire::round_up(plane.row_bytes, 4));
+    plane.stride = static_cast<uint32_t>(round_up(plane.row_bytes, 4));
     frame.size += uint64_t{plane.stride} * plane.rows;
-  }
-}
-
-void add_plane_copies(Pointer to, const wire::Layout& to_layout, Pointer from,
-                      const wire::Layout& from_layout, std::vector<Copy>& copies) {
-  for (size_t i = 0; i < to_layout.plane_count; ++i) {
-    const wire::Plane& ours = to_layout.plane.at(i);
-    const wire::Plane& theirs = from_layout.plane.at(i);
-    copies.push_back({{to + ours.offset, ours.stride, Backend::host},
-                      {from + theirs.offset, theirs.stride, Backend::cuda},
-                      ours.row_bytes,
-                      ours.rows});
   }
 }
 
@@ -85,7 +70,7 @@ class Download final : public Fence {
 }  // namespace
 
 void Downloader::serve(Job job, const Arena::GiveUp& give_up) {
-  Device& gpu = *std::ranges::find_if(job.sources, is_on_gpu)->device;
+  Device& gpu = *std::ranges::find_if(job.sources, &SlotRef::View::is_on_gpu)->device;
   bool is_last_slot = false;
   try {
     std::unique_ptr<Fence> download;
@@ -123,12 +108,12 @@ std::optional<std::vector<Copy>> Downloader::find_slots(Job& job, Device& gpu, b
   wire::Frame& frame = job.frame;
   const wire::Layout pitched = frame.layout;
   // An upload needs the GPU's layout.
-  if (pitched.plane_count > 0 && is_on_gpu(job.sources.front()) && !job.has_uploaders)
+  if (pitched.plane_count > 0 && job.sources.front().is_on_gpu() && !job.has_uploaders)
     remove_pitch(frame, gpu);
   std::vector<Copy> copies;
   for (size_t i = 0; i < job.sources.size(); ++i) {
     const SlotRef::View& from = job.sources[i];
-    if (!is_on_gpu(from) && !from.foreign)
+    if (!from.is_on_gpu() && !from.foreign)
       continue;
     const uint64_t size = i == 0 ? frame.size : frame.tensors[i - 1].size();
     const auto loan =
@@ -139,9 +124,10 @@ std::optional<std::vector<Copy>> Downloader::find_slots(Job& job, Device& gpu, b
     is_last_slot |= loan->view().is_last;
     place(frame, i, *loan);
     if (i > 0)
-      frame.tensors[i - 1].is_downloaded = is_on_gpu(from);
+      frame.tensors[i - 1].is_downloaded = from.is_on_gpu();
     if (i == 0 && frame.layout != pitched)
-      add_plane_copies(loan->data(), frame.layout, from.data, pitched, copies);
+      copies = plane_copies(loan->data(), Backend::host, frame.layout, from.data, Backend::cuda,
+                            pitched);
     else
       copies.push_back(Copy::bytes(loan->data(), Backend::host, from.data,
                                    from.device->location().backend, size));

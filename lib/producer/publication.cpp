@@ -5,13 +5,6 @@
 #include "wire/codec.h"
 
 namespace cudaipc {
-namespace {
-
-bool is_on_gpu(const SlotRef& part) {
-  return part && part.view().device->location().backend == Backend::cuda;
-}
-
-}  // namespace
 
 [[gnu::hot]] Publication::Publication(wire::Frame& frame, const Parts& parts) : parts_(parts) {
   for (size_t i = 0; i < count(); ++i) {
@@ -20,7 +13,7 @@ bool is_on_gpu(const SlotRef& part) {
       throw Error(Errc::invalid, "a frame that is larger than its slot");
     place(frame, i, part(i));
     outgoing_.is_last_slot |= view.is_last;
-    if (!is_on_gpu(part(i)))
+    if (!view.is_on_gpu())
       continue;
     const Location location = view.device->location();
     if (outgoing_.gpu.value_or(location) != location)
@@ -55,7 +48,7 @@ Sources Publication::sources(bool of_copy) const {
 [[gnu::hot]] Device* Publication::own_device() const {
   Device* device = nullptr;
   for (size_t i = 0; i < count(); ++i) {
-    if (part(i) && !part(i).view().foreign && (!device || is_on_gpu(part(i))))
+    if (part(i) && !part(i).view().foreign && (!device || part(i).view().is_on_gpu()))
       device = part(i).view().device;
   }
   return device;

@@ -13,7 +13,7 @@ constexpr uint64_t pool_step = 32 * wire::mebibyte;
 // A supply that reaches this starts afresh, which frees the slots of sizes that no longer come.
 uint64_t most_bytes_for(uint64_t slot_size) {
   const uint64_t most = std::max(4 * wire::max_frame_size, 8 * slot_size);
-  return wire::round_up(std::clamp(256 * slot_size, 4 * pool_step, most), pool_step) / 4 * 3;
+  return round_up(std::clamp(256 * slot_size, 4 * pool_step, most), pool_step) / 4 * 3;
 }
 
 }  // namespace
@@ -205,7 +205,7 @@ uint64_t slot_size_for(uint64_t payload_size) {
   wire::check_frame_size(payload_size);
   if (payload_size <= wire::mebibyte)
     return std::bit_ceil(std::max<uint64_t>(payload_size, 4096));
-  return wire::round_up(payload_size, std::bit_floor(payload_size) / 4);
+  return round_up(payload_size, std::bit_floor(payload_size) / 4);
 }
 
 }  // namespace cudaipc

@@ -22,6 +22,8 @@ class SlotRef {
     uint64_t size = 0;
     bool is_packet = false;  // It shares the slot with others.
     bool is_last = false;    // Lossy consumers must not get it: there is no memory for another.
+
+    bool is_on_gpu() const { return slot && device->location().backend == Backend::cuda; }
   };
 
   const View& view() const { return view_; }

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "os/error.h"
+#include "os/rounding.h"
 
 namespace cudaipc::wire {
 
@@ -30,10 +31,6 @@ inline constexpr uint64_t max_packet_metadata = 1024;
 inline constexpr uint64_t packet_slot_size = uint64_t{256} << 10U;
 inline constexpr uint64_t packet_alignment = 256;  // What CUDA and DLPack promise for a buffer.
 inline constexpr size_t max_packets_per_slot = packet_slot_size / packet_alignment;
-
-inline uint64_t round_up(uint64_t value, uint64_t step) {
-  return (value + step - 1) / step * step;
-}
 
 inline void check_limit(const char* what, uint64_t size, uint64_t limit, const char* limit_name) {
   if (size > limit)

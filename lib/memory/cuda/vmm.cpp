@@ -10,6 +10,7 @@
 
 #include "memory/cuda/context.h"
 #include "memory/cuda/cuda.h"
+#include "os/rounding.h"
 
 namespace cudaipc::cuda {
 namespace {
@@ -19,10 +20,6 @@ constexpr const char* cannot_export =
 
 // As in a memory pool. A texture needs this much.
 constexpr uint64_t slot_alignment = 512;
-
-uint64_t round_up(uint64_t size, uint64_t step) {
-  return (size + step - 1) / step * step;
-}
 
 // A block takes all its memory at once, and costs each peer a descriptor. So it has room for a few
 // slots, or for half as much again as the stream uses already.
