@@ -105,7 +105,13 @@ class CudaDevice : public Device {
     const Scope scope(context_->handle());
     CUstream stream = context_->background_stream();
     queue_all(stream, copies);
-    return mark(Work::on(stream));
+    try {
+      return mark(Work::on(stream));
+    } catch (...) {
+      // With no fence, the caller could not know when the memory is free to go.
+      driver().stream_synchronize(stream);
+      throw;
+    }
   }
 
   std::shared_ptr<void> pin(Pointer data, uint64_t size, Access access) override {
