@@ -45,11 +45,12 @@ if not get_option('cuda').disabled()
   endif
 endif
 
+gst_dep = dependency('gstreamer-1.0', version: '>= 1.20', required: get_option('plugin'), include_type: 'system')
+
 subdir('lib')
 subdir('tools/command')
 subdir('lib/python')
 
-gst_dep = dependency('gstreamer-1.0', version: '>= 1.20', required: get_option('plugin'), include_type: 'system')
 gstcuda_dep = dependency('', required: false)
 analytics_dep = dependency('', required: false)
 if gst_dep.found()

@@ -3,6 +3,7 @@
 #include <gst/video/video.h>
 
 #include "common/report.h"
+#include "devices/provider.h"
 #include "plugin/names.h"
 #include "plugin/tracer.h"
 
@@ -13,7 +14,8 @@ gboolean plugin_init(GstPlugin* plugin) {
   // A producer's caps may name these types, and can be parsed only once they are registered.
   g_type_ensure(GST_TYPE_VIDEO_MULTIVIEW_FLAGSET);
   g_type_ensure(GST_TYPE_VIDEO_TIME_CODE);
-  return cudaipc::gst::register_elements(plugin) && cudaipc::gst::register_tracer(plugin);
+  return cudaipc::gst::register_elements(plugin) && cudaipc::gst::register_tracer(plugin) &&
+         cudaipc::gst::register_device_provider(plugin);
 }
 
 }  // namespace

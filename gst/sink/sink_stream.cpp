@@ -167,6 +167,8 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
   frame.dependent = !is_raw_video_ && !headers_.is_entry_point();
 
   if (!producer_.has_takers()) {
+    if (const Frame* received = received_part_of(buffer).frame)
+      producer_.note_upstream(received->upstream());
     producer_.pass_over();
     return GST_FLOW_OK;
   }
@@ -198,6 +200,8 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
       return Producer::Outcome::done;
     }
     frame.clock_time = clock_time_of(frame.pts != wire::none ? frame.pts : frame.dts);
+    if (tensors.origin())
+      producer_.note_upstream(tensors.origin()->upstream());
     const ForeignFrame origin =
         tensors.origin() ? tensors.origin()->as_origin(Frame::Stage::element) : ForeignFrame();
     const Producer::Outcome outcome = producer_.publish_parts(

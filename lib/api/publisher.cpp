@@ -156,6 +156,8 @@ class Gathering {
   // Before the stream changes, so that a frame which is refused has no effect.
   wire::check_names(description.tensors);
 
+  if (model && model->received)
+    link_.note_upstream(model->received.upstream());
   announce(kind, model && !is_forwarded ? model->kind : nullptr);
   if ((model && !pass_on(model->events, kind->has_media_type_of(*model->kind), deadline)) ||
       link_.publish_parts(description, gathering.parts(), gathering.work(), deadline) !=

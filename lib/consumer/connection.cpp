@@ -93,7 +93,8 @@ void Connection::accept(wire::Stream stream) {
   require(held_.has_room(shared, window()), "more frames than the window");
   require(frame.slot != wire::no_slot || frame.size == 0, "a frame with bytes and no slot");
 
-  Hold hold{this, frame.sequence, nullptr, shared};
+  Hold hold{
+      .connection = this, .sequence = frame.sequence, .shared = shared, .arrived = Clock::now()};
   if (frame.slot != wire::no_slot) {
     hold.slot = &slot_for(frame.slot, frame.start + frame.size);
     const Location& location = hold.slot->pool->description.location;

@@ -53,6 +53,7 @@ struct Hold {
   std::vector<RemoteSlot*> tensors;
   bool is_on_gpu = false;    // Some part of it.
   bool is_rerouted = false;  // It has been downloaded, or is to be copied from its GPU.
+  Time arrived;
 };
 
 // Not thread-safe.
@@ -104,11 +105,14 @@ class Connection {
 
   Transport transport;
   wire::Decoder<wire::ToConsumer> decoder;
-  FrameThinner thinner;    // In place of a producer that cannot leave frames out.
-  wire::LeftOut left_out;  // Since the last frame.
-  size_t forwarded = 0;    // Lent frames that a producer of this process has been given.
-  size_t most_kept = 0;    // Lent at once, and not forwarded.
-  size_t frames_kept = 0;  // As the producer was last told; see wire::Keeping.
+  FrameThinner thinner;     // In place of a producer that cannot leave frames out.
+  wire::LeftOut left_out;   // Since the last frame.
+  size_t forwarded = 0;     // Lent frames that a producer of this process has been given.
+  size_t most_kept = 0;     // Lent at once, and not forwarded.
+  size_t frames_kept = 0;   // As the producer was last told; see wire::Keeping.
+  wire::Tally fence_waits;  // That the producer has not been told of.
+  // Set by the welcome, so the holder of a frame may read it with no lock.
+  std::shared_ptr<const wire::Upstream> upstream;
   wire::Sequence last_delivered = 0;
   bool ended = false;
   std::optional<Location> question;  // Until it is answered.

@@ -102,8 +102,8 @@ Consumer::~Consumer() {
     core_->rerouted.fetch_add(1, std::memory_order_relaxed);
   frame.gpu_ = frame.hold_.connection->gpu;
   frame.description = std::move(held->description);
-  frame.arrived = held->arrived;
-  wait_.note_arrival(held->arrived);
+  frame.arrived = frame.hold_.arrived;
+  wait_.note_arrival(frame.arrived);
   frame.follows_gap = next->follows_gap;
   frame.is_first = next->is_first;
   frame.fills_window = next->fills_window;

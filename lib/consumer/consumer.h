@@ -79,7 +79,4 @@ class Consumer {
   bool is_interrupted_ = false;  // Guarded by the core's mutex.
 };
 
-// Asks a producer for its status, without joining it.
-wire::Status fetch_status(const std::string& address, Duration timeout);
-
 }  // namespace cudaipc

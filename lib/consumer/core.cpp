@@ -23,7 +23,8 @@ namespace cudaipc {
     flush_releases(lock);
 }
 
-void ConsumerCore::release_share(std::shared_ptr<void> share, Device* device, const Work& work) {
+void ConsumerCore::release_share(std::shared_ptr<void> share, Connection& connection,
+                                 Device* device, const Work& work) {
   // If the fence fails, the work may still be reading: the share is never dropped.
   auto* kept = new std::shared_ptr<void>(std::move(share));
   const auto conclude_share = [this, kept](const Error* failure) {
@@ -33,8 +34,16 @@ void ConsumerCore::release_share(std::shared_ptr<void> share, Device* device, co
     subscription.fail(*failure);
   };
   try {
-    if (std::unique_ptr<Fence> fence = device ? device->fence(work) : nullptr)
-      return fences_.push(std::move(fence), conclude_share);
+    if (std::unique_ptr<Fence> fence = device ? device->fence(work) : nullptr) {
+      // The share keeps the connection alive.
+      return fences_.push(std::move(fence), [this, &connection, conclude_share,
+                                             start = Clock::now()](const Error* failure) {
+        Lock lock(mutex);
+        connection.fence_waits.add(Clock::now() - start);
+        lock.unlock();
+        conclude_share(failure);
+      });
+    }
   } catch (const Error& error) {
     return conclude_share(&error);
   }
@@ -68,9 +77,10 @@ void ConsumerCore::flush_releases(Lock& lock) {
     if (std::unique_ptr<Fence> fence = device ? device->fence(work) : nullptr) {
       CUDAIPC_LOG(notifier.log(), debug, "frame ", holds.back().sequence,
                   " stays held until the GPU work on it is complete");
-      fences_.push(std::move(fence), [this, kept = std::vector(holds.begin(), holds.end())](
-                                         const Error* late_failure) {
+      fences_.push(std::move(fence), [this, kept = std::vector(holds.begin(), holds.end()),
+                                      start = Clock::now()](const Error* late_failure) {
         const Lock late_lock(mutex);
+        kept.back().connection->fence_waits.add(Clock::now() - start);
         conclude(kept, late_failure);
       });
       is_pending = true;

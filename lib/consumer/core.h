@@ -24,8 +24,9 @@ class ConsumerCore {
 
   // Releases a frame that the user had, once `work` on `device` is complete. Takes the mutex.
   void release(const Hold& hold, std::shared_ptr<Device> device, Work&& work);
-  // Drops one share of a hold once `work` is complete. Takes the mutex only if that fails.
-  void release_share(std::shared_ptr<void> share, Device* device, const Work& work);
+  // Drops one share of a hold once `work` is complete. Takes the mutex.
+  void release_share(std::shared_ptr<void> share, Connection& connection, Device* device,
+                     const Work& work);
   // Answers the producers that ask about a GPU. It unlocks the mutex for a while.
   void answer_questions(Lock& lock);
   // Releases those that were kept back. It unlocks the mutex for a while.

@@ -50,8 +50,8 @@ Hold DeliveryQueue::remove_oldest_frame() {
 Duration DeliveryQueue::time_span() const {
   const auto oldest = std::ranges::find_if(arrivals_, is_frame);
   const auto newest = std::find_if(arrivals_.rbegin(), arrivals_.rend(), is_frame);
-  return std::get<HeldFrame>(newest->content).arrived -
-         std::get<HeldFrame>(oldest->content).arrived;
+  return std::get<HeldFrame>(newest->content).hold.arrived -
+         std::get<HeldFrame>(oldest->content).hold.arrived;
 }
 
 [[gnu::hot]] bool DeliveryQueue::is_full() const {

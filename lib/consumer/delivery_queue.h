@@ -15,7 +15,6 @@ class DeliveryQueue {
   struct HeldFrame {
     Hold hold;
     wire::Frame description;
-    Time arrived;
     wire::Sequence previous;  // The last frame before it that was not left out.
   };
 

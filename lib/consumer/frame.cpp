@@ -44,7 +44,7 @@ Frame& Frame::operator=(Frame other) noexcept {
 [[gnu::hot]] Frame::~Frame() {
   try {
     if (shared_)
-      core_->release_share(std::move(shared_), device_.get(), work);
+      core_->release_share(std::move(shared_), *hold_.connection, device_.get(), work);
     else if (core_)
       core_->release(hold_, std::move(device_), std::move(work));
   } catch (const std::bad_alloc&) {

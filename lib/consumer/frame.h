@@ -48,6 +48,10 @@ class Frame {
   ForeignFrame as_origin(Stage stage) const;
   // The part that these bytes lie in. Nothing if they lie in none, as its copies on another GPU do.
   ForeignRef part_at(const uint8_t* data, uint64_t size) const;
+  // Its producer. It lives for as long as the connection does.
+  const std::shared_ptr<const wire::Upstream>& upstream() const {
+    return hold_.connection->upstream;
+  }
 
   wire::Frame description;
   Work work;

@@ -204,6 +204,8 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
 
 void Subscription::on_welcome(Connection& connection, const wire::Welcome& welcome) {
   connection.accept(welcome);
+  connection.upstream = std::make_shared<const wire::Upstream>(
+      wire::Upstream{Address(options_.address).absolute(), welcome.consumer});
   if (connection.has(wire::feature::routes) && options_.wishes.memory == Memory::host)
     connection.route = Route::download;
   if (!connection.has(wire::feature::thinning))
@@ -234,7 +236,7 @@ void Subscription::on_welcome(Connection& connection, const wire::Welcome& welco
               ", behind ", queue_.frames(), " others");
   try {
     queue_.push({connection.serial(), connection.clock_offset(), connection.stream(),
-                 DeliveryQueue::HeldFrame{hold, std::move(frame), Clock::now(), previous}});
+                 DeliveryQueue::HeldFrame{hold, std::move(frame), previous}});
   } catch (const std::bad_alloc&) {
     drop(hold, "memory has run out");
     throw;
@@ -376,12 +378,17 @@ void Subscription::warn_of_route() {
 }
 
 [[gnu::hot]] void Subscription::release(std::span<const Hold> holds, bool dropped) {
+  const Time now = Clock::now();
   release_message_.dropped = dropped;
   while (!holds.empty()) {
     Connection& connection = *holds.front().connection;
     release_message_.sequences.clear();
+    release_message_.held_ns = 0;
+    release_message_.fence_waits = std::exchange(connection.fence_waits, {});
     for (; !holds.empty() && holds.front().connection == &connection; holds = holds.subspan(1)) {
       release_message_.sequences.push_back(holds.front().sequence);
+      release_message_.held_ns +=
+          static_cast<uint64_t>(Duration(now - holds.front().arrived).count());
       connection.drop(holds.front());
       CUDAIPC_LOG(log(), trace, "frame ", holds.front().sequence, " is released");
     }

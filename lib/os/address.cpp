@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <filesystem>
 #include <vector>
 
 #include "os/error.h"
@@ -43,6 +44,12 @@ Address::Address(std::string text) : text_(std::move(text)) {
   if (is_abstract())
     raw_.sun_path[0] = '\0';
   raw_size_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + text_.size());
+}
+
+std::string Address::absolute() const {
+  std::error_code failure;
+  const std::string path = std::filesystem::absolute(text_, failure).lexically_normal();
+  return failure || is_abstract() || text_.front() == '/' ? text_ : path;
 }
 
 std::string Address::directory() const {

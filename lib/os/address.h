@@ -19,6 +19,9 @@ class Address {
   const sockaddr* raw() const { return reinterpret_cast<const sockaddr*>(&raw_); }
   socklen_t raw_size() const { return raw_size_; }
 
+  // The same address, for a process with another working directory.
+  std::string absolute() const;
+
   // The directory that holds the socket file.
   std::string directory() const;
 

@@ -55,6 +55,8 @@ wire::ConsumerStatus ClientSession::status() const {
   if (is_joined()) {
     status.window = wire::window_for(requested_window_, state_->stream());
     status.held = static_cast<uint32_t>(holds());
+    if (const std::optional<Time> since = context_.slots.ledger().holds_since(id()))
+      status.oldest_hold_ns = static_cast<uint64_t>(Duration(Clock::now() - *since).count());
     if (state_->stream() && state_->stream()->location.backend == Backend::cuda)
       status.route = route_.route();
   }
@@ -72,7 +74,7 @@ void ClientSession::welcome(const wire::Hello& hello, Sequence last) {
   features_ = hello.features & wire::feature::all;
   // In version 1 a status comes with no welcome.
   if (!hello.status_only || version >= 2)
-    transport_.send(wire::Welcome{version, last, monotonic_epoch_ns(), features_});
+    transport_.send(wire::Welcome{version, last, monotonic_epoch_ns(), features_, id()});
   transport_.set_version(version);
 }
 
@@ -624,6 +626,8 @@ void ClientSession::stop_reading(const std::exception& error) {
 
 void ClientSession::handle(const wire::Hello& hello) {
   status_.name = hello.name;
+  status_.protocol = wire::version_for(hello);
+  status_.release = hello.newest_version == 1 ? wire::first_release : hello.release;
   context_.on_hello(*this, hello);
 }
 
@@ -637,6 +641,9 @@ void ClientSession::handle(const wire::Hello& hello) {
     if (release.dropped)
       count_drop("it did not use the frame");
   }
+  if (!release.dropped && status_.protocol >= 2)
+    status_.holds.add({release.sequences.size(), release.held_ns});
+  status_.fence_waits.add(release.fence_waits);
   // It may take many packets to make room, and a consumer that releases them is not stalled.
   if (status_.lossless && !release.sequences.empty()) {
     status_.stalled = false;

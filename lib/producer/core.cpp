@@ -122,15 +122,15 @@ void ProducerCore::pool_has_gone(const ForeignPool& pool) {
 }
 
 wire::Status ProducerCore::status() const {
-  const wire::Stream* stream = output.state().stream();
-  wire::Status status{.stream = stream ? *stream : wire::Stream{},
-                      .skipped = sessions.skipped,
+  wire::Status status{.skipped = sessions.skipped,
                       .copied = copied.load(std::memory_order_relaxed),
                       .held = static_cast<uint32_t>(slots.ledger().held_slots()),
                       .slots = static_cast<uint32_t>(slots.store().slot_count()),
                       .pool_bytes = slots.store().bytes(),
-                      .pool_type = slots.pool_type()};
-  output.frames().describe(status, Clock::now());
+                      .pool_type = slots.pool_type(),
+                      .release = CUDAIPC_VERSION,
+                      .upstreams = upstreams.list()};
+  output.describe(status);
   for (const SharedSession& session : clients) {
     if (session->is_joined())
       status.consumers.push_back(session->status());

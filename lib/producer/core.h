@@ -10,6 +10,7 @@
 #include "producer/listener.h"
 #include "producer/options.h"
 #include "producer/output.h"
+#include "producer/upstreams.h"
 
 namespace cudaipc {
 
@@ -52,6 +53,7 @@ class ProducerCore final : public ForeignPool::Follower {
   void count_copy(const char* why);
   const bool keeps_last;
   const AdmissionPolicy admission;
+  Upstreams upstreams;
   std::atomic<uint64_t> copied{0};
   std::atomic<bool> listener_is_polled{false};
   std::atomic<int> dropped_loans{0};  // Whose GPU work is still pending.

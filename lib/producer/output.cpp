@@ -12,6 +12,13 @@ void Output::subscribe(SharedSession session, const wire::Hello& hello) {
     subscriber.send_end(frames_.last());
 }
 
+void Output::describe(wire::Status& status) const {
+  status.stream = state_.stream() ? *state_.stream() : wire::Stream{};
+  status.fence_waits = gates_.waits();
+  status.downloads = download_gates_.waits();
+  frames_.describe(status, Clock::now());
+}
+
 void Output::prune() {
   std::erase_if(subscribers_, [](const SharedSession& session) { return session->is_closed(); });
 }

@@ -31,6 +31,7 @@ class Output {
   const FrameCounter& frames() const { return frames_; }
   GateQueue& gates() { return gates_; }
   GateQueue& download_gates() { return download_gates_; }
+  void describe(wire::Status& status) const;
 
   void subscribe(SharedSession session, const wire::Hello& hello);
   // Forgets the subscribers that have closed.

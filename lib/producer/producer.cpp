@@ -281,6 +281,10 @@ void Producer::count_copy(const char* why) {
   core_->count_copy(why);
 }
 
+void Producer::note_upstream(const std::shared_ptr<const wire::Upstream>& upstream) {
+  core_->upstreams.note(upstream);
+}
+
 Producer::Outcome Producer::send_event(const wire::Event& event, Time deadline) {
   wire::check(event);
   Waiter waiter(*this);

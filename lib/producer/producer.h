@@ -48,6 +48,8 @@ class Producer {
   void drop(const char* why);
   void pass_over();  // Nobody is there to take it.
   void count_copy(const char* why);
+  // The status names it until this process is no longer connected there.
+  void note_upstream(const std::shared_ptr<const wire::Upstream>& upstream);
 
   // Waits for lossless consumers to have room.
   Outcome send_event(const wire::Event& event, Time deadline = never);

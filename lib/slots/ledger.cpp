@@ -86,6 +86,11 @@ void Ledger::remove_consumer(ConsumerId consumer) {
   return add_hold(holder, entry);
 }
 
+std::optional<Time> Ledger::holds_since(ConsumerId consumer) const {
+  const std::deque<HoldEntry>& holds = consumers_.at(consumer).holds;
+  return holds.empty() ? std::nullopt : std::optional(holds.front().since);
+}
+
 Ledger::News Ledger::hold_too(ConsumerId consumer, SlotId slot) {
   ConsumerEntry& holder = consumers_.at(consumer);
   return add_hold(holder, *holder.holds.back().others.emplace_back(&slots_.at(slot)));

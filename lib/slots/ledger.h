@@ -12,6 +12,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "os/clock.h"
 #include "slots/window_use.h"
 
 namespace cudaipc {
@@ -74,6 +75,7 @@ class Ledger {
   Stock stock(PoolId pool, uint64_t size, size_t enough = SIZE_MAX) const;
   uint64_t free_bytes(PoolId pool) const;
   size_t holds(ConsumerId consumer) const { return consumers_.at(consumer).holds.size(); }
+  std::optional<Time> holds_since(ConsumerId consumer) const;
   const WindowUse& window_use(ConsumerId consumer) const { return consumers_.at(consumer).use; }
   bool knows_pools(ConsumerId consumer) const { return !consumers_.at(consumer).known.empty(); }
   // Whether the protocol allows it `count` more pools, and it knows fewer than `most_retired`
@@ -110,6 +112,7 @@ class Ledger {
     Sequence sequence;
     SlotEntry* slot;  // Null for an empty frame.
     SlotId shared;
+    Time since = Clock::now();
     std::vector<SlotEntry*> others;  // Of its tensors.
   };
 

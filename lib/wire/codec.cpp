@@ -50,15 +50,22 @@ template <class T>
   else if constexpr (requires { check(message); })
     check(message);
 
-  if constexpr (std::is_same_v<T, Hello>)
+  if constexpr (std::is_same_v<T, Hello>) {
     make_printable(message.name);
+    make_printable(message.release);
+  }
   if constexpr (std::is_same_v<T, Refusal>)
     make_printable(message.reason);
   if constexpr (std::is_same_v<T, Goodbye>)
     make_printable(message.failure);
   if constexpr (std::is_same_v<T, Status>) {
-    for (ConsumerStatus& consumer : message.consumers)
+    make_printable(message.release);
+    for (Upstream& upstream : message.upstreams)
+      make_printable(upstream.address);
+    for (ConsumerStatus& consumer : message.consumers) {
       make_printable(consumer.name);
+      make_printable(consumer.release);
+    }
   }
 }
 
@@ -82,6 +89,7 @@ void check(const Hello& hello) {
   require(hello.window <= max_window, "a window of more than 64 frames");
   require(hello.frame_interval <= max_frame_interval, "a max-rate below one frame a day");
   check_limit("a client name", hello.name.size(), max_name_size, "256 bytes");
+  check_limit("a release name", hello.release.size(), max_name_size, "256 bytes");
 }
 
 void check(const Stream& stream) {

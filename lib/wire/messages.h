@@ -14,6 +14,7 @@
 #include "wire/bytes.h"
 #include "wire/layout.h"
 #include "wire/limits.h"
+#include "wire/tally.h"
 #include "wire/tensor.h"
 
 namespace cudaipc::wire {
@@ -21,6 +22,8 @@ namespace cudaipc::wire {
 inline constexpr uint32_t magic = 0x43504943;  // "CIPC"
 inline constexpr Version oldest_version = 1;
 inline constexpr Version newest_version = 2;
+// A peer of version 1 does not name its release, and only this one has that as its newest.
+inline constexpr const char* first_release = "1.0";
 
 // What a peer can do beyond version 1. A connection has those that both its peers name.
 using Features = uint64_t;
@@ -64,12 +67,15 @@ struct Hello {
   uint64_t frame_interval = 0;  // It wants a frame only this often, in nanoseconds.
   bool wants_downloads = false;
   bool wants_questions = false;
+  std::string release;
 
   static void fields(auto& self, auto& io) {
     io(self.signature, self.oldest_version, self.newest_version, self.status_only, self.lossless,
        self.taking, self.window, self.name);
-    if (self.newest_version >= 2)
-      io.if_present(self.features, self.frame_interval, self.wants_downloads, self.wants_questions);
+    if (self.newest_version >= 2) {
+      io.if_present(self.features, self.frame_interval, self.wants_downloads, self.wants_questions,
+                    self.release);
+    }
   }
 };
 
@@ -78,6 +84,7 @@ inline Hello with_our_versions(Hello hello) {
   hello.oldest_version = oldest_version;
   hello.newest_version = newest_version;
   hello.features = feature::all;
+  hello.release = CUDAIPC_VERSION;
   return hello;
 }
 
@@ -92,11 +99,12 @@ struct Welcome {
   Sequence last_sequence = 0;
   int64_t monotonic_epoch = 0;  // See monotonic_epoch_ns().
   Features features = 0;
+  uint64_t consumer = 0;  // Its id in the producer's status.
 
   static void fields(auto& self, auto& io) {
     io(self.chosen_version, self.last_sequence, self.monotonic_epoch);
     if (self.chosen_version >= 2)
-      io.if_present(self.features);
+      io.if_present(self.features, self.consumer);
   }
 };
 
@@ -305,8 +313,15 @@ struct Release {
   static constexpr uint16_t type = 9;
   bool dropped = false;  // The consumer never used these frames.
   std::vector<Sequence> sequences;
+  // The consumer measures these, because a producer reads releases only when it needs them.
+  uint64_t held_ns = 0;  // From arrival to release, summed over the frames.
+  Tally fence_waits;     // Since the last release.
 
-  static void fields(auto& self, auto& io) { io(self.dropped, self.sequences); }
+  static void fields(auto& self, auto& io) {
+    io(self.dropped, self.sequences);
+    if (io.version() >= 2)
+      io(self.held_ns, self.fence_waits);
+  }
 };
 
 struct Retire {
@@ -366,13 +381,28 @@ struct ConsumerStatus {
   uint64_t frames = 0;
   uint64_t skipped = 0;
   Route route = Route::in_place;
+  std::string release;
+  Version protocol = 1;
+  Tally holds;                     // Of the frames that it has used and released.
+  Tally fence_waits;               // For its GPU work on them.
+  uint64_t oldest_hold_ns = none;  // The age of the oldest frame that it still holds.
 
   static void fields(auto& self, auto& io) {
     io(self.id, self.name, self.uid, self.lossless, self.stalled, self.window, self.held,
        self.frames, self.skipped);
-    if (io.version() >= 2)
-      io(self.route);
+    if (io.version() >= 2) {
+      io(self.route, self.release, self.protocol, self.holds, self.fence_waits,
+         self.oldest_hold_ns);
+    }
   }
+};
+
+// A producer whose frames a stage passes on.
+struct Upstream {
+  std::string address;    // As the stage sees it.
+  uint64_t consumer = 0;  // The stage's id there, or 0 at a producer of version 1.
+
+  static void fields(auto& self, auto& io) { io(self.address, self.consumer); }
 };
 
 struct Status {
@@ -388,12 +418,16 @@ struct Status {
   double frames_per_second = 0;
   std::vector<ConsumerStatus> consumers;
   PoolType pool_type = PoolType::automatic;  // Of its newest pool on a GPU, if it has had one.
+  std::string release;
+  std::vector<Upstream> upstreams;
+  Tally fence_waits;  // From publishing a frame until the producer's GPU work on it is complete.
+  Tally downloads;    // From publishing a frame until it is in host memory.
 
   static void fields(auto& self, auto& io) {
     io(self.stream, self.frames, self.skipped, self.copied, self.held, self.slots, self.pool_bytes,
        self.last_frame_age_ns, self.frames_per_second, self.consumers);
     if (io.version() >= 2)
-      io(self.pool_type);
+      io(self.pool_type, self.release, self.upstreams, self.fence_waits, self.downloads);
   }
 };
 

@@ -8,6 +8,7 @@
 #include "consumer/consumer.h"
 #include "memory/cuda/cuda.h"
 #include "memory/cuda/driver.h"
+#include "status/survey.h"
 
 #ifdef HAVE_GSTCUDA
 #include <gst/cuda/gstcuda.h>

@@ -4,6 +4,7 @@
 
 #include "check/tearing.h"
 #include "memory/cuda/driver.h"
+#include "status/survey.h"
 
 #ifdef HAVE_GSTCUDA
 #include <gst/cuda/gstcuda.h>
@@ -138,4 +139,29 @@ TEST_ON(cuda_memory, the_sink_does_not_wait_for_gpu_work_and_its_end_comes_after
   link.sender.send(gst_event_new_eos());
   link.receiver.expect_stamps(0x33333333, 1);
   link.receiver.pull_event(GST_EVENT_EOS);
+}
+
+TEST_ON(cuda_memory, the_status_charges_a_slow_writer_to_the_producer) {
+  Link link("lossless=true backend=host");
+  SlowStream stream(Machine::get().raw_context());
+  CHECK(!writer_tears(link, link.sender.frame().get(), stream));
+  EVENTUALLY(fetch_status(address(), 10s).consumers.at(0).holds.count == 1);
+  const wire::Status status = fetch_status(address(), 10s);
+  CHECK(status.fence_waits.count == 1 && Duration(status.fence_waits.total_ns) > 200ms);
+  CHECK(status.downloads.count == 1 && Duration(status.downloads.total_ns) > 200ms);
+  CHECK_EQ(status.consumers.at(0).fence_waits.count, 0U);
+}
+
+TEST_ON(cuda_memory, the_status_charges_a_slow_reader_to_that_consumer) {
+  Link link;
+  SlowStream stream(Machine::get().raw_context());
+  link.sender.push_stamps(1, 1);
+  Ref<GstBuffer> buffer = link.receiver.pull();
+  CHECK(!device_bytes(buffer.get(), GST_MAP_READ).empty());
+  stream.delay();
+  buffer.reset();
+  EVENTUALLY(fetch_status(address(), 10s).consumers.at(0).holds.count == 1);
+  const wire::ConsumerStatus reader = fetch_status(address(), 10s).consumers.at(0);
+  CHECK(reader.fence_waits.count == 1 && Duration(reader.fence_waits.total_ns) > 200ms);
+  CHECK(reader.holds.total_ns >= reader.fence_waits.total_ns);
 }

@@ -9,6 +9,7 @@ suites = {
   'admission': targets,
   'alignment': targets,
   'consumer_parts': ['host'],
+  'devices': ['host'],
   'events': targets,
   'failures': targets,
   'fit': targets,

@@ -6,6 +6,7 @@
 #include "consumer/consumer.h"
 #include "memory/cuda/cuda.h"
 #include "memory/cuda/driver.h"
+#include "status/survey.h"
 
 using namespace cudaipc;
 using namespace cudaipc::test;

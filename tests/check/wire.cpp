@@ -142,11 +142,16 @@ TEST(from_version_2_on_a_reader_takes_shorter_and_longer_messages_and_records) {
 }
 
 TEST(version_2_messages_keep_their_bytes) {
-  CHECK_EQ(hex(wire::Hello{.newest_version = 2, .features = 1}),
+  CHECK_EQ(hex(wire::Hello{.newest_version = 2, .features = 1, .release = "a"}),
            spaced("01000000 43495043 0100 0200 00 00 01 00000000 00000000 0100000000000000") +
-               zeros(10));
-  CHECK_EQ(hex(wire::Welcome{2, 0, 0, 1}), "020000000200" + zeros(16) + "01" + zeros(7));
+               zeros(10) + "0100000061");
+  CHECK_EQ(hex(wire::Welcome{2, 0, 0, 1, 3}),
+           "020000000200" + zeros(16) + "01" + zeros(7) + "03" + zeros(7));
   wire::Bytes body;
+  wire::encode(wire::Release{true, {2}, 3, {4, 5}}, 2, body);
+  wire::Bytes expected;
+  wire::Writer{expected}(true, 1U, uint64_t{2}, uint64_t{3}, 16U, uint64_t{4}, uint64_t{5});
+  CHECK(body == expected);
   wire::encode(wire::Frame{.regions = {{}}, .start = 256, .is_packet = true}, 2, body);
   // The layout, its four planes and the region each have a length, and four fields are new.
   CHECK_EQ(body.size(), wire::pack(wire::Frame{.regions = {{}}}).size() + 6 * 4 + 17);

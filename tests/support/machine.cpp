@@ -39,6 +39,7 @@ void warm_up(Device& device) {
   gst_element_get_state(pipeline.get(), nullptr, nullptr, GST_CLOCK_TIME_NONE);
   gst_element_set_state(pipeline.get(), GST_STATE_NULL);
   static_cast<void>(gst_system_clock_obtain());
+  adopt(gst_device_provider_factory_get_by_name("cudapooldeviceprovider"));
 
   for (const PoolType type : {PoolType::automatic, PoolType::vmm}) {
     const auto pool =

@@ -10,6 +10,7 @@ namespace cudaipc::command {
 using Arguments = std::span<const std::string_view>;
 
 int doctor(Arguments arguments);
+int snapshot(Arguments arguments);
 int stat(Arguments arguments);
 
 }  // namespace cudaipc::command

@@ -16,15 +16,19 @@ using namespace cudaipc;
 constexpr int bad_usage = 2;
 
 constexpr const char* usage = R"(usage: cudaipc doctor
-       cudaipc stat [OPTION...] ADDRESS...
+       cudaipc stat [OPTION...] ADDRESS|DIRECTORY...
+       cudaipc snapshot [--timeout SECONDS] ADDRESS FILE
        cudaipc --help | --version
 
-doctor  Checks the driver, sharing between two processes, and the GStreamer elements.
-stat    Shows each producer and its consumers, without taking frames.
-          --json             one line of JSON instead of text
-          --watch[=SECONDS]  repeat until interrupted, by default every second
-          --max-age SECONDS  fail unless the last frame is at most this old
-          --timeout SECONDS  how long a producer has to answer, by default 2
+doctor    Checks the driver, sharing between two processes, and the GStreamer elements.
+stat      Shows each producer and its consumers, without taking frames.
+            --json             one line of JSON instead of text
+            --prometheus       metrics in Prometheus's text format
+            --watch[=SECONDS]  repeat until interrupted, by default every second
+            --max-age SECONDS  fail unless the last frame is at most this old
+            --timeout SECONDS  how long the producers have to answer, by default 2
+snapshot  Saves a picture of the stream as FILE, which ends in .png or .jpg.
+            --timeout SECONDS  how long to wait for one, by default 10
 
 Exits with 0 if all is well, 1 if not, and 2 for bad usage.
 )";
@@ -44,6 +48,8 @@ int run(command::Arguments arguments) {
   }
   if (arguments[0] == "doctor")
     return command::doctor(arguments.subspan(1));
+  if (arguments[0] == "snapshot")
+    return command::snapshot(arguments.subspan(1));
   if (arguments[0] == "stat")
     return command::stat(arguments.subspan(1));
   throw Error(Errc::invalid, "unknown command ", quote(arguments[0]));

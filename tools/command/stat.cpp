@@ -1,94 +1,128 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // cudaipc stat: asks producers for their status.
 
+#include <unistd.h>
+
 #include <algorithm>
-#include <charconv>
+#include <filesystem>
 #include <iostream>
+#include <thread>
 
 #include "commands.h"
-#include "consumer/consumer.h"
+#include "options.h"
 #include "stat_output.h"
+#include "status/json.h"
 
 namespace cudaipc::command {
 namespace {
 
+namespace fs = std::filesystem;
+
+constexpr std::string_view lock_suffix = ".lock";
+
 struct Request {
-  std::vector<std::string> addresses;
+  std::vector<std::string> places;  // Addresses and directories.
   bool json = false;
+  bool prometheus = false;
   std::optional<Duration> period;
   std::optional<Duration> max_age;
-  Duration timeout = std::chrono::seconds(2);
+  Duration timeout = default_status_timeout;
 };
 
-Duration parse_seconds(std::string_view option, std::string_view text) {
-  double value = 0;
-  const char* end = text.data() + text.size();
-  const auto [stop, failure] = std::from_chars(text.data(), end, value);
-  if (failure != std::errc() || stop != end || !(value >= 1e-6 && value <= 1e9))
-    throw Error(Errc::invalid, option, " needs a positive number of seconds, not ", quote(text));
-  return std::chrono::duration_cast<Duration>(std::chrono::duration<double>(value));
+bool is_lock_file(const std::string& path) {
+  std::error_code unreadable;
+  return path.ends_with(lock_suffix) && fs::is_regular_file(path, unreadable) &&
+         fs::file_size(path, unreadable) == 0;
+}
+
+// `stat DIRECTORY/*` names them. If there is nothing else, they stand for their sockets.
+void leave_out_lock_files(std::vector<std::string>& places) {
+  if (!std::ranges::all_of(places, is_lock_file)) {
+    std::erase_if(places, is_lock_file);
+    return;
+  }
+  for (std::string& path : places)
+    path.resize(path.size() - lock_suffix.size());
 }
 
 Request parse(Arguments arguments) {
   Request request;
-  bool options_ended = false;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const std::string_view word = arguments[i];
-    const std::string_view name = word.substr(0, word.find('='));
-    const auto value = [&] {
-      if (name != word)
-        return parse_seconds(name, word.substr(name.size() + 1));
-      return parse_seconds(name, ++i < arguments.size() ? arguments[i] : "");
-    };
-    if (options_ended || !word.starts_with('-'))
-      request.addresses.emplace_back(word);
-    else if (word == "--")
-      options_ended = true;
-    else if (word == "--json")
-      request.json = true;
-    else if (name == "--watch")
-      request.period = name == word ? std::chrono::seconds(1) : value();
-    else if (name == "--max-age")
-      request.max_age = value();
-    else if (name == "--timeout")
-      request.timeout = value();
-    else
-      throw Error(Errc::invalid, "unknown option ", quote(word));
+  const std::vector<Option> options{
+      {"json", no_argument, [&](auto) { request.json = true; }},
+      {"prometheus", no_argument, [&](auto) { request.prometheus = true; }},
+      {"watch", optional_argument,
+       [&](auto value) { request.period = parse_seconds("--watch", value ? value : "1"); }},
+      {"max-age", required_argument,
+       [&](auto value) { request.max_age = parse_seconds("--max-age", value); }},
+      {"timeout", required_argument,
+       [&](auto value) { request.timeout = parse_seconds("--timeout", value); }},
+  };
+  request.places = parse_options(arguments, options);
+  if (request.places.empty())
+    throw Error(Errc::invalid, "stat needs an address or a directory");
+  if (request.prometheus && (request.json || request.period)) {
+    throw Error(Errc::invalid, "--prometheus prints one set of metrics, and does not go with ",
+                request.json ? "--json" : "--watch");
   }
-  if (request.addresses.empty())
-    throw Error(Errc::invalid, "stat needs an address");
+  leave_out_lock_files(request.places);
   return request;
 }
 
-Reading read(const std::string& address, const Request& request) try {
-  Reading reading{address, fetch_status(address, request.timeout)};
+std::vector<std::string> addresses_at(const std::string& place) {
+  if (std::error_code unreadable; place.starts_with('@') || !fs::is_directory(place, unreadable))
+    return {place};
+  std::vector<std::string> sockets = sockets_in(place);
+  if (sockets.empty())
+    throw Error(Errc::address, "there is no socket in the directory ", quote(place));
+  return sockets;
+}
+
+void check_age(Reading& reading, Duration max_age) {
+  if (!reading.status)
+    return;
   const uint64_t age = reading.status->last_frame_age_ns;
-  if (request.max_age && age == wire::none)
+  if (age == wire::none)
     reading.problem = "no frame yet";
-  else if (request.max_age && age > static_cast<uint64_t>(request.max_age->count()))
-    reading.problem = cat("the last frame is older than ", seconds(*request.max_age), " s");
-  return reading;
-} catch (const Error& error) {
-  return {.address = address, .problem = blamed_on("producer", error).what()};
+  else if (age > static_cast<uint64_t>(max_age.count()))
+    reading.problem = cat("the last frame is older than ", seconds(max_age), " s");
+}
+
+std::vector<Reading> read(const Request& request) {
+  std::vector<std::string> addresses;
+  std::vector<Reading> barren;
+  for (const std::string& place : request.places) {
+    try {
+      std::ranges::move(addresses_at(place), std::back_inserter(addresses));
+    } catch (const Error& error) {
+      barren.push_back({.address = place, .problem = error.what()});
+    }
+  }
+  std::vector<Reading> readings = survey(addresses, request.timeout);
+  std::ranges::move(barren, std::back_inserter(readings));
+  for (Reading& reading : readings) {
+    if (request.max_age)
+      check_age(reading, *request.max_age);
+  }
+  return readings;
 }
 
 }  // namespace
 
 int stat(Arguments arguments) {
   const Request request = parse(arguments);
+  const auto format = request.json ? as_json : request.prometheus ? as_metrics : as_text;
   const bool redraws = request.period && !request.json && isatty(STDOUT_FILENO);
+  // Metrics report an absent producer themselves, and a script must not throw them away for it.
+  const bool may_fail = !request.prometheus || request.max_age;
   for (;;) {
     const Time start = Clock::now();
-    std::vector<Reading> readings;
-    for (const std::string& address : request.addresses)
-      readings.push_back(read(address, request));
-
-    std::cout << (redraws ? "\033[H\033[2J" : "")
-              << (request.json ? as_json(readings) : as_text(readings)) << std::flush;
+    const std::vector<Reading> readings = read(request);
+    std::cout << (redraws ? "\033[H\033[2J" : "") << format(readings) << std::flush;
     if (!std::cout)
       throw Error(Errc::system, "cannot write the output");
     if (!request.period)
-      return std::ranges::all_of(readings, &std::string::empty, &Reading::problem) ? 0 : 1;
+      return may_fail && !std::ranges::all_of(readings, &std::string::empty, &Reading::problem) ? 1
+                                                                                                : 0;
     std::this_thread::sleep_until(start + *request.period);
   }
 }

@@ -29,6 +29,7 @@ from ._log import set_log_level
 from ._native import VERSION as _VERSION
 from ._native import Frame, Plane, Tensor
 from ._producer import Producer
+from ._status import discover, stat
 from ._streams import WHOLE_CONTEXT
 
 __version__: str = _VERSION
@@ -52,6 +53,8 @@ __all__ = [
     "Stats",
     "Tensor",
     "WindowFullError",
+    "discover",
     "set_log_level",
+    "stat",
     "vision",
 ]

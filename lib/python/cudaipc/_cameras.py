@@ -6,7 +6,6 @@ import inspect
 import math
 import os
 import selectors
-import stat
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -16,21 +15,11 @@ from ._consumer import Consumer
 from ._errors import Error, WindowFullError, warn
 from ._link import Address, deadline_after
 from ._native import Frame
+from ._status import sockets_in
 
 _LOOK_AROUND = 0.25  # Seconds between two looks for cameras that have come, gone or failed.
 _RETRY = 2.0  # Seconds until a camera that has failed is tried again.
 _ALIGNED_DEPTH = 3  # Frames of each camera to choose from.
-
-
-def _sockets_in(directory: str) -> list[str]:
-    """Files, and the directory itself, may go at any moment."""
-    found = []
-    with contextlib.suppress(FileNotFoundError), os.scandir(directory) as entries:
-        for entry in entries:
-            with contextlib.suppress(FileNotFoundError):
-                if stat.S_ISSOCK(entry.stat().st_mode):
-                    found.append(entry.path)
-    return found
 
 
 class _Camera:
@@ -172,7 +161,7 @@ class Cameras:
         addresses = self._listed
         if self._directory is not None:
             unread = (name for name, camera in known.items() if camera.frames)
-            addresses = sorted({*_sockets_in(self._directory), *connected, *unread})
+            addresses = sorted({*sockets_in(self._directory), *connected, *unread})
 
         self._cameras = {name: known.get(name) or _Camera(name, self._depth) for name in addresses}
         for name in known.keys() - addresses:

@@ -13,7 +13,7 @@ class RefusedError(Error):
 
 
 class NoProducerError(Error):
-    """No producer appeared within the connection timeout."""
+    """No producer appeared within the connection timeout, or none answered `stat`."""
 
 
 class WindowFullError(Error):

@@ -41,7 +41,7 @@ python_package += shared_module(
 python_package += executable(
   'cudaipc',
   objects: cudaipc_command.extract_all_objects(recursive: false),
-  dependencies: own_link_dep,
+  dependencies: [own_link_dep, gst_dep],
   kwargs: linked,
 )
 
@@ -61,6 +61,7 @@ foreach name : [
   '_metas.py',
   '_native.pyi',
   '_producer.py',
+  '_status.py',
   '_streams.py',
   '_tensors.py',
   '_writing.py',

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // The extension cudaipc._native, which _native.pyi describes.
 
+#include "api/boundary.h"
 #include "frame.h"
 #include "link.h"
+#include "status/json.h"
 #include "tensors.h"
 #include "wire/formats.h"
 
@@ -24,6 +26,21 @@ wire::Format format_named(nb::handle name) {
   return format;
 }
 
+nb::str survey_as_json(const nb::list& listed, nb::handle timeout) {
+  std::vector<std::string> addresses;
+  for (const nb::handle address : listed)
+    addresses.push_back(c_text(address, "address"));
+  const Duration patience(duration_from(timeout));
+  std::string json;
+  check(without_gil([&] {
+    return api::guarded([&] {
+      json = as_json(survey(addresses, patience));
+      return CUDAIPC_OK;
+    });
+  }));
+  return text_from(json);
+}
+
 }  // namespace
 
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
@@ -43,6 +60,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("drop_kept_objects_for_ever", drop_kept_objects_for_ever);
   module.def("set_log", [](int level) { check(cudaipc_set_log(level, nullptr, nullptr)); });
   module.def("check_timeout", [](nb::handle timeout) { duration_from(timeout); });
+  module.def("survey", survey_as_json);
   module.def("address_of", address_of);
   module.def("describe_tensor", describe_tensor);
   module.def("is_read_only", is_read_only);

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "devices/watcher.h"
+
+#include <condition_variable>
+#include <mutex>
+
+#include "devices/finder.h"
+#include "os/thread.h"
+
+namespace cudaipc::gst {
+
+class DeviceWatcher::State {
+ public:
+  explicit State(GstDeviceProvider* provider)
+      : provider_(GST_DEVICE_PROVIDER_CAST(gst_object_ref(provider))) {}
+
+  bool has_directories() const { return finder_.has_directories(); }
+
+  void update() {
+    StreamFinder::Streams current = finder_.find();
+    if (!set_announcing(true))
+      return;
+    announce(std::move(current));
+    // GStreamer empties a stopped provider's list, and we may have added to it since.
+    if (!set_announcing(false))
+      announce({});
+  }
+
+  // A monitor filters each message by class and caps, so a stream that changes must go and come.
+  void announce(StreamFinder::Streams current) noexcept {
+    for (auto& [address, before] : announced_) {
+      const auto now = current.find(address);
+      if (now != current.end() && now->second.stream == before.stream)
+        now->second.device = std::move(before.device);
+      else
+        gst_device_provider_device_remove(provider_.get(), before.device.get());
+    }
+    for (const auto& [address, now] : current) {
+      if (const auto before = announced_.find(address);
+          before == announced_.end() || before->second.device)
+        gst_device_provider_device_add(provider_.get(), now.device.get());
+    }
+    announced_ = std::move(current);
+  }
+
+  // No file changes when a producer dies or changes its caps, so the producers are asked.
+  void run() {
+    std::unique_lock lock(mutex_);
+    while (!stopped_.wait_for(lock, std::chrono::seconds(1), [this] { return is_stopped_; })) {
+      lock.unlock();
+      logging_failure([this] { update(); });
+      lock.lock();
+    }
+  }
+
+  // Returns whether it is safe to wait for the thread. While that announces, it runs the
+  // application's handlers, which may need the lock that GStreamer holds to stop a provider.
+  bool stop() {
+    const std::lock_guard lock(mutex_);
+    is_stopped_ = true;
+    stopped_.notify_all();
+    return !is_announcing_;
+  }
+
+ private:
+  // False once it is stopped.
+  bool set_announcing(bool is_announcing) {
+    const std::lock_guard lock(mutex_);
+    is_announcing_ = is_announcing;
+    return !is_stopped_;
+  }
+
+  const Ref<GstDeviceProvider> provider_;
+  StreamFinder finder_;
+  StreamFinder::Streams announced_;
+
+  std::mutex mutex_;  // Guards what follows. Nothing is called under it.
+  std::condition_variable stopped_;
+  bool is_stopped_ = false;
+  bool is_announcing_ = false;
+};
+
+DeviceWatcher::DeviceWatcher(GstDeviceProvider* provider)
+    : state_(std::make_shared<State>(provider)) {
+  if (!state_->has_directories())
+    return;
+  state_->update();
+  try {
+    thread_ = spawn("cudaipc-devices", [state = state_] { state->run(); });
+  } catch (...) {
+    state_->announce({});
+    throw;
+  }
+}
+
+DeviceWatcher::~DeviceWatcher() {
+  if (thread_.joinable())
+    state_->stop() ? thread_.join() : thread_.detach();
+}
+
+}  // namespace cudaipc::gst
