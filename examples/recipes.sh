@@ -7,6 +7,8 @@
 #   recipes.sh compressed  ADDRESS FILE  produce its H.264 stream as it is
 #   recipes.sh snapshot    ADDRESS FILE  save one frame as a JPEG
 #   recipes.sh checksums   ADDRESS       print the MD5 of every frame, and miss none
+#   recipes.sh pipe        ADDRESS       write every frame to a pipe, for `ffmpeg -i -`
+#   recipes.sh record      ADDRESS SOUND_ADDRESS FILE  record pictures and sound as Matroska
 set -eu
 # Makes the names cudaipcsink and cudaipcsrc ours, also where nvcodec has elements of those names.
 export GST_TRACERS="cudaipc${GST_TRACERS:+;$GST_TRACERS}"
@@ -34,8 +36,24 @@ checksums/2)
   exec gst-launch-1.0 -q cudaipcsrc address="$2" lossless=true timestamp-mode=original \
     ! checksumsink hash=md5 sync=false
   ;;
+pipe/2)
+  # GStreamer pads I420 of other sizes, which FFmpeg would read as pixels. It knows RGB's padding.
+  exec gst-launch-1.0 -q cudaipcsrc address="$2" lossless=true timestamp-mode=original \
+    ! videoconvert \
+    ! 'video/x-raw,format=I420,width=[8,32768,8],height=[2,32768,2];video/x-raw,format=RGB' \
+    ! matroskamux streamable=true ! fdsink sync=false
+  ;;
+record/4)
+  # -e turns Ctrl-C into an end of stream, without which the muxer does not finish the file.
+  exec gst-launch-1.0 -q -e matroskamux name=file ! filesink location="$4" \
+    cudaipcsrc address="$2" lossless=true timestamp-mode=original \
+    ! videoconvert ! video/x-raw,format=I420 ! x264enc tune=zerolatency speed-preset=veryfast \
+    ! queue ! file. \
+    cudaipcsrc address="$3" lossless=true timestamp-mode=original \
+    ! audioconvert ! audioresample ! opusenc ! queue ! file.
+  ;;
 *)
-  sed -n '3,9s/^# \{0,1\}//p' "$0" >&2
+  sed -n '3,11s/^# \{0,1\}//p' "$0" >&2
   exit 2
   ;;
 esac

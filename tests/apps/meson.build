@@ -52,6 +52,7 @@ suites = {
   'pacing': targets,
   'python': targets,
   'python_process': targets,
+  'recipes': ['host'],
   'releases': targets,
   'results': targets,
   'routes': ['cuda', 'simulated'],
