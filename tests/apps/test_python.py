@@ -304,6 +304,8 @@ class Waiting(AppTest):
         waiter = threading.Thread(target=producer.wait_for_consumers, args=(2, 60))
         waiter.start()
         self.addCleanup(waiter.join)
+        # Runs before the join, so that after a failure the thread does not wait out its minute.
+        self.addCleanup(producer.close)
         start = time.monotonic()
         for value in range(200):
             publish_grey(producer, value)

@@ -115,6 +115,9 @@ class Releases(AppTest):
             command = second / "tools/command/cudaipc", "stat", "--json", self.address
             status = json.loads(self.output_of(self.spawn(*command, env=env_for(second))))[0]
             self.assertEqual([c["window"] for c in status["consumers"]], [8])
+            today = cudaipc.stat(self.address)
+            old = today if first == OLD else today["consumers"][0]
+            self.assertEqual((old["version"], old["fence_waits"]), ("1.0", None))
             consumer.finish()
             producer.ask("state null")
 
@@ -137,6 +140,9 @@ class Releases(AppTest):
             tests = set(re.findall(r"def (test_\w+)", script.read_text()))
             # It expects the error that a consumer on another GPU used to get in place of frames.
             tests.discard("test_a_consumer_finds_the_producers_gpu_under_its_own_ordinal")
+            # It can close its second consumer before its thread has seen it, and then waits a
+            # minute for that thread. Today's test of this name makes the same calls and checks.
+            tests.discard("test_waiting_for_consumers_lets_another_thread_publish")
             return self.spawn(sys.executable, script, *tests)
 
         for process in [start(name) for name in names]:
