@@ -48,6 +48,7 @@ suites = {
   'library': targets,
   'limits': ['host'],
   'logging': targets,
+  'metrics': ['host'],
   'mixed': targets,
   'pacing': targets,
   'python': targets,
@@ -56,6 +57,8 @@ suites = {
   'releases': targets,
   'results': targets,
   'routes': ['cuda', 'simulated'],
+  'snapshot': targets,
+  'status': targets,
   'tensors': targets,
   'vision': ['host', 'cuda'],
 }

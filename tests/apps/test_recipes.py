@@ -29,8 +29,8 @@ UNIT = EXAMPLES / "cudaipc-camera.service"
 RATE = 25
 SAMPLE_RATE = 48000
 
-# OpenCV and the unit name the distribution's GStreamer, which cannot load a plugin built for a later
-# one. The watchdog's tests take seconds, and do not depend on the version.
+# OpenCV and the unit name the distribution's GStreamer, which cannot load a plugin built for a
+# later one. The watchdog's tests take seconds, and do not depend on the version.
 with_the_distributions_gstreamer = unittest.skipUnless(
     shutil.which("gst-launch-1.0") == "/usr/bin/gst-launch-1.0",
     "only in a build for the distribution's GStreamer",
