@@ -305,8 +305,19 @@ class Processes(AppTest):
         camera, stage = self.producer(), self.relay("", "b")
         frozen = self.python("[*map(len, map(repr, cudaipc.Consumer(address + 'b')))]")
         viewer = self.consumer("b")
-        wait_until(lambda: publish_grey(camera, 0) or len(stage.stats("sink")["clients"]) == 2)
-        wait_until(lambda: publish_grey(camera, 0) or stage.stats("sink")["frames"] > 20)
+
+        def publish_until(condition):
+            def step():
+                publish_grey(camera, 0)
+                # The viewer is lossless. Left unread, it would block the stage for stall-timeout.
+                while viewer.receive(0):
+                    pass
+                return condition(stage.stats("sink"))
+
+            wait_until(step)
+
+        publish_until(lambda sink: len(sink["clients"]) == 2)
+        publish_until(lambda sink: min(client["frames"] for client in sink["clients"]) > 20)
         frozen.send_signal(signal.SIGSTOP)
         while viewer.receive(0.2):
             pass
