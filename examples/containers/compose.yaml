@@ -1,6 +1,8 @@
 # A producer and a consumer that share nothing but the socket's directory and the GPU.
 #
 #   GPU=$(nvidia-smi -i 0 --query-gpu=uuid --format=csv,noheader) docker compose up --build
+#
+# Without the variable, both get the first GPU. For a machine with none, see compose.host.yaml.
 
 x-container: &container
   build:
@@ -19,7 +21,7 @@ x-container: &container
       reservations:
         devices:
           - driver: nvidia
-            device_ids: ["${GPU:?set GPU to a UUID from nvidia-smi -L}"]
+            device_ids: ["${GPU:-0}"]
             capabilities: [gpu, compute, utility, video]
 
 services:

@@ -21,6 +21,8 @@ spec:
     runAsNonRoot: true
     # The kubelet creates the emptyDir, setgid and in this group, and adds the group to both users.
     fsGroup: 2000
+    # For Podman, which ignores fsGroup.
+    supplementalGroups: [2000]
     seccompProfile: {type: RuntimeDefault}
   resourceClaims:
     - {name: gpu, resourceClaimTemplateName: one-gpu}

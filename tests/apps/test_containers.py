@@ -177,11 +177,30 @@ class Files(AppTest):
             self.assertEqual(service["command"], setting(name, "command"))
             self.assertFalse({"pid", "ipc", "privileged", "cap_add"} & set(service))
 
+    @needs_program("docker-compose")
+    def test_the_host_override_changes_only_the_gpu_and_the_backend(self):
+        def services(*names):
+            files = [f"--file={FILES / name}" for name in names]
+            config = self.output_of(self.spawn("docker-compose", *files, "config", "--format=json"))
+            return json.loads(config)["services"]
+
+        expected = services("compose.yaml")
+        for service in expected.values():
+            del service["deploy"]
+        self.assertEqual(expected["producer"]["command"].pop(), "backend=cuda")
+        expected["producer"]["command"].append("backend=host")
+        self.assertEqual(services("compose.yaml", "compose.host.yaml"), expected)
+
+    def test_the_service_between_nodes_has_the_port_that_both_ends_use(self):
+        manifest = (FILES / "across-nodes.yaml").read_text()
+        ports = re.findall(r"(?:srt://\w*:|[Pp]ort: )(\d+)", manifest)
+        self.assertEqual(ports, ports[:1] * 4)
+
     @needs_program("kubernetes-validate")
     def test_the_manifests_fit_the_kubernetes_schemas(self):
-        manifests = [FILES / "pod.yaml", FILES / "per-node.yaml"]
+        manifests = [FILES / "pod.yaml", FILES / "per-node.yaml", FILES / "across-nodes.yaml"]
         report = self.output_of(self.spawn("kubernetes-validate", "--strict", "-k1.34", *manifests))
-        self.assertEqual(report.count("passed for resource"), 4)
+        self.assertEqual(report.count("passed for resource"), 8)
 
     def test_the_manifests_run_the_commands_that_the_compose_file_does(self):
         for name in ("pod.yaml", "per-node.yaml"):

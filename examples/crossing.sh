@@ -1,0 +1,30 @@
+#!/bin/sh
+# SPDX-License-Identifier: LGPL-2.1-or-later
+# Carries a link's H.264 stream to other machines over SRT. Start them in any order:
+#
+#   crossing.sh send    ADDRESS srt://:PORT      offer the stream to every machine that calls
+#   crossing.sh receive srt://HOST:PORT ADDRESS  produce it here, still compressed
+#   crossing.sh decode  ADDRESS DECODED          decode it once for this machine's consumers
+set -eu
+
+case ${1-}/$# in
+send/3)
+  # Each key frame gets the parameter sets, so that a machine can join at any time. Seven of
+  # MPEG-TS's packets fill one of SRT's.
+  exec gst-launch-1.0 -q cudapoolsrc address="$2" connection-timeout=0 forward-eos=false \
+    ! h264parse config-interval=-1 ! mpegtsmux alignment=7 \
+    ! srtsink uri="$3" wait-for-connection=false sync=false
+  ;;
+receive/3)
+  exec gst-launch-1.0 -q srtsrc uri="$2" ! tsdemux latency=0 ! h264parse \
+    ! video/x-h264,alignment=au ! cudapoolsink address="$3" sync=false
+  ;;
+decode/3)
+  exec gst-launch-1.0 -q cudapoolsrc address="$2" connection-timeout=0 forward-eos=false \
+    ! decodebin ! cudapoolsink address="$3" sync=false
+  ;;
+*)
+  sed -n '3,7s/^# \{0,1\}//p' "$0" >&2
+  exit 2
+  ;;
+esac

@@ -1,0 +1,106 @@
+# SPDX-License-Identifier: LGPL-2.1-or-later
+"""The containers of across-nodes.yaml, and so crossing.sh, in two network namespaces."""
+
+import json
+import os
+
+import yaml
+from engine import FILES, IMAGE, EngineTest, attempt, inspect, main, run
+
+RESOURCES = list(yaml.safe_load_all((FILES / "across-nodes.yaml").read_text()))
+PODS = [each["spec"]["template"]["spec"] for each in RESOURCES if each["kind"] != "Service"]
+(SERVICE,) = (each for each in RESOURCES if each["kind"] == "Service")
+# The namespaces reach nothing but each other.
+ADDRESSES = {"near": "192.0.2.1", "far": "192.0.2.2"}
+PRINT_EVERY_CHECKSUM = """
+import cudaipc, sys, zlib
+with cudaipc.Consumer(sys.argv[1], connection_timeout=None, forward_eos=False) as frames:
+    for frame in frames:
+        print(f"{zlib.crc32(frame.tobytes()):08x}", flush=True)
+"""
+
+
+class TwoMachines(EngineTest):
+    def setUp(self):
+        super().setUp()
+        for machine in ADDRESSES:
+            run("ip", "netns", "add", f"{self.name}-{machine}")
+            self.addCleanup(run, "ip", "netns", "delete", f"{self.name}-{machine}")
+            (self.directory / machine).mkdir()
+            os.chown(self.directory / machine, 2001, 2000)
+            (self.directory / machine).chmod(0o2750)
+        self.ip("near", f"link add wire type veth peer name wire netns {self.name}-far")
+        for machine, address in ADDRESSES.items():
+            self.ip(machine, f"address add {address}/24 dev wire")
+            self.ip(machine, "link set wire up")
+
+    def ip(self, machine, command):
+        return run("ip", "-netns", f"{self.name}-{machine}", *command.split())
+
+    def start(self, machine, name, command=None):
+        """A container of the manifest, or a consumer with another command."""
+        ((pod, container),) = (
+            (pod, each)
+            for pod in PODS
+            for each in pod["containers"]
+            if each["name"] == ("consumer" if command else name)
+        )
+        user, (mount,) = pod["securityContext"], container["volumeMounts"]
+        (group,) = user.get("supplementalGroups") or [user["fsGroup"]]
+        access = "ro" if mount.get("readOnly") else "rw"
+        name = f"{self.name}-{machine}-{name}"
+        self.addCleanup(run, "podman", "rm", "--force", "--ignore", "--time=0", name)
+        run(
+            *("podman", "run", "--detach", f"--name={name}", "--restart=always", "--cap-drop=all"),
+            f"--network=ns:/run/netns/{self.name}-{machine}",
+            f"--add-host={SERVICE['metadata']['name']}:{ADDRESSES['near']}",
+            f"--user={user['runAsUser']}:{user['runAsGroup']}",
+            f"--group-add={group}",
+            f"--volume={self.directory / machine}:{mount['mountPath']}:{access}",
+            IMAGE,
+            *(command or container["command"]),
+        )
+        return name
+
+    def wait_for_the_same_pictures(self, near, far):
+        """A second of new frames, in order. A busy machine may drop some before and after."""
+        seen = len(run("podman", "logs", far).split())
+
+        def have_arrived():
+            arrived = run("podman", "logs", far).split()[seen:]
+            sent = run("podman", "logs", near)
+            seconds = (arrived[i : i + 30] for i in range(len(arrived) - 29))
+            return any(len(set(each)) == 30 and "\n".join(each) in sent for each in seconds)
+
+        self.wait_until(have_arrived, "the same pictures on both machines")
+
+    def test_the_far_machine_decodes_the_same_pictures_through_crashes_and_an_outage(self):
+        # The far machine first, so that it must wait for the other.
+        far_side = [self.start("far", name) for name in ("consumer", "decode", "receive")]
+        send, camera = self.start("near", "send"), self.start("near", "camera")
+        self.start("near", "decode")
+        probe = ["python3", "-c", PRINT_EVERY_CHECKSUM, "/run/cudaipc/cam"]
+        near, far = (self.start(machine, "probe", probe) for machine in ADDRESSES)
+        self.wait_for_the_same_pictures(near, far)
+        self.wait_for_more_frames(far_side[0])
+        pids = [inspect(name)["State"]["Pid"] for name in far_side[:2]]
+
+        for container in (send, camera, far_side[2]):
+            self.crash(container)
+            self.wait_for_the_same_pictures(near, far)
+
+        self.ip("far", "link set wire down")
+        stat = ["podman", "exec", far, "cudaipc", "stat", "--max-age", "8", "/run/cudaipc/cam"]
+        self.wait_until(lambda: attempt(*stat).returncode != 0, "SRT to give the connection up")
+        self.ip("far", "link set wire up")
+        self.wait_for_the_same_pictures(near, far)
+        self.wait_for_more_frames(far_side[0])
+        self.assertEqual([inspect(name)["State"]["Pid"] for name in far_side[:2]], pids)
+
+        (wire,) = json.loads(self.ip("far", "-json -stats link show wire"))
+        raw_bytes = len(run("podman", "logs", far).split()) * 640 * 360 * 3 // 2
+        self.assertLess(wire["stats64"]["rx"]["bytes"], raw_bytes / 4)
+
+
+if __name__ == "__main__":
+    main()
