@@ -79,8 +79,7 @@ void SinkStream::set_caps(const GstCaps* caps) {
   const wire::Stream stream = exporter_.set_caps(producer_, caps);
   is_raw_video_ = stream.is_raw_video();
   producer_.set_stream(stream);
-  if (headers_.set_caps(caps))
-    producer_.send_event_now(to_wire(headers_.event()));
+  headers_.set_caps(caps);
 }
 
 // Ahead of the base class, and not in preroll(): a flush there would abort the state change, and
@@ -139,12 +138,22 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
     flow = await_clients();
   if (flow == GST_FLOW_OK)
     flow = update_latency();
-  if (flow == GST_FLOW_OK && headers_.before_publishing(buffer))
-    flow = send(to_wire(headers_.event()));
+  if (flow == GST_FLOW_OK)
+    flow = send_headers_for(buffer);
   if (flow == GST_FLOW_OK)
     flow = publish(buffer);
-  if (flow == GST_FLOW_OK && headers_.after_publishing(buffer))
-    flow = send(to_wire(headers_.event()));
+  if (flow == GST_FLOW_OK)
+    headers_.after_publishing(buffer);
+  return flow;
+}
+
+[[gnu::hot]] GstFlowReturn SinkStream::send_headers_for(GstBuffer* buffer) {
+  headers_.before_publishing(buffer);
+  if (!headers_.has_news())
+    return GST_FLOW_OK;
+  const GstFlowReturn flow = send(to_wire(headers_.event()));
+  if (flow == GST_FLOW_OK)
+    headers_.mark_sent();
   return flow;
 }
 

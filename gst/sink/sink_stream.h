@@ -41,6 +41,7 @@ class SinkStream {
   GstPad* pad() const { return GST_BASE_SINK_PAD(base_); }
   GstPadProbeReturn hold_first_buffer(GstPadProbeInfo* info) noexcept;
   GstFlowReturn await_clients();
+  GstFlowReturn send_headers_for(GstBuffer* buffer);
   GstFlowReturn publish(GstBuffer* buffer);
   GstFlowReturn export_and_publish(GstBuffer* buffer, wire::Frame& frame);
   GstFlowReturn end_stream();

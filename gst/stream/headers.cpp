@@ -75,21 +75,22 @@ HeaderStyle header_style(const GstCaps* caps) {
   return HeaderStyle::buffers;
 }
 
-bool HeaderCollector::set_caps(const GstCaps* caps) {
+void HeaderCollector::set_caps(const GstCaps* caps) {
   const HeaderStyle style = header_style(caps);
   const std::string type = caps ? gst_structure_get_name(gst_caps_get_structure(caps, 0)) : "";
   // A parser refines its caps after the headers have passed.
   if (style == style_ && type == media_type_)
-    return false;
-  const bool had_headers = !headers_.empty();
+    return;
+  const bool has_changed = has_changed_ || !headers_.empty();
   *this = {};
   style_ = style;
   media_type_ = type;
-  return had_headers;
+  has_changed_ = has_changed;
 }
 
-[[gnu::hot]] bool HeaderCollector::before_publishing(GstBuffer* buffer) {
-  is_entry_point_ = !GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_DELTA_UNIT);
+[[gnu::hot]] void HeaderCollector::before_publishing(GstBuffer* buffer) {
+  is_delta_ = GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_DELTA_UNIT);
+  is_entry_point_ = !is_delta_;
   // flvmux does not flag the metadata that it sends between two frames as a delta.
   constexpr uint8_t flv_script_tag = 18;
   if (is_entry_point_ && media_type_ == "video/x-flv")
@@ -100,33 +101,35 @@ bool HeaderCollector::set_caps(const GstCaps* caps) {
     is_entry_point_ = was_fragmented ? starts_fragment : is_entry_point_;
   }
   if (style_ != HeaderStyle::buffers || !is_header(buffer) || group_is_open_)
-    return false;
+    return;
   // A consumer that starts at this buffer is about to get the new headers anyway.
   headers_.clear();
   bytes_ = 0;
-  return true;
+  has_changed_ = true;
 }
 
-[[gnu::hot]] bool HeaderCollector::after_publishing(GstBuffer* buffer) {
+[[gnu::hot]] void HeaderCollector::after_publishing(GstBuffer* buffer) {
   if (style_ == HeaderStyle::none)
-    return false;
+    return;
   if (style_ == HeaderStyle::mp4) {
-    const bool has_changed = mp4_.take_change();
-    if (has_changed)
+    if (mp4_.take_change()) {
       headers_ = {{0, mp4_.header()}};
-    return has_changed;
+      has_changed_ = true;
+    }
+    return;
   }
   const bool was_open = std::exchange(group_is_open_, is_header(buffer));
   if (style_ == HeaderStyle::buffers) {
     if (!is_header(buffer) || bytes_ + gst_buffer_get_size(buffer) > max_header_bytes)
-      return false;
+      return;
     bytes_ += gst_buffer_get_size(buffer) + 1;
     headers_.emplace(headers_.size(), bytes_of(buffer, max_header_bytes));
-    return true;
+    has_changed_ = true;
+    return;
   }
 
-  if (GST_BUFFER_FLAG_IS_SET(buffer, GST_BUFFER_FLAG_DELTA_UNIT) && !is_header(buffer))
-    return false;
+  if (is_delta_ && !is_header(buffer))
+    return;
   const Scan found = scan(buffer, style_);
   group_is_open_ = !found.has_picture;
   if (!was_open)
@@ -139,7 +142,7 @@ bool HeaderCollector::set_caps(const GstCaps* caps) {
       kept.clear();
     kept.insert(kept.end(), sets.begin(), sets.end());
   }
-  return headers_ != before;
+  has_changed_ |= headers_ != before;
 }
 
 HeadersEvent HeaderCollector::event() const {

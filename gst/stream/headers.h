@@ -25,14 +25,19 @@ enum class HeaderStyle {
 
 HeaderStyle header_style(const GstCaps* caps);
 
-// The producer's side. Each call returns whether the headers changed.
+// The producer's side.
 class HeaderCollector {
  public:
-  bool set_caps(const GstCaps* caps);
-  bool before_publishing(GstBuffer* buffer);
-  bool after_publishing(GstBuffer* buffer);
+  void set_caps(const GstCaps* caps);
+  void before_publishing(GstBuffer* buffer);
+  void after_publishing(GstBuffer* buffer);
 
+  // Whether event() must go ahead of the buffer that is being published. Changes wait for a buffer
+  // at which a consumer can start, since mpegtsmux flags each packet of a key frame as a header.
+  bool has_news() const { return has_changed_ && (is_entry_point_ || !is_delta_); }
   HeadersEvent event() const;
+  void mark_sent() { has_changed_ = false; }
+
   // Whether a consumer can start at the buffer that is being published.
   bool is_entry_point() const { return is_entry_point_; }
 
@@ -43,6 +48,8 @@ class HeaderCollector {
   std::set<int> fresh_types_;           // The NAL types that the open group has replaced.
   size_t bytes_ = 0;
   Mp4Fragments mp4_;
+  bool has_changed_ = false;
+  bool is_delta_ = false;  // Consumers of release 1.0 start by this flag alone.
   bool is_entry_point_ = true;
   bool group_is_open_ = false;  // No picture has come since the last header.
 };

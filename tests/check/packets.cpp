@@ -62,6 +62,28 @@ TEST(a_burst_waits_whole_in_a_few_slots) {
   EVENTUALLY(link.sender.stat("sink", "held") == 0);
 }
 
+TEST(a_burst_of_header_packets_fits_the_backlog_and_reaches_a_late_joiner) {
+  constexpr int count = 2000;
+  Sender sender;
+  sender.set_caps("video/x-test");
+  MockConsumer not_reading;
+  not_reading.join(wire::with_our_versions({}));
+  for (int i = 0; i < count; ++i) {
+    Ref<GstBuffer> header = buffer_of(packet(i));
+    GST_BUFFER_FLAG_SET(header.get(), GST_BUFFER_FLAG_HEADER);
+    if (i > 0)
+      GST_BUFFER_FLAG_SET(header.get(), GST_BUFFER_FLAG_DELTA_UNIT);
+    CHECK_EQ(sender.push(std::move(header)), GST_FLOW_OK);
+  }
+  CHECK_EQ(sender.stat("sink", "skipped"), 0);
+
+  Receiver late;
+  sender.await_clients(2);
+  push_packets(sender, count, 1);
+  for (int i = 0; i <= count; ++i)
+    CHECK_EQ(text_of(late.pull()), packet(i));
+}
+
 TEST(a_packet_that_is_kept_stays_as_it_was) {
   Link link;
   link.sender.set_caps("video/x-test");
