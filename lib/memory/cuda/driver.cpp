@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <mutex>
 #include <thread>
 
 #include "memory/cuda/cuda.h"
@@ -76,9 +77,16 @@ Driver load() {
 
 }  // namespace
 
-Driver& driver() {
-  static Driver calls = load();
-  return calls;
+// No static's initialiser may load it: if one throws, ThreadSanitizer never wakes its waiters.
+[[gnu::hot]] Driver& driver() {
+  static std::atomic<Driver*> loaded;
+  static std::mutex mutex;
+  if (!loaded) {
+    const std::lock_guard lock(mutex);
+    if (!loaded)
+      loaded = new Driver(load());
+  }
+  return *loaded;
 }
 
 void check(CUresult result, const char* call, const char* advice, Origin origin) {
