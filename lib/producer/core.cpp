@@ -26,8 +26,19 @@ PoolType pool_type_for(PoolType chosen) {
 [[gnu::hot]] void ProducerCore::Lock::unlock() {
   if (core_.is_settled())
     return core_.mutex_.unlock();
-  const Remains remains = core_.settle();
+  Remains remains = core_.settle();
+  ++core_.collectors_;
   core_.mutex_.unlock();
+  remains.garbage.clear();
+  if (--core_.collectors_ == 0)
+    core_.collectors_.notify_all();
+}
+
+bool ProducerCore::Lock::await_collectors() {
+  const int count = core_.collectors_;
+  if (count > 0)
+    unlocked([&] { core_.collectors_.wait(count); });
+  return count > 0;
 }
 
 void ProducerCore::Lock::wait_for(std::span<pollfd> fds, Time deadline) {

@@ -24,6 +24,8 @@ class ProducerCore final : public ForeignPool::Follower {
     ~Lock() { unlock(); }
     // Sleeps with the mutex unlocked.
     void wait_for(std::span<pollfd> fds, Time deadline);
+    // Waits for other threads that are destroying garbage. False at once if there is none.
+    bool await_collectors();
     template <class Call>
     void unlocked(const Call& call) {
       unlock();
@@ -86,6 +88,7 @@ class ProducerCore final : public ForeignPool::Follower {
   // the fence queues and of whatever the observer and the log use. Nothing blocks under this one,
   // and no memory is allocated from or returned to a device.
   std::mutex mutex_;
+  std::atomic<int> collectors_{0};  // Threads that have taken garbage, and not yet destroyed it.
 };
 
 }  // namespace cudaipc

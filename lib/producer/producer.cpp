@@ -73,10 +73,13 @@ class Producer::Waiter {
   }
 
   // Gives the frames that consumers have released back to the producer before us.
-  void collect_releases() {
+  void collect_releases(const ForeignFrame& origin) {
     core_.clients.read_all();
     if (!core_.sessions.garbage.empty())
       lock_.unlocked([] {});
+    // A release that another thread has read frees its place only once that thread is done.
+    while (!origin.leaves_room() && lock_.await_collectors()) {
+    }
   }
 
  private:
@@ -187,7 +190,7 @@ Loan Producer::copy_to_whole_slot(const SlotRef& packet, const Work& work) {
       core_->clients.read_all();
     Outcome outcome = waiter->wait_for_room(outgoing, deadline, [&] {
       if (parts.origin) {
-        waiter->collect_releases();
+        waiter->collect_releases(*parts.origin);
         publication.adopt(core_->slots, core_);
       }
     });

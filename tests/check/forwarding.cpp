@@ -6,7 +6,9 @@
 #include "check/fakes.h"
 #include "check/mocks.h"
 #include "check/pipelines.h"
-#include "consumer/connection.h"
+#include "consumer/consumer.h"
+#include "memory/host/host.h"
+#include "producer/producer.h"
 
 using namespace cudaipc;
 using namespace cudaipc::test;
@@ -167,4 +169,37 @@ TEST_ON(host, leases_and_tensors_that_do_not_fit_are_protocol_errors) {
   CHECK_SAYS(tensor_refusal({"a", {}, {1}, false, 3}), "unknown or retired slot");
   CHECK_SAYS(tensor_refusal({"a", {0, 0}, {1}, false, 2}), "no bits");
   CHECK_SAYS(tensor_refusal({"a", {}, {INT64_MAX, 2, 0}, false, 2}), "4 GiB");
+}
+
+TEST_ON(host, a_stage_makes_no_copy_while_its_other_thread_is_passing_a_release_on) {
+  Sender sender;
+  sender.set_caps(stamp_caps());
+  Consumer input({.address = address(), .lossless = true, .window = 2});
+  std::atomic<bool> is_releasing = false;
+  Producer stage({.address = address("next")});
+  Receiver receiver("lossless=true address=" + address("next"));
+  sender.await_clients();
+  EVENTUALLY(stage.status().consumers.size() == 1);
+
+  for (uint32_t stamp = 0; stamp < 2; ++stamp) {
+    sender.push_stamps(stamp, 1);
+    Consumer::Delivery got;
+    while (!got.frame)
+      got = input.receive(never);
+    const ForeignRef pixels =
+        got.frame.part_at(got.frame.import(*host_device()), got.frame.description.size);
+    ForeignFrame origin = got.frame.as_origin(Frame::Stage::application);
+    origin.keeper = {nullptr, [&is_releasing, kept = origin.keeper](void*) mutable {
+                       is_releasing = true;
+                       std::this_thread::sleep_for(200ms);
+                       kept.reset();
+                     }};
+    stage.set_stream(*got.stream);
+    stage.publish_parts(got.frame.description, {pixels, {}, &origin}, {});
+    origin = {};
+    got = {};
+    receiver.expect_stamps(stamp, 1);
+    EVENTUALLY(is_releasing.load());
+  }
+  CHECK_EQ(stage.status().copied, 0U);
 }
