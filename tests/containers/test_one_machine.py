@@ -36,7 +36,7 @@ class OneMachine(EngineTest):
     def test_the_image_has_the_cuda_backend_and_what_nvcodec_needs(self):
         script = """
             cudaipc doctor
-            gst-inspect-1.0 cudapoolsink
+            ldd /usr/lib/*/gstreamer-1.0/libgstcudaipc.so
             python3 -c 'import ctypes, os
 nvrtc, program = ctypes.CDLL(os.environ["GST_CUDA_NVRTC_LIBNAME"]), ctypes.c_void_p()
 nvrtc.nvrtcCreateProgram(ctypes.byref(program), b"__global__ void f() {}", None, 0, None, None)
@@ -46,7 +46,7 @@ print("NVRTC returned", nvrtc.nvrtcCompileProgram(program, 0, None))'
         self.assertRegex(said, r"(?m)^ok +host memory")
         self.assertRegex(said, r"(?m)^ok +plugin")
         self.assertRegex(said, r"driver .*libcuda\.so\.1")
-        self.assertIn("video/x-raw(memory:CUDAMemory)", said)
+        self.assertIn("libgstcuda-1.0.so.0 => /", said)
         self.assertIn("NVRTC returned 0\n", said)
 
     def test_compose_restarts_a_killed_producer_and_the_consumer_carries_on(self):

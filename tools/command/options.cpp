@@ -27,8 +27,7 @@ std::vector<std::string> parse_options(Arguments arguments, const std::vector<Op
   for (;;) {
     const auto at = static_cast<size_t>(optind);
     // "-" keeps the words in their order, and ":" leaves the messages to us.
-    // NOLINTNEXTLINE(concurrency-mt-unsafe)
-    const int code =
+    const int code =  // NOLINTNEXTLINE(concurrency-mt-unsafe): there is one thread so far.
         getopt_long(static_cast<int>(words.size()), argv.data(), "-:", table.data(), nullptr);
     if (code == -1)
       break;

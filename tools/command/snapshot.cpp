@@ -19,7 +19,7 @@ using gst::Ref;
 constexpr Duration default_timeout = std::chrono::seconds(10);
 
 std::string take_message(GError* error) {
-  const std::string message = printable(error->message);
+  std::string message = printable(error->message);
   g_error_free(error);
   return message;
 }
@@ -137,7 +137,7 @@ int snapshot(Arguments arguments) {
       "cudapoolsrc name=snapshot backend=", status.release == wire::first_release ? "auto" : "host",
       status.stream.is_raw_video() ? " ! video/x-raw"
                                    : " ! decodebin caps=video/x-raw(ANY) expose-all-streams=false",
-      " ! videoconvert ! videoscale ! video/x-raw,pixel-aspect-ratio=1/1 ! ", encoder,
+      " ! videoscale ! video/x-raw,pixel-aspect-ratio=1/1 ! videoconvert ! ", encoder,
       " snapshot=true ! fakesink name=end sync=false async=false signal-handoffs=true"));
   g_object_set(pipeline.element("snapshot").get(), "address", address.c_str(), nullptr);
   save(pipeline.first_picture(timeout).get(), words[1]);

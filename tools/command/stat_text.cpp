@@ -31,8 +31,8 @@ const char* route_text(Route route) {
 std::string mean_of(const char* what, const wire::Tally& tally) {
   if (tally.count == 0)
     return {};
-  return cat(", ", what, ' ', fixed(static_cast<double>(tally.total_ns / tally.count) / 1e6, 3),
-             " ms");
+  const double mean_ns = static_cast<double>(tally.total_ns) / static_cast<double>(tally.count);
+  return cat(", ", what, ' ', fixed(mean_ns / 1e6, 3), " ms");
 }
 
 std::string consumer_text(const wire::ConsumerStatus& c) {

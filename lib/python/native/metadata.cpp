@@ -30,7 +30,8 @@ int64_t time_from(nb::handle nanoseconds, const char* name) {
 
 void Metadata::add_extras(const nb::tuple& extras) {
   for (const nb::handle pair : extras[0]) {
-    const Tensor& tensor = nb::cast<const Tensor&>(pair[1]);
+    const nb::object held = pair[1];
+    const Tensor& tensor = nb::cast<const Tensor&>(held);
     const SharedHold& hold = holds_.emplace_back(tensor.frame()->held());
     if (tensor.gpu() >= 0)
       hold->record_current_streams(tensor.gpu());
