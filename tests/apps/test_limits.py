@@ -155,7 +155,8 @@ class Limits(AppTest):
             imports="ctypes, cudaipc, time",
         )
         self.assertTrue(producer.wait_for_consumers(1, 60))
-        producer.publish(producer.borrow("RGBA", 1280, 720))
+        # An ordinary user may lock only 8 MiB.
+        producer.publish(producer.borrow("RGBA", 640, 360))
         wait_until(lambda: consumer.poll() is not None or self.text_of(consumer))
         if consumer.poll() == 77:
             consumer.was_checked = True

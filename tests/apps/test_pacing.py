@@ -64,10 +64,15 @@ class MaxRate(AppTest):
             ours = [task for task in tasks if task.split()[1].startswith(("cudaipc", "src:"))]
             return sum(int(task.split("voluntary_ctxt_switches:")[1].split()[0]) for task in ours)
 
+        def drops():
+            return viewer.stats("src")["skipped"], camera.stats("sink")["skipped"]
+
+        # A frame that comes between its connecting and its playing is a drop.
+        dropped = drops()
         woken, published = wake_ups(), camera.stats("sink")["frames"]
         time.sleep(2)
         self.assertLess(wake_ups() - woken, (camera.stats("sink")["frames"] - published) / 5)
-        self.assertEqual([viewer.stats("src")["skipped"], camera.stats("sink")["skipped"]], [0, 0])
+        self.assertEqual(drops(), dropped)
 
     @needs_elements("videotestsrc")
     def test_the_sources_caps_and_durations_have_the_lower_rate(self):

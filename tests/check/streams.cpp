@@ -302,6 +302,12 @@ std::vector<Halves> ways_to_split(const Row& row) {
           {cat(parsed, parser, decode, " ! ", gate), "identity", true}};
 }
 
+bool can_seek_in(const Row& row) {
+  // After a seek in a file with no sound, the flvdemux of 1.26.2 pushes to a pad that it lacks.
+  const bool trips = GST_VERSION_MINOR == 26 && std::string_view(row.file).ends_with(".flv");
+  return !*row.muxer && !trips;
+}
+
 template <size_t index>
 void compare_row() {
   const Row& row = rows.at(index);
@@ -320,7 +326,7 @@ void compare_row() {
     };
     const std::shared_future<Result> whole = start(Course::whole, direct);
     for (const Course course : {Course::whole, Course::seek, Course::late}) {
-      if (course == Course::seek && *row.muxer)
+      if (course == Course::seek && !can_seek_in(row))
         continue;
       const auto wanted = course == Course::seek ? start(course, direct) : whole;
       for (const Mode& mode : modes)
