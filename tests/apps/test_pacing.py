@@ -55,8 +55,10 @@ class MaxRate(AppTest):
         self.assertEqual(len(list(everything)), 17)
 
     def test_the_source_is_not_woken_for_the_other_frames(self):
-        camera = self.start(f"stampsrc fps=500 ! {harness.stamp_caps()} ! {self.sink()}")
+        # First, since a frame that came between its connecting and its playing would be a drop.
         viewer = self.start(f"{self.src('max-rate=5')} ! fakesink sync=false")
+        viewer.expect("started")
+        camera = self.start(f"stampsrc fps=500 ! {harness.stamp_caps()} ! {self.sink()}")
         viewer.gets_frames(2, "src")
 
         def wake_ups():
@@ -64,15 +66,10 @@ class MaxRate(AppTest):
             ours = [task for task in tasks if task.split()[1].startswith(("cudaipc", "src:"))]
             return sum(int(task.split("voluntary_ctxt_switches:")[1].split()[0]) for task in ours)
 
-        def drops():
-            return viewer.stats("src")["skipped"], camera.stats("sink")["skipped"]
-
-        # A frame that comes between its connecting and its playing is a drop.
-        dropped = drops()
         woken, published = wake_ups(), camera.stats("sink")["frames"]
         time.sleep(2)
         self.assertLess(wake_ups() - woken, (camera.stats("sink")["frames"] - published) / 5)
-        self.assertEqual(drops(), dropped)
+        self.assertEqual([viewer.stats("src")["skipped"], camera.stats("sink")["skipped"]], [0, 0])
 
     @needs_elements("videotestsrc")
     def test_the_sources_caps_and_durations_have_the_lower_rate(self):
