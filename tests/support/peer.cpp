@@ -18,6 +18,7 @@
 #include <thread>
 
 #include "os/poller.h"
+#include "status/facts.h"
 #include "support/stamp.h"
 
 using namespace cudaipc;
@@ -25,12 +26,7 @@ using namespace cudaipc::test;
 
 namespace {
 
-std::string json(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : printable(text))
-    quoted += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
-  return quoted + '"';
-}
+using facts::in_quotes;
 
 std::string json(const GstStructure* structure);
 
@@ -38,7 +34,7 @@ std::string json(const GValue* value) {
   if (GST_VALUE_HOLDS_STRUCTURE(value))
     return json(gst_value_get_structure(value));
   if (G_VALUE_HOLDS_STRING(value))
-    return json(g_value_get_string(value));
+    return in_quotes(g_value_get_string(value));
   if (!GST_VALUE_HOLDS_ARRAY(value))
     return take_string(gst_value_serialize(value));
   std::string text = "[";
@@ -51,7 +47,8 @@ std::string json(const GstStructure* structure) {
   std::string text = "{";
   for (int i = 0; i < gst_structure_n_fields(structure); ++i) {
     const char* name = gst_structure_nth_field_name(structure, i);
-    text += cat(i > 0 ? "," : "", json(name), ':', json(gst_structure_get_value(structure, name)));
+    text +=
+        cat(i > 0 ? "," : "", in_quotes(name), ':', json(gst_structure_get_value(structure, name)));
   }
   return text + "}";
 }
@@ -59,7 +56,7 @@ std::string json(const GstStructure* structure) {
 void say(std::string_view type, const std::string& value) {
   static std::mutex mutex;
   const std::lock_guard lock(mutex);
-  std::cout << "{\"type\":" << json(type) << ",\"value\":" << value << '}' << std::endl;
+  std::cout << "{\"type\":" << in_quotes(type) << ",\"value\":" << value << '}' << std::endl;
 }
 
 // True at the end of the stream.
@@ -69,7 +66,7 @@ bool report(GstMessage* message) {
     GError* error = nullptr;
     (type == GST_MESSAGE_ERROR ? gst_message_parse_error : gst_message_parse_warning)(
         message, &error, nullptr);
-    say(gst_message_type_get_name(type), json(error->message));
+    say(gst_message_type_get_name(type), in_quotes(error->message));
     g_error_free(error);
   } else if (type == GST_MESSAGE_ELEMENT) {
     const GstStructure* fields = gst_message_get_structure(message);
