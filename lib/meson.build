@@ -40,6 +40,7 @@ lib_sources = files(
   'os/unwinder.cpp',
   'producer/admission.cpp',
   'producer/arena.cpp',
+  'producer/client_holds.cpp',
   'producer/client_session.cpp',
   'producer/core.cpp',
   'producer/downloader.cpp',

@@ -210,7 +210,7 @@ GstFlowReturn SourceStream::wait_playing() {
   const Timeline::Arrival arrival{
       .times = {description.pts, description.dts, std::max(description.duration, interval)},
       .clock_time = description.clock_time,
-      .arrived = Duration(frame.arrived.time_since_epoch()).count(),
+      .arrived = Duration(frame.arrived().time_since_epoch()).count(),
       .follows_drop = resumes,
       .is_delta = (flags & GST_BUFFER_FLAG_DELTA_UNIT) != 0};
   Ref<GstBuffer> buffer = importer_.buffer_for(std::move(frame), omissions_);

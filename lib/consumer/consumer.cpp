@@ -102,8 +102,7 @@ Consumer::~Consumer() {
     core_->rerouted.fetch_add(1, std::memory_order_relaxed);
   frame.gpu_ = frame.hold_.connection->gpu;
   frame.description = std::move(held->description);
-  frame.arrived = frame.hold_.arrived;
-  wait_.note_arrival(frame.arrived);
+  wait_.note_arrival(frame.arrived());
   frame.follows_gap = next->follows_gap;
   frame.is_first = next->is_first;
   frame.fills_window = next->fills_window;

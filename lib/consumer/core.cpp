@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "consumer/core.h"
 
+#include "os/unlocked.h"
+
 namespace cudaipc {
 
 [[gnu::hot]] void ConsumerCore::release(const Hold& hold, std::shared_ptr<Device> device,
@@ -35,14 +37,7 @@ void ConsumerCore::release_share(std::shared_ptr<void> share, Connection& connec
   };
   try {
     if (std::unique_ptr<Fence> fence = device ? device->fence(work) : nullptr) {
-      // The share keeps the connection alive.
-      return fences_.push(std::move(fence), [this, &connection, conclude_share,
-                                             start = Clock::now()](const Error* failure) {
-        Lock lock(mutex);
-        connection.fence_waits.add(Clock::now() - start);
-        lock.unlock();
-        conclude_share(failure);
-      });
+      return after_fence(std::move(fence), connection, conclude_share);
     }
   } catch (const Error& error) {
     return conclude_share(&error);
@@ -52,9 +47,8 @@ void ConsumerCore::release_share(std::shared_ptr<void> share, Connection& connec
 
 [[gnu::hot]] void ConsumerCore::answer_questions(Lock& lock) {
   while (const std::optional<Location> gpu = subscription.question()) {
-    lock.unlock();
     const Router::Verdict verdict = [&] {
-      const std::unique_ptr<Lock, void (*)(Lock*)> relock(&lock, [](Lock* held) { held->lock(); });
+      const Unlocked unlocked(lock);
       return router.judge(*gpu);
     }();
     subscription.answer(*gpu, verdict);
@@ -77,12 +71,12 @@ void ConsumerCore::flush_releases(Lock& lock) {
     if (std::unique_ptr<Fence> fence = device ? device->fence(work) : nullptr) {
       CUDAIPC_LOG(notifier.log(), debug, "frame ", holds.back().sequence,
                   " stays held until the GPU work on it is complete");
-      fences_.push(std::move(fence), [this, kept = std::vector(holds.begin(), holds.end()),
-                                      start = Clock::now()](const Error* late_failure) {
-        const Lock late_lock(mutex);
-        kept.back().connection->fence_waits.add(Clock::now() - start);
-        conclude(kept, late_failure);
-      });
+      after_fence(
+          std::move(fence), *holds.back().connection,
+          [this, kept = std::vector(holds.begin(), holds.end())](const Error* late_failure) {
+            const Lock late_lock(mutex);
+            conclude(kept, late_failure);
+          });
       is_pending = true;
     }
   } catch (const std::exception& error) {
@@ -94,6 +88,17 @@ void ConsumerCore::flush_releases(Lock& lock) {
   lock.lock();
   if (!is_pending)
     conclude(holds, failure ? &*failure : nullptr);
+}
+
+void ConsumerCore::after_fence(std::unique_ptr<Fence> fence, Connection& connection,
+                               FenceQueue::Done done) {
+  fences_.push(std::move(fence), [this, &connection, done = std::move(done),
+                                  start = Clock::now()](const Error* failure) {
+    Lock lock(mutex);
+    connection.fence_waits.add(Clock::now() - start);
+    lock.unlock();
+    done(failure);
+  });
 }
 
 // If the fence has failed, the work may still be reading: the frames stay held.

@@ -49,6 +49,8 @@ class ConsumerCore {
  private:
   void release_after(Lock& lock, std::span<const Hold> holds, std::shared_ptr<Device> device,
                      Work&& work);
+  // Tallies the wait. A hold must keep `connection` alive until `done`, which gets no lock.
+  void after_fence(std::unique_ptr<Fence> fence, Connection& connection, FenceQueue::Done done);
   void conclude(std::span<const Hold> holds, const Error* failure);
 
   FenceQueue fences_;  // Last, because its callbacks use the rest.

@@ -34,7 +34,6 @@ Frame& Frame::operator=(Frame other) noexcept {
   std::swap(gpu_, other.gpu_);
   std::swap(device_, other.device_);
   std::swap(shared_, other.shared_);
-  arrived = other.arrived;
   follows_gap = other.follows_gap;
   is_first = other.is_first;
   fills_window = other.fills_window;

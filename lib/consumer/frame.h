@@ -48,6 +48,7 @@ class Frame {
   ForeignFrame as_origin(Stage stage) const;
   // The part that these bytes lie in. Nothing if they lie in none, as its copies on another GPU do.
   ForeignRef part_at(const uint8_t* data, uint64_t size) const;
+  Time arrived() const { return hold_.arrived; }
   // Its producer. It lives for as long as the connection does.
   const std::shared_ptr<const wire::Upstream>& upstream() const {
     return hold_.connection->upstream;
@@ -55,7 +56,6 @@ class Frame {
 
   wire::Frame description;
   Work work;
-  Time arrived;
   bool follows_gap = false;  // Frames were dropped before it, or published before we joined.
   bool is_first = false;     // Of its connection.
   // Keeping it leaves no room for the next frame, or for the next burst of packets.

@@ -13,32 +13,8 @@ constexpr Duration paused_joiner_grace = 1s;
 constexpr Duration longest_forward_wait = 2500ms;
 // So that a consumer which floods its socket cannot keep the producer's mutex.
 constexpr int max_batches_per_read = 8;
-// Generations of retired pools, beyond one for each frame of the window. Otherwise a consumer that
-// never lets go would pin every pool that the producer has had.
-constexpr size_t max_extra_pools = 4;
-// More than the fields of any message take, apart from its text, lists and bytes.
-constexpr size_t fixed_message_size = 512;
-
-size_t size_of(const wire::Stream& stream) {
-  return fixed_message_size + stream.caps.size();
-}
-
-size_t size_of(const wire::Event& event) {
-  return fixed_message_size + event.payload.size();
-}
 
 }  // namespace
-
-[[gnu::hot]] ClientSession::Need ClientSession::Need::of(const wire::Frame& frame,
-                                                         bool is_last_slot) {
-  const size_t regions = frame.region_bytes() + sizeof(uint32_t) * frame.regions.size();
-  return {fixed_message_size * (1 + frame.tensors.size()) + frame.metas.size() + regions, &frame,
-          is_last_slot};
-}
-
-ClientSession::Need ClientSession::Need::of(const wire::Event& event) {
-  return {size_of(event)};
-}
 
 ClientSession::ClientSession(SessionContext& context, ConsumerId id, uid_t uid, Transport transport)
     : context_(context),
@@ -47,17 +23,17 @@ ClientSession::ClientSession(SessionContext& context, ConsumerId id, uid_t uid, 
       deadline_(Clock::now() + hello_timeout) {}
 
 std::optional<Time> ClientSession::lingering_since() const {
-  return phase_ == Phase::lingering && holds() > 0 ? goodbye_at_ : std::nullopt;
+  return phase_ == Phase::lingering && holds_.count() > 0 ? goodbye_at_ : std::nullopt;
 }
 
 wire::ConsumerStatus ClientSession::status() const {
   wire::ConsumerStatus status = status_;
   if (is_joined()) {
-    status.window = wire::window_for(requested_window_, state_->stream());
-    status.held = static_cast<uint32_t>(holds());
-    if (const std::optional<Time> since = context_.slots.ledger().holds_since(id()))
+    status.window = holds_.window(stream());
+    status.held = static_cast<uint32_t>(holds_.count());
+    if (const std::optional<Time> since = holds_.since())
       status.oldest_hold_ns = static_cast<uint64_t>(Duration(Clock::now() - *since).count());
-    if (state_->stream() && state_->stream()->location.backend == Backend::cuda)
+    if (stream() && stream()->location.backend == Backend::cuda)
       status.route = route_.route();
   }
   return status;
@@ -80,14 +56,12 @@ void ClientSession::welcome(const wire::Hello& hello, Sequence last) {
 
 void ClientSession::join(const wire::Hello& hello, const StreamState& state, Sequence last,
                          const Location& location) {
-  context_.slots.ledger().add_consumer(id());
+  holds_.open(hello.features, hello.window);
   phase_ = Phase::joined;
   status_.lossless = hello.lossless;
-  requested_window_ = hello.window;
   set_taking(hello.taking || hello.lossless);
   deadline_ = Clock::now() + paused_joiner_grace;
-  state_ = &state;
-  state_sent_.emplace();
+  state_.start(state);
   const LastFrame* kept = state.last_frame.get();
   is_owed_last_frame_ = kept && (!kept->origin || (hello.features & wire::feature::leases));
   welcome(hello, is_owed_last_frame_ ? last - 1 : last);
@@ -96,7 +70,7 @@ void ClientSession::join(const wire::Hello& hello, const StreamState& state, Seq
   if (has(wire::feature::routes))
     route_ = RouteChoice(hello);
   open_download_gate(download_gate_);
-  give_lease();
+  holds_.give_lease();
   ask_about(location);
   catch_up();
   if (has(wire::feature::ring))
@@ -107,17 +81,6 @@ void ClientSession::join(const wire::Hello& hello, const StreamState& state, Seq
   send_last_frame();
   if (is_taking_)
     mark_ready();
-}
-
-void ClientSession::give_lease() {
-  if (!has(wire::feature::leases))
-    return;
-  LeasePipe pipe = LeasePipe::make();
-  if (pipe.given)
-    transport_.send(wire::Lease{}, pipe.given);
-  else
-    CUDAIPC_LOG(log(), info, "no descriptors for a lease, so ", quote(name()), " cannot forward");
-  lease_ = std::move(pipe.watched);
 }
 
 void ClientSession::inform(const wire::Hello& hello, const wire::Status& status) {
@@ -206,7 +169,7 @@ void ClientSession::leave(Phase phase, const std::string& reason) {
     context_.has_closed_session = true;
   }
   if (frees_frames)
-    context_.leases.add({id(), std::move(lease_), std::exchange(forwarded_, {})});
+    holds_.close();
   if (was_joined) {
     CUDAIPC_LOG(log(), info, "consumer ", quote(name()), " has left: ", reason);
     notify(Kind::left, reason);
@@ -217,54 +180,34 @@ void ClientSession::leave(Phase phase, const std::string& reason) {
 
 // Sends as much of the stream state as it lacks and has room for. True if it has all of it.
 [[gnu::hot]] bool ClientSession::catch_up() {
-  if (!state_sent_)
+  if (!state_.is_behind())
     return true;
-  const auto send = [this, &sent = *state_sent_](const auto& item, StreamState::Revision revision) {
-    if (sent.contains(revision))
-      return true;
-    if (!transport_.has_room(size_of(item)))
-      return false;
-    sent.insert(revision);
-    transport_.send(item);
-    return true;
-  };
-  if (state_->stream() && !send(*state_->stream(), state_->stream_revision()))
+  state_.catch_up();
+  if (state_.is_behind())
     return false;
-  for (const StreamState::Sticky& sticky : state_->sticky_events()) {
-    if (!send(sticky.event, sticky.revision))
-      return false;
-  }
-  state_sent_.reset();
   send_unsent_end();
   return true;
-}
-
-// The message is in the stream state already.
-template <class Message>
-void ClientSession::send_state(const Message& message) {
-  if (!state_sent_ && transport_.has_room(size_of(message)))
-    return transport_.send(message);
-  if (!state_sent_)
-    state_sent_.emplace();
-  catch_up();
 }
 
 void ClientSession::send_stream() {
   if (!is_joined())
     return;
   forget_debt();
-  send_state(*state_->stream());
+  state_.send(*stream());
+  catch_up();
 }
 
 void ClientSession::send_event(const wire::Event& event) {
   if (!is_joined() || !(is_taking_ || event.sticky))
     return;
-  if (event.sticky)
-    send_state(event);
-  else if (lack_of_room(Need::of(event)))
+  if (event.sticky) {
+    state_.send(event);
+    catch_up();
+  } else if (lack_of_room(Need::of(event))) {
     count_drop("its backlog has no room for the event");
-  else
+  } else {
     transport_.send(event);
+  }
 }
 
 void ClientSession::send_end(Sequence last) {
@@ -317,25 +260,12 @@ void ClientSession::stop_awaiting_answer() {
     notify(Kind::ready);
 }
 
-SlotId ClientSession::place_of(const wire::Frame& frame) const {
-  return has(wire::feature::packets) ? shared_place(frame, requested_window_) : wire::no_slot;
-}
-
 [[gnu::hot]] const char* ClientSession::lack_of_room(const Need& need) {
   if (!is_joined())
     return "it has left";
   if (!catch_up() || !transport_.has_room(need.bytes))
     return "its backlog is full";
-  if (!need.frame)
-    return nullptr;
-  const Ledger& ledger = context_.slots.ledger();
-  const size_t window = wire::window_for(requested_window_, state_->stream());
-  const SlotId place = need.is_unplaced ? wire::no_slot : place_of(*need.frame);
-  if (!ledger.window_use(id()).has_room(place, need.is_last_slot ? 1 : window))
-    return need.is_last_slot ? "memory is short, and it holds a frame" : "its window is full";
-  if (!ledger.may_learn_pool(id(), window + max_extra_pools, 1 + need.frame->tensors.size()))
-    return "it has not let go of old pools";
-  return nullptr;
+  return need.frame ? holds_.lack_of_room(need, stream()) : nullptr;
 }
 
 const char* ClientSession::lack_of_room_after_reading(const Need& need) {
@@ -345,22 +275,17 @@ const char* ClientSession::lack_of_room_after_reading(const Need& need) {
   return lack_of_room(need);
 }
 
-[[gnu::hot]] bool ClientSession::takes_forwarded(const Outgoing& frame) const {
-  // One that we do not wait for must not be able to force copies on all the others.
-  return frame.leaves_room && has(wire::feature::leases) &&
-         forwarded_.has_room(*frame.origin, status_.lossless ? 0 : 1);
-}
-
-[[gnu::hot]] ClientSession::Need ClientSession::need_for(const Outgoing& frame) const {
+[[gnu::hot]] Need ClientSession::need_for(const Outgoing& frame) const {
   if (takes_download(frame))
     return {Need::of(frame.any()).bytes, &frame.any(), false, true};
-  return frame.own && !takes_forwarded(frame) ? Need::of(*frame.own, frame.is_last_slot)
-                                              : Need::of(*frame.forwarded, frame.is_last_slot);
+  return frame.own && !holds_.takes_forwarded(frame)
+             ? Need::of(*frame.own, frame.is_last_slot)
+             : Need::of(*frame.forwarded, frame.is_last_slot);
 }
 
 bool ClientSession::needs_copy(const Outgoing& frame) {
   return is_taking_ && !takes_download(frame) && thinner_.wants(frame.any(), frame.time) &&
-         !takes_forwarded(frame) && !lack_of_room(need_for(frame));
+         !holds_.takes_forwarded(frame) && !lack_of_room(need_for(frame));
 }
 
 [[gnu::hot]] const char* ClientSession::objection_to(const Need& need) {
@@ -383,7 +308,7 @@ bool ClientSession::needs_copy(const Outgoing& frame) {
   if (is_owed_last_frame_)
     return;
   const Need need = need_for(frame);
-  const bool is_forwarded = takes_forwarded(frame);
+  const bool is_forwarded = holds_.takes_forwarded(frame);
   if (const char* objection = objection_to(need))
     count_drop(objection);
   else if (takes_download(frame))
@@ -417,39 +342,15 @@ void ClientSession::drop_download(Sequence sequence) {
   settle_debt();
 }
 
-[[gnu::hot]] bool ClientSession::can_import(const wire::Frame& frame) const {
-  const auto is_vmm = [this](SlotId slot) {
-    return slot != wire::no_slot &&
-           context_.slots.store().slot(slot).pool->description.kind == PoolType::vmm;
-  };
-  return has(wire::feature::vmm) ||
-         !(is_vmm(frame.slot) || (has(wire::feature::tensors) &&
-                                  std::ranges::any_of(frame.tensors, is_vmm, &wire::Tensor::slot)));
-}
-
 [[gnu::hot]] void ClientSession::send_frame(const wire::Frame& frame, const ForeignFrame* origin,
                                             FrameEncodings& encodings, Gate gate) {
-  if (!can_import(frame)) {
+  if (!holds_.can_import(frame)) {
     return fail(Error(Errc::refused, "its pool-type is vmm, which release 1.0 cannot import; ",
                       "update the consumer, or set pool-type=mempool"));
   }
-  Ledger& ledger = context_.slots.ledger();
-  const bool with_tensors = has(wire::feature::tensors);
-  const wire::ByteView encoded = encodings.of(frame, transport_.version(), with_tensors);
-  if (origin) {
-    forwarded_.add(frame.sequence, *origin);
-    if (!std::exchange(has_had_forwarded_, true))
-      context_.notifier.service().set();
-  }
-  send_news(frame.slot, ledger.hold(id(), frame.sequence, frame.slot, place_of(frame)));
-  for (const wire::Tensor& tensor : frame.tensors) {
-    if (with_tensors) {
-      send_news(tensor.slot, ledger.hold_too(id(), tensor.slot));
-    } else if (!std::exchange(has_missed_tensors_, true)) {
-      context_.notifier.warn(cat("consumer ", quote(name()), " gets frames without their tensors, ",
-                                 "since it is of release 1.0; update it"));
-    }
-  }
+  const wire::ByteView encoded =
+      encodings.of(frame, transport_.version(), has(wire::feature::tensors));
+  holds_.add(frame, origin);
   send_left_out();
   transport_.send(wire::header_of<wire::Frame>(), encoded, nullptr, gate);
   was_told_end_ = false;
@@ -460,18 +361,6 @@ void ClientSession::drop_download(Sequence sequence) {
                                       : ", behind its backlog");
 }
 
-[[gnu::hot]] void ClientSession::send_news(SlotId id, Ledger::News news) {
-  if (!news.slot)
-    return;
-  const ExportedSlot& slot = context_.slots.store().slot(id);
-  if (news.pool) {
-    transport_.send(slot.pool->description, slot.pool->fd);
-    for (const SharedFd& lease : slot.pool->leases)
-      transport_.send(wire::Lease{slot.description.pool}, lease);
-  }
-  transport_.send(slot.description);
-}
-
 [[gnu::hot]] void ClientSession::send_left_out() {
   if (const wire::LeftOut left_out = thinner_.take_left_out(); left_out.frames > 0)
     transport_.send(left_out);
@@ -480,7 +369,7 @@ void ClientSession::drop_download(Sequence sequence) {
 void ClientSession::send_last_frame() {
   if (!is_taking_ || !is_owed_last_frame_ || answers_by())
     return;
-  const LastFrame* last = state_->last_frame.get();
+  const LastFrame* last = state_.state().last_frame.get();
   if (!last || (last->origin && !has(wire::feature::leases)) || lack_of_room(Need::of(last->frame)))
     return forget_debt();
   if (last->gpu && route_.downloads()) {
@@ -557,7 +446,7 @@ void ClientSession::count_drop(const char* why) {
 // A lossless consumer that is only behind is waited for, so that it needs no copies. One that keeps
 // its frames until it has more would never release one.
 std::optional<Time> ClientSession::awaits_forwarded_release(const Outgoing& frame) {
-  if (!forwarded_.has_any_like(*frame.origin) || takes_forwarded(frame) || holds() <= frames_kept_)
+  if (!holds_.is_behind_with(frame))
     return std::nullopt;
   const Time now = Clock::now();
   blocking_since_ = blocking_since_.value_or(now);
@@ -569,7 +458,7 @@ std::optional<Time> ClientSession::awaits_forwarded_release(const Outgoing& fram
   if (now < limit)
     return limit;
   CUDAIPC_LOG(log(), info, quote(name()), " keeps its forwarded frames, and gets copies of more");
-  frames_kept_ = UINT64_MAX;
+  holds_.note_keeping(UINT64_MAX);
   return std::nullopt;
 }
 
@@ -633,10 +522,7 @@ void ClientSession::handle(const wire::Hello& hello) {
 
 [[gnu::hot]] void ClientSession::handle(const wire::Release& release) {
   for (const Sequence sequence : release.sequences) {
-    if (!context_.slots.ledger().release(id(), sequence))
-      throw Error(Errc::protocol, "a release of frame ", sequence, ", which it does not hold");
-    if (has_had_forwarded_)
-      forwarded_.release(sequence, context_.garbage);
+    holds_.release(sequence);
     CUDAIPC_LOG(log(), trace, "frame ", sequence, " is released by ", quote(name()));
     if (release.dropped)
       count_drop("it did not use the frame");
@@ -656,9 +542,7 @@ void ClientSession::handle(const wire::Hello& hello) {
 }
 
 void ClientSession::handle(const wire::LetGo& let_go) {
-  if (!context_.slots.ledger().let_go(id(), let_go.pool))
-    throw Error(Errc::protocol, "a let-go of a pool that is unknown, in use or not retired");
-  context_.slots.unsettle();
+  holds_.let_go(let_go.pool);
   context_.notifier.wake_publisher();
 }
 
@@ -674,7 +558,7 @@ void ClientSession::handle(const wire::Demand& demand) {
 }
 
 void ClientSession::handle(const wire::Keeping& keeping) {
-  frames_kept_ = std::max(frames_kept_, keeping.frames);
+  holds_.note_keeping(keeping.frames);
   context_.notifier.wake_publisher();
 }
 
@@ -704,39 +588,28 @@ void ClientSession::handle(const wire::Goodbye& goodbye) {
 
 // ---- The service thread's part ----
 
-void ClientSession::update_wake() {
-  transport_.set_wake(publisher_sleeps_ ? Wake::always : service_wake_);
-}
-
 bool ClientSession::publisher_will_sleep() {
-  publisher_sleeps_ = true;
-  update_wake();
+  watch_.set_publisher_sleeps(true);
   return !transport_.has_input();
 }
 
 void ClientSession::publisher_has_woken() {
-  publisher_sleeps_ = false;
-  update_wake();
+  watch_.set_publisher_sleeps(false);
   check_socket();
   read();
 }
 
 pollfd ClientSession::prepare_poll(bool frames_flow) {
+  if (frames_flow && is_taking() && !answers_by())
+    return watch_.prepare_poll(Wake::never);
   // Releases can wait for the publisher, unless they show how a backlog or a goodbye is getting on,
   // or the producer before us waits for them.
-  const bool can_wait = is_joined() && transport_.is_flushed() && !has_had_forwarded_;
-  const Wake wanted = can_wait ? Wake::unless_lazy : Wake::always;
-  const bool listens = !frames_flow || !is_taking() || answers_by();
-  service_wake_ = listens ? wanted : Wake::never;
-  update_wake();
-  is_due_ = (listens && transport_.has_input()) || transport_.has_found_room();
-  watched_room_event_ = transport_.room_event();
-  const int events = (listens ? POLLIN : POLLRDHUP) | watched_room_event_;
-  return {transport_.fd(), static_cast<short>(events), 0};
+  const bool can_wait = is_joined() && transport_.is_flushed() && !holds_.has_had_forwarded();
+  return watch_.prepare_poll(can_wait ? Wake::unless_lazy : Wake::always);
 }
 
 void ClientSession::serve(bool has_events, Time now) {
-  if (std::exchange(is_due_, false) || has_events || transport_.has_found_room()) {
+  if (watch_.take_due() || has_events) {
     check_socket();
     transport_.flush();
     read();
@@ -766,7 +639,7 @@ void ClientSession::settle() {
   else if (failure_)
     fail(*failure_);
   failure_.reset();
-  if ((transport_.room_event() & ~watched_room_event_) != 0 || transport_.has_found_room())
+  if (watch_.is_outdated())
     context_.notifier.service().set();
 }
 

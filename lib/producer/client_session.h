@@ -3,54 +3,19 @@
 // whether it has room for more.
 #pragma once
 
-#include <poll.h>
-
-#include <atomic>
-#include <set>
-
-#include "producer/leases.h"
-#include "producer/notifier.h"
+#include "producer/client_holds.h"
 #include "producer/route_choice.h"
-#include "producer/stream_state.h"
-#include "slots/allocator.h"
+#include "producer/session_watch.h"
+#include "producer/state_sender.h"
 #include "slots/frame_thinner.h"
-#include "transport/transport.h"
 
 namespace cudaipc {
-
-class ClientSession;
-
-// What the sessions of one producer share.
-struct SessionContext {
-  Allocator& slots;
-  ProducerNotifier& notifier;
-  Duration stall_timeout;
-  // It must have the session join, be informed, be refused or close.
-  std::function<void(ClientSession&, const wire::Hello&)> on_hello;
-  Inbox inbox;
-  uint64_t skipped = 0;            // Drops, also of sessions that are gone.
-  uint64_t lossless_releases = 0;  // While this grows, memory is on its way back.
-  bool has_closed_session = false;
-  std::atomic<size_t> takers{0};  // Sessions that take frames. It may be read with no lock.
-  Garbage garbage;
-  Leases leases{slots, garbage, notifier.log()};
-};
 
 // Not thread-safe, and never blocks.
 class ClientSession {
  public:
-  // What a session needs room for.
-  struct Need {
-    size_t bytes = 0;                    // Of the message.
-    const wire::Frame* frame = nullptr;  // Null for an event.
-    bool is_last_slot = false;           // See Outgoing.
-    bool is_unplaced = false;  // It is still to be downloaded, to a slot that it may not share.
-
-    static Need of(const wire::Frame& frame, bool is_last_slot = false);
-    static Need of(const wire::Event& event);
-  };
-
   ClientSession(SessionContext& context, ConsumerId id, uid_t uid, Transport transport);
+  ClientSession(const ClientSession&) = delete;
 
   bool is_greeting() const { return phase_ == Phase::greeting; }
   bool is_joined() const { return phase_ == Phase::joined; }
@@ -61,7 +26,7 @@ class ClientSession {
   bool is_taking() const { return is_taking_; }
   bool is_waited_for() const { return is_joined() && status_.lossless && !status_.stalled; }
   bool lacks_packets() const { return is_joined() && !has(wire::feature::packets); }
-  bool holds_up_memory() const { return is_waited_for() && holds() > 0; }
+  bool holds_up_memory() const { return is_waited_for() && holds_.count() > 0; }
   bool downloads() const { return is_joined() && route_.downloads(); }
   bool uploads() const { return is_joined() && route_.route() == Route::upload; }
   // Until when its answer about a GPU is worth waiting for, if one is due.
@@ -134,7 +99,7 @@ class ClientSession {
   pollfd prepare_poll(bool frames_flow);
   // After prepare_poll(). It is in the past if something waits that the socket may not show.
   Time deadline() const {
-    return is_due_ ? Time() : std::min(deadline_, answers_by().value_or(never));
+    return watch_.is_due() ? Time() : std::min(deadline_, answers_by().value_or(never));
   }
   void serve(bool has_events, Time now);
   // Follows up what sending has left behind. Call it before the producer's mutex is unlocked.
@@ -150,9 +115,8 @@ class ClientSession {
     closed,
   };
 
-  size_t holds() const { return context_.slots.ledger().holds(id()); }
   bool has(wire::Features feature) const { return (features_ & feature) != 0; }
-  SlotId place_of(const wire::Frame& frame) const;
+  const wire::Stream* stream() const { return state_.state().stream(); }
   const Log& log() const { return context_.notifier.log(); }
   void notify(ProducerNotice::Kind kind, std::string text = {}, wire::Event event = {});
   void welcome(const wire::Hello& hello, Sequence last);
@@ -161,23 +125,16 @@ class ClientSession {
   void fail(const Error& error);
   void set_taking(bool taking);
   void mark_ready();
-  void update_wake();
   void stop_reading(const std::exception& error);
   bool catch_up();
-  template <class Message>
-  void send_state(const Message& message);
   void send_unsent_end();
-  void give_lease();
   void open(Gate gate);
   void stop_awaiting_answer();
-  bool can_import(const wire::Frame& frame) const;
   bool takes_download(const Outgoing& frame) const { return frame.gpu && route_.downloads(); }
-  bool takes_forwarded(const Outgoing& frame) const;
   Need need_for(const Outgoing& frame) const;
   const char* objection_to(const Need& need);
   void send_frame(const wire::Frame& frame, const ForeignFrame* origin, FrameEncodings& encodings,
                   Gate gate);
-  void send_news(SlotId slot, Ledger::News news);
   void send_left_out();
   void send_last_frame();
   void settle_debt();
@@ -200,7 +157,6 @@ class ClientSession {
   wire::Decoder<wire::ToProducer> decoder_;
   Phase phase_ = Phase::greeting;
   wire::ConsumerStatus status_;
-  uint32_t requested_window_ = 0;
   wire::Features features_ = 0;
   bool is_taking_ = false;  // Only while it is joined.
   bool is_ready_ = false;
@@ -209,29 +165,17 @@ class ClientSession {
 
   FrameThinner thinner_;
   bool is_owed_last_frame_ = false;
-  bool has_missed_tensors_ = false;
 
   RouteChoice route_;
   Sequence awaited_download_ = 0;
   Gate download_gate_ = 0;  // The last that has opened.
 
-  SharedFd lease_;  // The end that we watch.
-  ForwardedHolds forwarded_;
-  bool has_had_forwarded_ = false;
-  uint64_t frames_kept_ = 0;  // See wire::Keeping.
-
-  // What the service thread's poll is for.
-  Wake service_wake_ = Wake::never;
-  short watched_room_event_ = 0;
-  bool is_due_ = false;
-  bool publisher_sleeps_ = false;
+  ClientHolds holds_{context_, transport_, status_};
+  SessionWatch watch_{transport_};
+  StateSender state_{transport_};
+  std::optional<Sequence> unsent_end_;  // It follows the state.
 
   std::optional<Error> failure_;  // Until settle() has acted on it.
-
-  const StreamState* state_ = nullptr;
-  // While it lacks some of the stream state: the revisions that it has been sent so far.
-  std::optional<std::set<StreamState::Revision>> state_sent_;
-  std::optional<Sequence> unsent_end_;  // It follows the state.
 
   Time deadline_;  // For its hello, and then for counting as ready.
   Time last_release_;

@@ -42,9 +42,7 @@ bool ProducerCore::Lock::await_collectors() {
 }
 
 void ProducerCore::Lock::wait_for(std::span<pollfd> fds, Time deadline) {
-  unlock();
-  cudaipc::wait_for(fds, deadline);
-  core_.mutex_.lock();
+  unlocked([&] { cudaipc::wait_for(fds, deadline); });
 }
 
 ProducerCore::ProducerCore(ProducerOptions options)

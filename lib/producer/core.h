@@ -7,6 +7,7 @@
 #include <atomic>
 #include <mutex>
 
+#include "os/unlocked.h"
 #include "producer/listener.h"
 #include "producer/options.h"
 #include "producer/output.h"
@@ -19,7 +20,7 @@ class ProducerCore final : public ForeignPool::Follower {
   // Holds the mutex. On leaving it settles the parts, and destroys their garbage after unlocking.
   class Lock {
    public:
-    explicit Lock(ProducerCore& core) : core_(core) { core_.mutex_.lock(); }
+    explicit Lock(ProducerCore& core) : core_(core) { lock(); }
     Lock(const Lock&) = delete;
     ~Lock() { unlock(); }
     // Sleeps with the mutex unlocked.
@@ -28,13 +29,13 @@ class ProducerCore final : public ForeignPool::Follower {
     bool await_collectors();
     template <class Call>
     void unlocked(const Call& call) {
-      unlock();
-      const std::unique_ptr<std::mutex, void (*)(std::mutex*)> relock(
-          &core_.mutex_, [](std::mutex* mutex) { mutex->lock(); });
+      const Unlocked unlocked(*this);
       call();
     }
 
    private:
+    friend class Unlocked<Lock>;
+    void lock() { core_.mutex_.lock(); }
     void unlock();
     ProducerCore& core_;
   };

@@ -37,7 +37,7 @@ class Output {
   // Forgets the subscribers that have closed.
   void prune();
 
-  // For a ClientSession::Need or an Outgoing.
+  // For a Need or an Outgoing.
   template <class Message>
   Blocker find_blocker(const Message& message) {
     Blocker blocker;

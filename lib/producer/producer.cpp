@@ -291,7 +291,7 @@ void Producer::note_upstream(const std::shared_ptr<const wire::Upstream>& upstre
 Producer::Outcome Producer::send_event(const wire::Event& event, Time deadline) {
   wire::check(event);
   Waiter waiter(*this);
-  const Outcome outcome = waiter.wait_for_room(ClientSession::Need::of(event), deadline);
+  const Outcome outcome = waiter.wait_for_room(Need::of(event), deadline);
   if (outcome == Outcome::done)
     core_->output.send_event(event);
   return outcome;

@@ -176,7 +176,7 @@ TEST(a_lossless_session_blocks_until_it_is_stalled_and_counts_again_once_it_rele
   bench.output.set_stream({});
   ClientSession& session = bench.join(line, {.lossless = true, .window = 1});
   const wire::Frame frame;
-  const auto need = ClientSession::Need::of(frame);
+  const auto need = Need::of(frame);
   bench.publish();
   CHECK(bench.output.find_blocker(need).session);
   EVENTUALLY(!bench.output.find_blocker(need).session);

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The frames that one consumer holds: whether it may have another, what it must be told to import
+// it, and the lease that keeps them held for the stages behind it.
+#pragma once
+
+#include "producer/need.h"
+#include "producer/outgoing.h"
+#include "producer/session_context.h"
+
+namespace cudaipc {
+
+// Not thread-safe.
+class ClientHolds {
+ public:
+  // All three must outlive it.
+  ClientHolds(SessionContext& context, Transport& transport, const wire::ConsumerStatus& consumer)
+      : context_(context), transport_(transport), consumer_(consumer) {}
+
+  void open(wire::Features features, uint32_t requested_window);
+  void give_lease();
+  // The connection has closed. The holds end when the lease does.
+  void close();
+
+  size_t count() const { return ledger().holds(consumer_.id); }
+  std::optional<Time> since() const { return ledger().holds_since(consumer_.id); }
+  uint32_t window(const wire::Stream* stream) const {
+    return wire::window_for(requested_window_, stream);
+  }
+  bool has_had_forwarded() const { return has_had_forwarded_; }
+
+  // For the need of a frame. Null if there is room.
+  const char* lack_of_room(const Need& need, const wire::Stream* stream) const;
+  bool takes_forwarded(const Outgoing& frame) const;
+  // Whether it cannot take this forwarded frame now, but has a frame to release that may make room.
+  bool is_behind_with(const Outgoing& frame) const;
+  // See wire::Keeping.
+  void note_keeping(uint64_t frames) { frames_kept_ = std::max(frames_kept_, frames); }
+
+  bool can_import(const wire::Frame& frame) const;
+  // Sends the pools and slots that are new to it. The frame's own message must follow.
+  void add(const wire::Frame& frame, const ForeignFrame* origin);
+  // These throw Errc::protocol for what it does not have.
+  void release(Sequence sequence);
+  void let_go(PoolId pool);
+
+ private:
+  bool has(wire::Features feature) const { return (features_ & feature) != 0; }
+  Ledger& ledger() const { return context_.slots.ledger(); }
+  SlotId place_of(const wire::Frame& frame) const;
+  void send_news(SlotId id, Ledger::News news);
+
+  SessionContext& context_;
+  Transport& transport_;
+  const wire::ConsumerStatus& consumer_;
+  wire::Features features_ = 0;
+  uint32_t requested_window_ = 0;
+  bool has_missed_tensors_ = false;
+
+  SharedFd lease_;  // The end that we watch.
+  ForwardedHolds forwarded_;
+  bool has_had_forwarded_ = false;
+  uint64_t frames_kept_ = 0;
+};
+
+}  // namespace cudaipc
