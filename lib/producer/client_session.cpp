@@ -90,6 +90,7 @@ void ClientSession::inform(const wire::Hello& hello, const wire::Status& status)
 }
 
 void ClientSession::set_taking(bool taking) {
+  has_taken_ |= taking;
   if (std::exchange(is_taking_, taking) != taking)
     taking ? ++context_.takers : --context_.takers;
 }
@@ -405,6 +406,9 @@ void ClientSession::forget_debt_if_paused() {
 }
 
 void ClientSession::count_drop(const char* why) {
+  // The turns of a max-rate begin when the consumer first takes frames.
+  if (!has_taken_ && thinner_.leave_out())
+    return;
   ++status_.skipped;
   ++context_.skipped;
   CUDAIPC_LOG(log(), debug, "dropped for ", quote(name()), ": ", why);

@@ -159,6 +159,7 @@ class ClientSession {
   wire::ConsumerStatus status_;
   wire::Features features_ = 0;
   bool is_taking_ = false;  // Only while it is joined.
+  bool has_taken_ = false;
   bool is_ready_ = false;
   bool was_told_end_ = false;
   bool is_unreadable_ = false;  // We have lost a message, and can only wait for it to close.

@@ -60,6 +60,16 @@ class FrameThinner {
     return is_wanted;
   }
 
+  // For a frame that came before the consumer's first turn. False if it wants every frame.
+  bool leave_out() {
+    if (interval_ == 0)
+      return false;
+    due_.reset();
+    ++left_out_.frames;
+    left_out_.is_a_gap = true;
+    return true;
+  }
+
   // Since the last call.
   wire::LeftOut take_left_out() { return std::exchange(left_out_, {}); }
 

@@ -55,10 +55,8 @@ class MaxRate(AppTest):
         self.assertEqual(len(list(everything)), 17)
 
     def test_the_source_is_not_woken_for_the_other_frames(self):
-        # First, since a frame that came between its connecting and its playing would be a drop.
-        viewer = self.start(f"{self.src('max-rate=5')} ! fakesink sync=false")
-        viewer.expect("started")
         camera = self.start(f"stampsrc fps=500 ! {harness.stamp_caps()} ! {self.sink()}")
+        viewer = self.start(f"{self.src('max-rate=5')} ! fakesink sync=false")
         viewer.gets_frames(2, "src")
 
         def wake_ups():

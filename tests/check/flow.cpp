@@ -98,6 +98,25 @@ TEST(a_paused_lossy_consumer_takes_and_holds_nothing) {
   CHECK(read_stamp(link.receiver.pull().get()) >= 20U);
 }
 
+TEST(a_consumer_with_a_max_rate_skips_nothing_before_it_first_plays) {
+  for (const char* keeping : {"keep-last=false", "keep-last=true"}) {
+    set_case(keeping);
+    Sender sender(keeping);
+    sender.set_caps(stamp_caps());
+    Receiver receiver("max-rate=0.01");
+    receiver.set_state(GST_STATE_NULL);
+    EVENTUALLY(sender.clients("sink") == 0);
+    receiver.set_state(GST_STATE_PAUSED);
+    EVENTUALLY(sender.clients("sink") == 1);
+    sender.push_stamps(0, 5);
+    receiver.play();
+    uint32_t stamp = 5;
+    EVENTUALLY(sender.push_stamps(stamp++, 1), receiver.has_buffer());
+    CHECK(read_stamp(receiver.pull().get()) >= 4U);
+    CHECK_EQ(receiver.stat("src", "skipped") + sender.stat("sink", "skipped"), 0);
+  }
+}
+
 TEST(a_lossless_consumer_that_has_finished_is_not_waited_for) {
   Sender sender("min-clients=1 stall-timeout=0");
   sender.set_caps(stamp_caps());

@@ -66,8 +66,11 @@ void run_test(int index) try {
   const Machine machine(on_gpu());
   tests().at(index).body();
   set_case({});
-  if (const std::vector<std::string> leaked = machine.leaked_fds(); !leaked.empty())
-    fail_at(__FILE__, __LINE__, cat("leaked ", leaked.size(), " fds, such as ", leaked.front()));
+  std::string leaked;
+  for (const std::string& fd : machine.leaked_fds())
+    leaked += cat(' ', fd);
+  if (!leaked.empty())
+    fail_at(__FILE__, __LINE__, cat("leaked", leaked));
 } catch (const std::exception& error) {
   fail_at(__FILE__, __LINE__, cat("exception: ", error.what()));
 }
