@@ -90,7 +90,6 @@ void ClientSession::inform(const wire::Hello& hello, const wire::Status& status)
 }
 
 void ClientSession::set_taking(bool taking) {
-  has_taken_ |= taking;
   if (std::exchange(is_taking_, taking) != taking)
     taking ? ++context_.takers : --context_.takers;
 }
@@ -396,7 +395,7 @@ void ClientSession::settle_debt() {
   if (!is_owed_last_frame_)
     return;
   awaited_download_ = 0;
-  count_drop("it was paused, or had no room, while the frame was kept");
+  count_drop("it was paused, or had no room, while the frame was kept", true);
   settle_debt();
 }
 
@@ -405,9 +404,9 @@ void ClientSession::forget_debt_if_paused() {
     forget_debt();
 }
 
-void ClientSession::count_drop(const char* why) {
-  // The turns of a max-rate begin when the consumer first takes frames.
-  if (!has_taken_ && thinner_.leave_out())
+void ClientSession::count_drop(const char* why, bool was_early) {
+  // The turns of a max-rate begin with the first frame that the consumer takes.
+  if ((was_early || !is_taking_) && status_.frames == 0 && thinner_.leave_out())
     return;
   ++status_.skipped;
   ++context_.skipped;

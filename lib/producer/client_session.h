@@ -74,7 +74,8 @@ class ClientSession {
   void offer_download(const wire::Frame& frame, bool is_last_slot, FrameEncodings& encodings,
                       Gate gate);
   void drop_download(Sequence sequence);
-  void count_drop(const char* why);
+  // A frame that `was_early` came before it was able to take one, which it may be by now.
+  void count_drop(const char* why, bool was_early = false);
   // The kept frame that it was owed, if any, is now a drop.
   void forget_debt();
   void forget_debt_if_paused();
@@ -159,7 +160,6 @@ class ClientSession {
   wire::ConsumerStatus status_;
   wire::Features features_ = 0;
   bool is_taking_ = false;  // Only while it is joined.
-  bool has_taken_ = false;
   bool is_ready_ = false;
   bool was_told_end_ = false;
   bool is_unreadable_ = false;  // We have lost a message, and can only wait for it to close.

@@ -117,7 +117,7 @@ void Output::skip(const char* why, bool is_a_drop) {
     if (!session->is_joined())
       continue;
     session->forget_debt();
-    session->count_drop(why);
+    session->count_drop(why, !is_a_drop);
   }
   if (is_a_drop && context_.skipped == before)
     ++context_.skipped;

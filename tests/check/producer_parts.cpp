@@ -170,6 +170,18 @@ TEST(an_output_tells_a_late_joiner_its_state_and_each_session_takes_what_it_has_
   CHECK(first.status().skipped == 1 && second.status().skipped == 3 && bench.context.skipped == 4);
 }
 
+TEST(a_frame_that_nobody_was_taking_is_no_drop_for_a_max_rate_that_has_just_started) {
+  Bench bench;
+  Line line;
+  bench.output.set_stream({});
+  const ClientSession& session =
+      bench.join(line, wire::with_our_versions({.frame_interval = frame_interval_for(1)}));
+  bench.output.skip("nobody was taking frames when the publisher looked", false);
+  CHECK_EQ(session.status().skipped, 0);
+  bench.output.skip("there is no memory", true);
+  CHECK_EQ(session.status().skipped, 1);
+}
+
 TEST(a_lossless_session_blocks_until_it_is_stalled_and_counts_again_once_it_releases) {
   Bench bench;
   Line line;
