@@ -77,8 +77,9 @@ def publish(directory, package, stop):
             luma, chroma = frame.planes
             if (address := luma.__cuda_array_interface__["data"][0]) not in written:
                 written.add(address)
+                # No colour is out of range, since the plain code clips before it resizes.
                 torch.from_dlpack(luma).random_(60, 190)
-                torch.from_dlpack(chroma).fill_(100 + len(written) % 50)
+                torch.from_dlpack(chroma).fill_(112 + len(written) % 32)
             camera.publish(frame)
 
 
