@@ -2,10 +2,13 @@ project(
   'gst-cudaipc',
   'cpp',
   'c',
-  version: '1.1.0',
+  version: '2.0.0',
   license: 'LGPL-2.1-or-later',
   meson_version: '>= 0.61',
-  default_options: ['cpp_std=c++20', 'c_std=c11', 'warning_level=2', 'buildtype=debugoptimized'],
+  default_options: [
+    'cpp_std=c++20', 'c_std=c11', 'warning_level=2', 'buildtype=debugoptimized',
+    'unity=on', 'unity_size=100',
+  ],
 )
 
 cpp = meson.get_compiler('cpp')
@@ -14,6 +17,8 @@ fs = import('fs')
 add_project_arguments(
   # Designated initialisers leave fields at their defaults on purpose.
   cpp.get_supported_arguments('-Wno-missing-field-initializers', '-Wshadow=local', '-fno-plt'),
+  # A unit includes its files by their full paths, which errors and the log should not show.
+  '-fmacro-prefix-map=@0@/='.format(meson.project_build_root()),
   '-DCUDAIPC_VERSION="@0@"'.format(meson.project_version()),
   language: 'cpp',
 )
@@ -21,17 +26,24 @@ add_project_arguments(
 threads_dep = dependency('threads')
 dl_dep = cpp.find_library('dl', required: false)
 
+# Under pip, headers come from the packages that pyproject.toml asks for.
+print_path = 'import importlib, sys; print(importlib.import_module(sys.argv[1]).__path__[0])'
+if get_option('wheel')
+  python = import('python').find_installation()
+  fetched = run_command(python, '-c', print_path, 'nlohmann_json.include', check: false).stdout().strip()
+endif
+if get_option('wheel') and fetched != ''
+  json_dep = declare_dependency(compile_args: ['-isystem', fetched])
+else
+  json_dep = dependency('nlohmann_json', version: '>= 3.9', include_type: 'system')
+endif
+
 # Only the Toolkit's headers: the driver is opened at run time.
 cuda_dep = dependency('', required: false)
 if not get_option('cuda').disabled()
   cuda_roots = get_option('toolkit') != '' ? [get_option('toolkit')] : ['/usr/local/cuda', '/opt/cuda', '/usr']
   if get_option('wheel') and get_option('toolkit') == ''
-    # pip has fetched the headers, as pyproject.toml asks.
-    fetched = run_command(
-      import('python').find_installation(), '-c',
-      'import nvidia.cuda_runtime as headers; print(headers.__path__[0])',
-      check: false,
-    ).stdout().strip()
+    fetched = run_command(python, '-c', print_path, 'nvidia.cuda_runtime', check: false).stdout().strip()
     cuda_roots = (fetched == '' ? [] : [fetched]) + cuda_roots
   endif
   foreach root : cuda_roots

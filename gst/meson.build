@@ -1,82 +1,47 @@
-# What reads a peer's caps, metas and events. A fuzz target builds these too.
-stream_sources = files(
-  'common/report.cpp',
-  'metas/analytics.cpp',
-  'metas/audio.cpp',
-  'metas/core.cpp',
-  'metas/custom.cpp',
-  'metas/labels.cpp',
-  'metas/metas.cpp',
-  'metas/network.cpp',
-  'metas/overlay.cpp',
-  'metas/regions.cpp',
-  'metas/tensors.cpp',
-  'metas/video.cpp',
-  'metas/video_layout.cpp',
-  'stream/clock_bridge.cpp',
-  'stream/events.cpp',
-  'stream/headers.cpp',
-  'stream/mp4_fragments.cpp',
-  'stream/omissions.cpp',
-  'stream/picture.cpp',
-  'stream/plain_structures.cpp',
-  'stream/structures.cpp',
-  'stream/tags.cpp',
-  'stream/toc.cpp',
-)
-
-if analytics_dep.found() and analytics_dep.version().version_compare('>= 1.26')
-  stream_sources += files('metas/masks.cpp')
-endif
-
-plugin_sources = stream_sources + files(
-  'buffers/contexts.cpp',
-  'buffers/device_memory.cpp',
-  'buffers/fencing.cpp',
-  'buffers/received.cpp',
-  'buffers/slot_memory.cpp',
-  gstcuda_dep.found() ? 'buffers/gstcuda.cpp' : 'buffers/gstcuda_absent.cpp',
-  'common/job_queue.cpp',
-  'devices/device.cpp',
-  'devices/finder.cpp',
-  'devices/provider.cpp',
-  'devices/watcher.cpp',
-  'plugin/names.cpp',
-  'plugin/plugin.cpp',
-  'plugin/tracer.cpp',
-  'sink/buffer_exporter.cpp',
-  'sink/element.cpp',
-  'sink/input.cpp',
-  'sink/pipeline_errors.cpp',
-  'sink/reporter.cpp',
-  'sink/sink.cpp',
-  'sink/sink_stream.cpp',
-  'sink/slot_pool.cpp',
-  'sink/tensor_exporter.cpp',
-  'source/base_src_workarounds.cpp',
-  'source/buffer_importer.cpp',
-  'source/byte_buffers.cpp',
-  'source/element.cpp',
-  'source/event_order.cpp',
-  'source/live_timeline.cpp',
-  'source/offer.cpp',
-  'source/original_timeline.cpp',
-  'source/parts.cpp',
-  'source/shared_shift.cpp',
-  'source/source.cpp',
-  'source/source_stream.cpp',
-  'source/timeline.cpp',
-  'source/uri.cpp',
-)
+gstcuda_source = gstcuda_dep.found() ? 'gstcuda' : 'gstcuda_absent'
+has_masks = analytics_dep.found() and analytics_dep.version().version_compare('>= 1.26')
+plugin_folders = {
+  'buffers': ['contexts', 'device_memory', 'fencing', 'received', 'slot_memory', gstcuda_source],
+  'common': ['job_queue', 'report'],
+  'devices': ['device', 'finder', 'provider', 'watcher'],
+  'metas': [
+    'analytics', 'audio', 'core', 'custom', 'labels', 'metas', 'network', 'overlay', 'regions',
+    'tensors', 'video', 'video_layout',
+  ] + (has_masks ? 'masks' : []),
+  'plugin': ['names', 'plugin', 'tracer'],
+  'sink': [
+    'buffer_exporter', 'element', 'input', 'pipeline_errors', 'reporter', 'sink', 'sink_stream',
+    'slot_pool', 'tensor_exporter',
+  ],
+  'source': [
+    'base_src_workarounds', 'buffer_importer', 'byte_buffers', 'element', 'event_order',
+    'live_timeline', 'offer', 'original_timeline', 'parts', 'shared_shift', 'source',
+    'source_stream', 'timeline', 'uri',
+  ],
+  'stream': [
+    'clock_bridge', 'events', 'headers', 'mp4_fragments', 'omissions', 'picture',
+    'plain_structures', 'structures', 'tags', 'toc',
+  ],
+}
 
 plugin_includes = include_directories('.')
 plugin_build_dir = meson.current_build_dir()
+plugin_deps = [cudaipc_dep, gst_deps, gstcuda_dep, analytics_dep]
+
+# As in lib/, each folder is one unit. Some tests link these too.
+plugin_parts = []
+foreach folder, names : plugin_folders
+  sources = []
+  foreach name : names
+    sources += folder / name + '.cpp'
+  endforeach
+  plugin_parts += static_library(folder, sources, dependencies: plugin_deps, gnu_symbol_visibility: 'hidden')
+endforeach
 
 plugin = shared_module(
   'gstcudaipc',
-  plugin_sources,
-  dependencies: [link_dep, gst_deps, gstcuda_dep, analytics_dep],
-  gnu_symbol_visibility: 'hidden',
+  link_whole: plugin_parts,
+  dependencies: plugin_deps,
   install: true,
   install_dir: get_option('libdir') / 'gstreamer-1.0',
   install_rpath: '$ORIGIN/..',

@@ -1,138 +1,79 @@
 lib_includes = include_directories('.', 'include')
 
-lib_sources = files(
-  'api/app_device.cpp',
-  'api/boundary.cpp',
-  'api/consumer.cpp',
-  'api/copies.cpp',
-  'api/formats.cpp',
-  'api/frame.cpp',
-  'api/frame_kind.cpp',
-  'api/log.cpp',
-  'api/metas.cpp',
-  'api/private_memory.cpp',
-  'api/producer.cpp',
-  'api/publisher.cpp',
-  'consumer/cadence.cpp',
-  'consumer/connection.cpp',
-  'consumer/consumer.cpp',
-  'consumer/core.cpp',
-  'consumer/delivery_queue.cpp',
-  'consumer/dialer.cpp',
-  'consumer/frame.cpp',
-  'consumer/notifier.cpp',
-  'consumer/receiver_wait.cpp',
-  'consumer/router.cpp',
-  'consumer/service.cpp',
-  'consumer/subscription.cpp',
-  'memory/cuda/choice.cpp',
-  'memory/fence_queue.cpp',
-  'memory/host/host.cpp',
-  'os/address.cpp',
-  'os/error.cpp',
-  'os/fd.cpp',
-  'os/poller.cpp',
-  'os/shared_memory.cpp',
-  'os/socket.cpp',
-  'os/socket_file.cpp',
-  'os/text.cpp',
-  'os/thread.cpp',
-  'os/unwinder.cpp',
-  'producer/admission.cpp',
-  'producer/arena.cpp',
-  'producer/client_holds.cpp',
-  'producer/client_session.cpp',
-  'producer/core.cpp',
-  'producer/downloader.cpp',
-  'producer/leases.cpp',
-  'producer/listener.cpp',
-  'producer/loan.cpp',
-  'producer/outgoing.cpp',
-  'producer/output.cpp',
-  'producer/producer.cpp',
-  'producer/publication.cpp',
-  'producer/service.cpp',
-  'slots/allocator.cpp',
-  'slots/ledger.cpp',
-  'slots/store.cpp',
-  'status/json.cpp',
-  'status/survey.cpp',
-  'transport/ring.cpp',
-  'transport/ring_carrier.cpp',
-  'transport/transport.cpp',
-  'wire/codec.cpp',
-  'wire/colorimetry.cpp',
-  'wire/layout.cpp',
-  'wire/meta_records.cpp',
-  'wire/structure_text.cpp',
-  'wire/tensor.cpp',
-)
+cuda_backend = [
+  'cuda/context', 'cuda/device', 'cuda/driver', 'cuda/export', 'cuda/fence', 'cuda/import',
+  'cuda/kernels', 'cuda/vmm',
+]
+lib_folders = {
+  'api': [
+    'app_device', 'boundary', 'consumer', 'copies', 'formats', 'frame', 'frame_kind', 'log',
+    'metas', 'private_memory', 'producer', 'publisher',
+  ],
+  'consumer': [
+    'cadence', 'connection', 'consumer', 'core', 'delivery_queue', 'dialer', 'frame', 'notifier',
+    'receiver_wait', 'router', 'service', 'subscription',
+  ],
+  'os': [
+    'address', 'error', 'fd', 'one_library', 'poller', 'shared_memory', 'socket', 'socket_file',
+    'text', 'thread', 'unwinder',
+  ],
+  'producer': [
+    'admission', 'arena', 'client_holds', 'client_session', 'core', 'downloader', 'leases',
+    'listener', 'loan', 'outgoing', 'output', 'producer', 'publication', 'service',
+  ],
+  'slots': ['allocator', 'ledger', 'store'],
+  'status': ['json', 'survey'],
+  'transport': ['ring', 'ring_carrier', 'transport'],
+  'vision': ['batcher', 'source'],
+  'wire': ['codec', 'colorimetry', 'layout', 'meta_records', 'structure_text', 'tensor'],
+  'memory': ['cuda/choice', 'fence_queue', 'host/host'] + (cuda_dep.found() ? cuda_backend : 'cuda/absent'),
+}
 
-if cuda_dep.found()
-  lib_sources += files(
-    'memory/cuda/context.cpp',
-    'memory/cuda/device.cpp',
-    'memory/cuda/driver.cpp',
-    'memory/cuda/export.cpp',
-    'memory/cuda/fence.cpp',
-    'memory/cuda/import.cpp',
-    'memory/cuda/kernels.cpp',
-    'memory/cuda/vmm.cpp',
+# Each folder is compiled as one unit, which takes a third of the time.
+lib_parts = []
+foreach folder, names : lib_folders
+  sources = []
+  foreach name : names
+    sources += folder / name + '.cpp'
+  endforeach
+  lib_parts += static_library(
+    folder,
+    sources,
+    include_directories: lib_includes,
+    dependencies: [cuda_dep, dl_dep, json_dep, threads_dep],
+    # The second gives a batch on the host the GPU's bits.
+    cpp_args: cpp.get_supported_arguments('-fno-semantic-interposition', '-ffp-contract=off'),
   )
-else
-  lib_sources += files('memory/cuda/absent.cpp')
-endif
+endforeach
 
-# The plugin, the Python package and libcudaipc each have a copy of this code, so that a process may
-# mix their releases. They share only the import table, which is in libcudaipc.
-link_code = static_library(
-  'link',
-  lib_sources,
-  include_directories: lib_includes,
-  dependencies: [cuda_dep, dl_dep, threads_dep],
-  cpp_args: cpp.get_supported_arguments('-fno-semantic-interposition'),
+soversion = 2
+exports = configure_file(
+  input: 'exports.map',
+  output: 'exports.map',
+  configuration: {'SOVERSION': soversion, 'VERSION': meson.project_version()},
 )
 
+# See os/unwinder.cpp.
+one_unwinder = '-Wl,--wrap=_Unwind_Resume'
 # nodelete: service threads may outlive whoever loaded the library.
 library_flags = ['-Wl,-z,nodelete', '-Wl,-Bsymbolic-functions']
 
 libcudaipc = shared_library(
   'cudaipc',
-  'memory/cuda/import_table.cpp',
-  include_directories: lib_includes,
-  link_whole: link_code,
-  link_args: [library_flags, '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
-  link_depends: 'exports.map',
+  link_whole: lib_parts,
+  link_args: [library_flags, one_unwinder, '-Wl,--version-script=' + meson.current_build_dir() / 'exports.map'],
+  link_depends: exports,
   version: meson.project_version(),
-  soversion: 1,
+  soversion: soversion,
   install: true,
 )
 
-link_exports = configure_file(
-  input: 'link_exports.map',
-  output: 'link_exports.map',
-  configuration: {'VERSION': meson.project_version()},
-)
-
-liblink = shared_library(
-  'cudaipc-link-' + meson.project_version(),
-  link_whole: link_code,
-  link_with: libcudaipc,
-  link_args: [library_flags, '-Wl,--version-script=' + meson.current_build_dir() / 'link_exports.map'],
-  link_depends: link_exports,
-  install: true,
-  install_rpath: '$ORIGIN',
-)
-
-# For a program that uses the C API alone.
 cudaipc_dep = declare_dependency(
   link_with: libcudaipc,
+  link_args: one_unwinder,
   include_directories: lib_includes,
   dependencies: threads_dep,
 )
-# With the C++ classes too, from the plugin's library or from a copy of its own.
-link_dep = declare_dependency(link_with: liblink, dependencies: cudaipc_dep)
-own_link_dep = declare_dependency(link_whole: link_code, dependencies: cudaipc_dep)
 
 install_headers('include/cudaipc.h')
 import('pkgconfig').generate(libcudaipc, description: 'Share GPU frames between processes')

@@ -2,13 +2,14 @@
 # without one), and the CUDA backend on a simulated driver.
 
 python = find_program('python3')
+pytest = ['-m', 'pytest', '-q', '-rfEs']
 test_includes = include_directories('.')
 gst_check_dep = dependency('gstreamer-check-1.0', required: get_option('tests'), include_type: 'system')
 if not gst_check_dep.found()
   subdir_done()
 endif
 
-support_deps = [link_dep, gst_deps, gstcuda_dep, dl_dep]
+support_deps = [cudaipc_dep, gst_deps, gstcuda_dep, dl_dep]
 is_sanitized = get_option('b_sanitize') != 'none'
 stand_ins = is_sanitized ? files('support/sanitized.c') : []
 if get_option('b_sanitize') == 'thread'
@@ -61,6 +62,8 @@ foreach target : targets
     'PYTHONDONTWRITEBYTECODE': '1',
   })
   env.prepend('PATH', gst_dep.get_variable('prefix') / 'bin')
+  # Where tools/setup puts pytest.
+  env.append('PYTHONPATH', meson.project_build_root() / 'pytest')
   env.set('TSAN_OPTIONS', 'halt_on_error=1 ignore_noninstrumented_modules=1')
   # LeakSanitizer can crash when it guesses at the thread-local storage of a plugin.
   env.set('ASAN_OPTIONS', 'intercept_tls_get_addr=0')

@@ -17,7 +17,7 @@ FROM ${BUILD_BASE} AS build
 # gstreamer-cuda's headers are only unpacked, since their package depends on all of OpenCV's.
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
       dpkg-dev g++ libgl-dev libgstreamer-plugins-bad1.0-0 libgstreamer-plugins-base1.0-dev \
-      meson pkg-config python3-dev python3-pip \
+      meson nlohmann-json3-dev pkg-config python3-dev python3-pip \
     && cd /tmp && apt-get download libgstreamer-plugins-bad1.0-dev && dpkg -x ./*.deb /
 # CUDA's headers, and NVRTC, which nvcodec needs for cudaconvert and cudascale. It finds its
 # builtins in its own directory.

@@ -140,7 +140,7 @@ bool encode(GstMeta* raw, MetaOutput& out) {
   // The bodies lie in one buffer, which moves as it grows, so the entries point there only later.
   wire::Bytes bodies;
   const auto add_entry = [&](Kind kind, const auto& body) {
-    wire::Writer{bodies}(static_cast<uint32_t>(wire::size_of_fields(body, 1)), body);
+    wire::Writer{bodies}(static_cast<uint32_t>(wire::size_of(body)), body);
     entries.push_back({kind, {}});
   };
   std::vector<std::optional<uint32_t>> places(gst_analytics_relation_get_length(meta));  // By id.

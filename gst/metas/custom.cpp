@@ -31,7 +31,7 @@ bool is_custom(const GstMeta* meta) {
   return gst_meta_info_is_custom(meta->info);
 }
 
-[[gnu::hot]] bool encode(GstMeta* meta, MetaOutput& out) {
+[[gnu::hot]] bool encode_custom(GstMeta* meta, MetaOutput& out) {
   const auto known = std::ranges::find(met, meta->info, &Registration::info);
   const Registration& registration = known != met.end() ? *known : remember(meta->info);
   const auto text = to_text(gst_custom_meta_get_structure(&as<GstCustomMeta>(meta)));
@@ -71,7 +71,7 @@ const GstMetaInfo* find_or_register(const std::string& name, const std::vector<s
   return info ? remember(info).info : nullptr;
 }
 
-[[gnu::hot]] bool decode(GstBuffer* buffer, wire::Reader& read) {
+[[gnu::hot]] bool decode_custom(GstBuffer* buffer, wire::Reader& read) {
   const auto name = read.next<std::string_view>();
   const GstMetaInfo* info = info_named(name, read.next<std::vector<std::string>>());
   const auto text = read.next<std::string_view>();
@@ -83,6 +83,7 @@ const GstMetaInfo* find_or_register(const std::string& name, const std::vector<s
 
 }  // namespace
 
-const MetaCodec custom_codec{wire::MetaRecord::custom_kind, is_custom, encode, decode};
+const MetaCodec custom_codec{wire::MetaRecord::custom_kind, is_custom, encode_custom,
+                             decode_custom};
 
 }  // namespace cudaipc::gst

@@ -13,10 +13,6 @@
 #include "os/text.h"
 
 namespace cudaipc::gst {
-namespace {
-
-constexpr size_t most_errors = 256;
-constexpr Duration outlived_after = std::chrono::seconds(1);
 
 // Identifies an element without keeping it alive.
 class WeakObject {
@@ -31,7 +27,7 @@ class WeakObject {
   GWeakRef ref_{};
 };
 
-struct Entry {
+struct PostedError {
   std::shared_ptr<WeakObject> origin;
   const GstObject* address;  // To compare under the lock, where no last reference may be dropped.
   std::string text;
@@ -39,6 +35,11 @@ struct Entry {
   // Set if its origin was on the way to PAUSED. A source's task can fail before that is announced.
   std::optional<std::thread::id> thread_while_starting;
 };
+
+namespace {
+
+constexpr size_t most_errors = 256;
+constexpr Duration outlived_after = std::chrono::seconds(1);
 
 std::optional<std::thread::id> thread_if_starting(GstObject* origin) {
   if (!GST_IS_ELEMENT(origin))
@@ -50,7 +51,7 @@ std::optional<std::thread::id> thread_if_starting(GstObject* origin) {
 }
 
 // Call it on the thread that announces that the entry's element has started.
-bool is_from_an_earlier_run(Entry& entry) {
+bool is_from_an_earlier_run(PostedError& entry) {
   const auto thread = std::exchange(entry.thread_while_starting, std::nullopt);
   return !thread || thread == std::this_thread::get_id() ||
          Clock::now() > entry.when + outlived_after;
@@ -105,8 +106,8 @@ struct PipelineErrors::Log {
     if (!message->src)
       return;
     if (is_failure(message)) {
-      Entry entry{std::make_shared<WeakObject>(message->src), message->src, text_of(message),
-                  Clock::now(), thread_if_starting(message->src)};
+      PostedError entry{std::make_shared<WeakObject>(message->src), message->src, text_of(message),
+                        Clock::now(), thread_if_starting(message->src)};
       const std::lock_guard lock(mutex);
       if (entries.size() == most_errors)
         entries.erase(entries.begin());
@@ -126,7 +127,7 @@ struct PipelineErrors::Log {
     }
   }
 
-  std::vector<Entry> copy() {
+  std::vector<PostedError> copy() {
     const std::lock_guard lock(mutex);
     return entries;
   }
@@ -134,7 +135,7 @@ struct PipelineErrors::Log {
   std::atomic<bool> has_entries{false};
   std::atomic<Time> last_buffer{Time()};  // Kept only while there are entries.
   std::mutex mutex;                       // Guards `entries`. No other lock is taken under it.
-  std::vector<Entry> entries;             // The oldest first, which is the cause of the others.
+  std::vector<PostedError> entries;       // The oldest first, which is the cause of the others.
 };
 
 PipelineErrors::PipelineErrors(GstPad* sink_pad) : pad_(sink_pad), log_(std::make_shared<Log>()) {
@@ -167,7 +168,7 @@ void PipelineErrors::forget() {
 }
 
 std::optional<std::string> PipelineErrors::cause_of_eos() const {
-  for (const Entry& entry : log_->copy()) {
+  for (const PostedError& entry : log_->copy()) {
     std::set<GstObject*> seen;
     if (const Ref<GstObject> origin = entry.origin->get();
         origin && feeds(origin.get(), pad_, seen))
@@ -179,7 +180,7 @@ std::optional<std::string> PipelineErrors::cause_of_eos() const {
 std::optional<std::string> PipelineErrors::cause_of_stop() const {
   if (std::optional<std::string> cause = cause_of_eos())
     return cause;
-  for (const Entry& entry : log_->copy()) {
+  for (const PostedError& entry : log_->copy()) {
     if (log_->last_buffer.load() < entry.when + outlived_after)
       return entry.text;
   }

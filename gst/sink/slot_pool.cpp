@@ -136,7 +136,7 @@ GType register_type(GType parent, const char* name) {
                                        sizes.instance_size, nullptr, {});
 }
 
-GType pool_type(const ElementDevice& where) {
+GType pool_gtype(const ElementDevice& where) {
   if (where.context) {
     static const GType type = register_type(gstcuda::pool_type(), "GstCUDAIpcCudaBufferPool");
     return type;
@@ -150,7 +150,7 @@ GType pool_type(const ElementDevice& where) {
 Ref<GstBufferPool> make_slot_pool(GstElement* sink, std::shared_ptr<Arena> arena,
                                   const ElementDevice& where) {
   Ref<GstBufferPool> pool(
-      GST_BUFFER_POOL_CAST(gst_object_ref_sink(g_object_new(pool_type(where), nullptr))));
+      GST_BUFFER_POOL_CAST(gst_object_ref_sink(g_object_new(pool_gtype(where), nullptr))));
   if (where.context)
     gstcuda::set_pool_context(pool.get(), where.context);
   g_object_set_qdata_full(G_OBJECT(pool.get()), SlotPool::quark(),

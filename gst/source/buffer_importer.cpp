@@ -83,9 +83,8 @@ GstMiniObject* BufferImporter::memory_stream() const {
 
 [[gnu::hot]] Ref<GstBuffer> BufferImporter::buffer_for(Frame&& frame, Omissions& omissions) {
   // The frame goes into the buffer's memory before the metas can be added.
-  const size_t bare_regions = frame.description.count_bare_regions();
   FrameMetas extras{std::move(frame.description.regions), std::move(frame.description.metas),
-                    bare_regions};
+                    frame.description.bare_regions};
   const wire::Layout layout = frame.description.layout;
   const uint64_t size = frame.description.size;
   if (picture_ && size > 0 && (!geometry_ || geometry_->layout != layout)) {

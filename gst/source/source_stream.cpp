@@ -3,6 +3,7 @@
 
 #include "common/report.h"
 #include "memory/host/host.h"
+#include "slots/frame_thinner.h"
 #include "source/offer.h"
 #include "stream/bytes.h"
 #include "stream/headers.h"

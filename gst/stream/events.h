@@ -36,8 +36,7 @@ struct SegmentEvent {
   static void fields(auto& self, auto& io) {
     auto& s = self.segment;
     io(self.flushes, s.format, s.flags, s.rate, s.applied_rate, s.base, s.offset, s.start, s.stop,
-       s.time, s.position, s.duration);
-    io.if_present(self.serial);
+       s.time, s.position, s.duration, self.serial);
   }
   // Throws for a segment that GStreamer's arithmetic would trip over.
   void check() const;

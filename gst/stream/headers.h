@@ -34,7 +34,7 @@ class HeaderCollector {
 
   // Whether event() must go ahead of the buffer that is being published. Changes wait for a buffer
   // at which a consumer can start, since mpegtsmux flags each packet of a key frame as a header.
-  bool has_news() const { return has_changed_ && (is_entry_point_ || !is_delta_); }
+  bool has_news() const { return has_changed_ && is_entry_point_; }
   HeadersEvent event() const;
   void mark_sent() { has_changed_ = false; }
 
@@ -49,7 +49,7 @@ class HeaderCollector {
   size_t bytes_ = 0;
   Mp4Fragments mp4_;
   bool has_changed_ = false;
-  bool is_delta_ = false;  // Consumers of release 1.0 start by this flag alone.
+  bool is_delta_ = false;
   bool is_entry_point_ = true;
   bool group_is_open_ = false;  // No picture has come since the last header.
 };

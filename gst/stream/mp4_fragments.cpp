@@ -16,7 +16,7 @@ constexpr size_t short_head = 8;
 constexpr size_t long_head = 16;
 constexpr size_t largest_kept_box = size_t{4} << 20U;
 // A fragment's first sample is described near its start.
-constexpr size_t scanned_bytes = size_t{16} << 10U;
+constexpr size_t scanned_box_bytes = size_t{16} << 10U;
 
 // Zero beyond the end.
 uint32_t word_at(wire::ByteView bytes, size_t at) {
@@ -68,7 +68,7 @@ uint32_t first_sample_flags(wire::ByteView track_fragment, uint32_t otherwise) {
 
 bool Mp4Fragments::feed(GstBuffer* buffer) {
   const bool is_start = is_fragmented_ && remaining_ == 0 && box_.empty() &&
-                        starts_with_key_frame(bytes_of(buffer, scanned_bytes));
+                        starts_with_key_frame(bytes_of(buffer, scanned_box_bytes));
   const size_t size = gst_buffer_get_size(buffer);
   for (size_t at = 0; at < size;) {
     const bool is_in_head = remaining_ == 0;

@@ -23,12 +23,9 @@ struct Attachment {
 
 struct Payload {
   std::string text;
-  std::vector<Attachment> attachments;  // Release 1.0 neither writes nor reads these.
+  std::vector<Attachment> attachments;
 
-  static void fields(auto& self, auto& io) {
-    io(self.text);
-    io.if_present(self.attachments);
-  }
+  static void fields(auto& self, auto& io) { io(self.text, self.attachments); }
 };
 
 std::vector<const GValue*> values_of(const GstTagList* tags, const char* tag) {
@@ -57,10 +54,10 @@ Attachment attachment_of(const char* tag, const GValue* value) {
           info ? to_text(info).value_or("") : "", bytes_of(buffer_in(value))};
 }
 
-wire::Bytes pack(const GstTagList* tags, bool attaches_samples) {
+wire::Bytes pack(const GstTagList* tags) {
   Payload payload;
   const Ref<GstTagList> rest(gst_tag_list_copy(tags));
-  for (int i = 0; attaches_samples && i < gst_tag_list_n_tags(tags); ++i) {
+  for (int i = 0; i < gst_tag_list_n_tags(tags); ++i) {
     const char* tag = gst_tag_list_nth_tag_name(tags, i);
     const std::vector<const GValue*> values = values_of(tags, tag);
     if (!std::ranges::all_of(values, buffer_in))
@@ -112,11 +109,8 @@ wire::Bytes encode_tags(const GstTagList* tags, Omissions& omissions) {
   }
 
   for (auto largest = by_size.rbegin();; ++largest) {
-    // Text where it fits, since every release reads that.
-    for (const bool attaches_samples : {false, true}) {
-      if (total > wire::max_metadata_size / (attaches_samples ? 1 : 2))
-        continue;
-      wire::Bytes payload = pack(kept.get(), attaches_samples);
+    if (total <= wire::max_metadata_size) {
+      wire::Bytes payload = pack(kept.get());
       if (payload.size() <= wire::max_metadata_size)
         return payload;
     }

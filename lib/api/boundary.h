@@ -6,7 +6,7 @@
 
 #include <span>
 
-#include "api/structs.h"
+#include "cudaipc.h"
 #include "os/clock.h"
 #include "os/error.h"
 
@@ -59,8 +59,23 @@ std::span<T> required_list(T* items, size_t count, const char* name) {
   return {count > 0 ? &required(items, name) : nullptr, count};
 }
 
-inline void write_stats(cudaipc_stats* to, const cudaipc_stats& from) {
-  write_struct(required(to, "stats"), from, "stats");
+template <class Struct>
+Struct& checked_struct(Struct* given, const char* name) {
+  if (required(given, name).struct_size != sizeof(Struct)) {
+    throw Error(Errc::invalid, "'", name, "' has a wrong struct_size; start from its _INIT macro, ",
+                "and build against the cudaipc.h of release ", CUDAIPC_VERSION);
+  }
+  return *given;
+}
+
+template <class Struct>
+Struct read_struct(const Struct* given, const Struct& defaults, const char* name) {
+  return given ? checked_struct(given, name) : defaults;
+}
+
+inline void write_stats(cudaipc_stats* to, cudaipc_stats from) {
+  from.struct_size = sizeof from;
+  checked_struct(to, "stats") = from;
 }
 
 inline Time deadline_in(int32_t milliseconds) {

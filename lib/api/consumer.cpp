@@ -42,8 +42,6 @@ wire::Stream as_seen_at(const Location& location, wire::Stream stream) {
 
 Consumer::Options link_options(const char* address, const cudaipc_consumer_options& options,
                                Warnings& warnings) {
-  if (options.reserved != 0)
-    refuse_unknown_fields("options");
   if (options.buffer_size == 0)
     throw Error(Errc::invalid, "buffer_size is 0; at least one frame must be able to wait");
   if (options.wake_ahead_ns < 0)

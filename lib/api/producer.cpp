@@ -29,8 +29,6 @@ AppDevice choose_device(const cudaipc_producer_options& options, Warnings& warni
 
 Producer::Options link_options(const char* address, const cudaipc_producer_options& options,
                                const Location& location, Warnings& warnings) {
-  if (options.reserved != 0)
-    refuse_unknown_fields("options");
   if (options.pool_type != CUDAIPC_POOL_AUTO && options.pool_type != CUDAIPC_POOL_MEMPOOL &&
       options.pool_type != CUDAIPC_POOL_VMM)
     throw Error(Errc::invalid, "'pool_type' is not a cudaipc_pool_type");
@@ -88,8 +86,6 @@ struct cudaipc_producer {
   }
 
   std::unique_ptr<cudaipc_frame> plan_frame(const cudaipc_format& format) {
-    if (format.reserved != 0)
-      refuse_unknown_fields("format");
     const AppDevice& device = device_for(format.backend);
     if (!plan || !plan->is_for(format, *device.device))
       plan = FramePlan(format, *device.device);
@@ -167,8 +163,7 @@ cudaipc_result cudaipc_producer_borrow(cudaipc_producer* producer, const cudaipc
   return guarded([&] {
     required(frame, "frame") = nullptr;
     required(producer, "producer").fork_guard.check();
-    auto lent = producer->plan_frame(
-        read_struct(&required(format, "format"), CUDAIPC_FORMAT_INIT, "format"));
+    auto lent = producer->plan_frame(checked_struct(format, "format"));
     const uint64_t size = lent->description.size;
     Arena& arena = producer->arena_for(*lent);
     Loan loan = borrow(producer->link, timeout, [&](const Arena::GiveUp& give_up) {

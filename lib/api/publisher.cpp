@@ -21,7 +21,7 @@ uint64_t frame_period(const wire::Stream& stream) {
 }
 
 void add_metas(const cudaipc_metadata& given, wire::Frame& frame) {
-  frame.bare_regions = static_cast<uint32_t>(frame.count_bare_regions() + given.region_count);
+  frame.bare_regions += static_cast<uint32_t>(given.region_count);
   for (const cudaipc_region& r : required_list(given.regions, given.region_count, "regions")) {
     frame.regions.push_back(
         {r.x, r.y, r.width, r.height, r.confidence, r.track, r.label ? r.label : ""});
@@ -137,8 +137,6 @@ class Gathering {
                                                const cudaipc_metadata* metadata,
                                                cudaipc_stream stream, Time deadline) {
   const auto given = read_struct(metadata, CUDAIPC_METADATA_INIT, "metadata");
-  if (given.reserved != 0)
-    refuse_unknown_fields("metadata");
   const bool is_forwarded = static_cast<bool>(frame.received);
   const cudaipc_frame* model = is_forwarded ? &frame : given.like;
   if (given.like && (is_forwarded || given.like->info.connection == 0)) {

@@ -26,18 +26,11 @@ void for_each_slot(const Hold& hold, const Use& use) {
 
 }  // namespace
 
-void Connection::accept(const wire::Welcome& welcome) {
-  if (welcome.chosen_version < wire::oldest_version ||
-      welcome.chosen_version > wire::newest_version) {
-    throw Error(Errc::refused, "the producer speaks protocol version ", welcome.chosen_version,
-                ", and this consumer ", wire::oldest_version, " to ", wire::newest_version,
-                "; update the older one");
-  }
+void Connection::accept(const wire::Welcome& welcome, Fd ring) {
   constexpr int64_t far = INT64_MAX / 2;
   require(welcome.monotonic_epoch > -far && welcome.monotonic_epoch < far, "a clock out of range");
+  transport.join(std::move(ring));
   welcomed_ = true;
-  features_ = welcome.features;
-  transport.set_version(welcome.chosen_version);
   last_sequence_ = welcome.last_sequence;
 
   // Less than this is the error of the two readings, not a time namespace.

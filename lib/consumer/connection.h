@@ -10,7 +10,6 @@
 
 #include "memory/device.h"
 #include "slots/foreign.h"
-#include "slots/frame_thinner.h"
 #include "slots/window_use.h"
 #include "transport/transport.h"
 
@@ -63,7 +62,7 @@ class Connection {
       : transport(std::move(to_producer)), serial_(serial), requested_window_(requested_window) {}
 
   // Each throws Errc::protocol if the message does not fit.
-  void accept(const wire::Welcome& welcome);
+  void accept(const wire::Welcome& welcome, Fd ring);
   void accept(const wire::Pool& pool, Fd fd);
   void accept(const wire::Lease& lease, Fd fd);
   void accept(const wire::Slot& slot);
@@ -89,7 +88,6 @@ class Connection {
   const WindowUse& lent() const { return lent_; }
   const std::atomic<size_t>& lent_places() const { return lent_places_; }
 
-  bool has(wire::Features feature) const { return (features_ & feature) != 0; }
   bool has_had_forwarded_pool() const { return has_had_forwarded_pool_; }
   uint64_t serial() const { return serial_; }
   wire::Sequence last_sequence() const { return last_sequence_; }
@@ -105,7 +103,6 @@ class Connection {
 
   Transport transport;
   wire::Decoder<wire::ToConsumer> decoder;
-  FrameThinner thinner;     // In place of a producer that cannot leave frames out.
   wire::LeftOut left_out;   // Since the last frame.
   size_t forwarded = 0;     // Lent frames that a producer of this process has been given.
   size_t most_kept = 0;     // Lent at once, and not forwarded.
@@ -130,7 +127,6 @@ class Connection {
   bool has_had_forwarded_pool_ = false;
   int64_t clock_offset_ = 0;
   wire::Sequence last_sequence_ = 0;
-  wire::Features features_ = 0;
   SharedFd lease_;
   WindowUse held_;
   WindowUse lent_;

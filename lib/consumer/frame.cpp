@@ -3,6 +3,7 @@
 
 #include "consumer/core.h"
 #include "memory/host/host.h"
+#include "os/one_library.h"
 
 namespace cudaipc {
 
@@ -90,7 +91,7 @@ Pointer Frame::import_tensor(size_t index, Device& device) {
   return twin.get() + start;
 }
 
-// A producer that knows of routes sends no such frame.
+// A producer sends such a frame only if it has not waited for our answer to its question.
 void Frame::check_route(const Location& gpu) const {
   const Router::Verdict verdict = core_->router.judge(gpu);
   if (verdict.route == Route::peer)
@@ -98,14 +99,14 @@ void Frame::check_route(const Location& gpu) const {
   throw Error(Errc::no_gpu,
               verdict.obstacle.empty() ? cat("the producer's frames are on ", name_of(gpu))
                                        : verdict.obstacle,
-              ", and a producer of release 1.0 cannot download them; update it, give this ",
-              "consumer that GPU, or set backend=host on the producer");
+              "; give this consumer that GPU, or set backend=host on it or on the producer");
 }
 
 void Frame::map(RemoteSlot& slot, Device& device) try {
   RemotePool& pool = *slot.pool;
   const wire::Pool& described = pool.description;
   if (!pool.import) {
+    check_for_another_library();
     const bool is_upload = described.location.backend != device.location().backend;
     pool.device = is_upload ? host_device() : device.shared_from_this();
     pool.import =

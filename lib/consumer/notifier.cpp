@@ -32,7 +32,7 @@ void ConsumerNotifier::forget(int socket) {
 }
 
 void ConsumerNotifier::wake_receiver() {
-  if (receiver_ == Way::polls_ring)
+  if (receiver_ == Way::polls)
     receiver_is_called_.store(true, std::memory_order_relaxed);
   else if (receiver_)
     receiver_wakeup_.set();

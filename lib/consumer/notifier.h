@@ -26,7 +26,7 @@ struct ConsumerNotice {
 class ConsumerNotifier {
  public:
   using Observer = std::function<void(ConsumerNotice)>;
-  enum class Way { sleeps, polls_socket, polls_ring };
+  enum class Way { sleeps, polls };
 
   ConsumerNotifier(Observer observer, Log log);
 
@@ -43,7 +43,6 @@ class ConsumerNotifier {
   void receiver_will_wait(Way way) { receiver_ = way; }
   void receiver_has_woken();
   Poller& receiver_poller() { return receiver_poller_; }
-  bool receiver_polls_socket() const { return receiver_ == Way::polls_socket; }
   void wake_receiver();
   // For a receiver that polls the ring, and so does not see its poller.
   bool receiver_is_called() const { return receiver_is_called_.load(std::memory_order_relaxed); }
@@ -51,7 +50,7 @@ class ConsumerNotifier {
   // The service thread says whether it waits on service_input_fd().
   void set_service_listens(bool listens) { service_listens_ = listens; }
   // Whether a thread depends on the socket to learn of input.
-  bool needs_bell() const { return receiver_ ? receiver_ != Way::polls_ring : service_listens_; }
+  bool needs_bell() const { return receiver_ ? receiver_ == Way::sleeps : service_listens_; }
 
   // Says whether there is something to receive.
   void announce(bool has_news);

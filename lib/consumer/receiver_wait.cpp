@@ -50,15 +50,12 @@ void ReceiverWait::note_timeout() {
 
   if (alarm_)
     alarm_->set(now < ahead_from_ ? ahead_from_ : never);
-  if (now < polls_until)
-    wait_on_socket(lock, Way::polls_socket, std::min(polls_until, deadline));
-  else
-    wait_on_socket(lock, Way::sleeps, deadline);
+  sleep(lock, deadline);
 }
 
 [[gnu::hot]] void ReceiverWait::poll_ring(Lock& lock, const Lookout& lookout, Time until) {
   ConsumerNotifier& notifier = core_.notifier;
-  notifier.receiver_will_wait(Way::polls_ring);
+  notifier.receiver_will_wait(Way::polls);
   core_.subscription.update_wake();
   lock.unlock();
   while (!lookout.sees_input() && !notifier.receiver_is_called() && Clock::now() < until) {
@@ -68,20 +65,18 @@ void ReceiverWait::note_timeout() {
   core_.subscription.update_wake();
 }
 
-[[gnu::hot]] void ReceiverWait::wait_on_socket(Lock& lock, Way way, Time until) {
+[[gnu::hot]] void ReceiverWait::sleep(Lock& lock, Time until) {
   ConsumerNotifier& notifier = core_.notifier;
   Subscription& subscription = core_.subscription;
   if (std::exchange(socket_is_unchecked_, false) && subscription.current())
     subscription.check_socket(*subscription.current());
-  notifier.receiver_will_wait(way);
+  notifier.receiver_will_wait(Way::sleeps);
   subscription.update_wake();
   if (subscription.has_input())
     until = Time();
   Poller& poller = notifier.receiver_poller();
   lock.unlock();
-  do {
-    socket_is_unchecked_ = poller.wait(way == Way::sleeps ? until : Time());
-  } while (way == Way::polls_socket && !socket_is_unchecked_ && Clock::now() < until);
+  socket_is_unchecked_ = poller.wait(until);
   lock.lock();
   notifier.receiver_has_woken();
   subscription.update_wake();

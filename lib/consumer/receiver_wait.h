@@ -22,7 +22,7 @@ class ReceiverWait {
 
  private:
   void poll_ring(ConsumerCore::Lock& lock, const Lookout& lookout, Time until);
-  void wait_on_socket(ConsumerCore::Lock& lock, ConsumerNotifier::Way way, Time until);
+  void sleep(ConsumerCore::Lock& lock, Time until);
 
   ConsumerCore& core_;
   Cadence cadence_;

@@ -3,7 +3,8 @@
 
 #include <algorithm>
 
-#include "transport/ring_carrier.h"
+#include "os/one_library.h"
+#include "slots/frame_thinner.h"
 
 namespace cudaipc {
 namespace {
@@ -26,19 +27,19 @@ Subscription::Subscription(const ConsumerOptions& options, ConsumerNotifier& not
       notifier_(notifier),
       dialer_(Address(options.address), options.connection_timeout),
       is_taking_(options.taking || options.lossless) {
+  check_for_another_library();
   wire::check(hello());
 }
 
 wire::Hello Subscription::hello() const {
   const Memory memory = options_.wishes.memory;
-  return wire::with_our_versions(
-      {.lossless = options_.lossless,
-       .taking = is_taking_,
-       .window = options_.window,
-       .name = options_.name,
-       .frame_interval = frame_interval_for(options_.max_rate),
-       .wants_downloads = memory == Memory::host,
-       .wants_questions = memory == Memory::any || memory == Memory::gpu});
+  return {.lossless = options_.lossless,
+          .taking = is_taking_,
+          .window = options_.window,
+          .name = options_.name,
+          .frame_interval = frame_interval_for(options_.max_rate),
+          .wants_downloads = memory == Memory::host,
+          .wants_questions = memory == Memory::any || memory == Memory::gpu};
 }
 
 // ---- Connecting and leaving ----
@@ -49,10 +50,8 @@ Time Subscription::keep_connecting() try {
   if (is_over() || is_behind || (current_ && current_->is_welcomed()))
     return never;
   const Time now = Clock::now();
-  if (Fd socket = current_ ? Fd() : dialer_.dial(now)) {
-    connect(Transport(
-        std::make_unique<RingCarrier>(std::move(socket), RingCarrier::Role::consumer, log())));
-  }
+  if (Fd socket = current_ ? Fd() : dialer_.dial(now))
+    connect(Transport(std::move(socket), Transport::Role::consumer));
   return dialer_.next_deadline(now, current_ != nullptr);
 } catch (const Error& error) {
   fail(error);
@@ -60,11 +59,11 @@ Time Subscription::keep_connecting() try {
 }
 
 void Subscription::connect(Transport transport) {
+  transport.greet(hello());
   connections_.push_back(
       std::make_unique<Connection>(std::move(transport), last_serial_ + 1, options_.window));
   current_ = connections_.back().get();
   notifier_.watch(current_->transport.fd());
-  current_->transport.send(hello());
 }
 
 void Subscription::remove(const Connection& connection) {
@@ -119,7 +118,7 @@ void Subscription::set_taking(bool taking) {
 
 template <class Message>
 void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
-  if (!connection.is_listening() || std::is_same_v<Message, wire::Ignored>) {
+  if (!connection.is_listening()) {
     fd = {};
     return;
   }
@@ -130,7 +129,7 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
     throw Error(Errc::protocol, "a message out of order: welcome comes first, and once");
 
   if constexpr (std::is_same_v<Message, wire::Welcome>) {
-    on_welcome(connection, message);
+    on_welcome(connection, message, std::move(fd));
   } else if constexpr (is_one_of<Message, wire::Pool, wire::Lease>) {
     connection.accept(message, std::move(fd));
   } else if constexpr (std::is_same_v<Message, wire::Stream>) {
@@ -202,20 +201,17 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
     current_->transport.set_wake(notifier_.needs_bell() ? Wake::always : Wake::never);
 }
 
-void Subscription::on_welcome(Connection& connection, const wire::Welcome& welcome) {
-  connection.accept(welcome);
+void Subscription::on_welcome(Connection& connection, const wire::Welcome& welcome, Fd ring) {
+  connection.accept(welcome, std::move(ring));
   connection.upstream = std::make_shared<const wire::Upstream>(
       wire::Upstream{Address(options_.address).absolute(), welcome.consumer});
-  if (connection.has(wire::feature::routes) && options_.wishes.memory == Memory::host)
+  if (options_.wishes.memory == Memory::host)
     connection.route = Route::download;
-  if (!connection.has(wire::feature::thinning))
-    connection.thinner = FrameThinner(frame_interval_for(options_.max_rate));
   if (&connection != current_)
     return;
   last_serial_ = connection.serial();
   dialer_.found();
-  CUDAIPC_LOG(log(), info, "connected to ", quote(options_.address), ", with protocol ",
-              welcome.chosen_version);
+  CUDAIPC_LOG(log(), info, "connected to ", quote(options_.address));
   notifier_.notify(Kind::connected);
 }
 
@@ -227,11 +223,7 @@ void Subscription::on_welcome(Connection& connection, const wire::Welcome& welco
   const wire::LeftOut left_out = std::exchange(connection.left_out, {});
   const uint64_t unwanted = std::min(missed, left_out.frames);
   count_missed(missed - unwanted);
-  if (!connection.thinner.pass(frame, FrameThinner::time_of(frame)))
-    return release({&hold, 1}, false);
-  const wire::LeftOut thinned = connection.thinner.take_left_out();
-  const wire::Sequence previous =
-      frame.sequence - 1 - (left_out.is_a_gap || thinned.is_a_gap ? 0 : unwanted + thinned.frames);
+  const wire::Sequence previous = frame.sequence - 1 - (left_out.is_a_gap ? 0 : unwanted);
   CUDAIPC_LOG(log(), trace, "frame ", frame.sequence, " has arrived in slot ", frame.slot,
               ", behind ", queue_.frames(), " others");
   try {

@@ -28,7 +28,7 @@ class Subscription {
   // Dials if need be, and returns when to be called again.
   Time keep_connecting();
   void connect(Transport transport);
-  // It makes no system call on a ring, and so misses a closed socket unless check_socket() is
+  // It makes no system call, and so misses a closed socket unless check_socket() is
   // first.
   void read(Connection& connection);
   void check_socket(Connection& connection);
@@ -75,7 +75,7 @@ class Subscription {
 
   template <class Message>
   void dispatch(Connection& connection, Message& message, Fd& fd);
-  void on_welcome(Connection& connection, const wire::Welcome& welcome);
+  void on_welcome(Connection& connection, const wire::Welcome& welcome, Fd ring);
   void on_frame(Connection& connection, wire::Frame& frame);
   void on_event(Connection& connection, wire::Event& event);
   void on_end(Connection& connection, const wire::End& end);

@@ -4,9 +4,8 @@
  * One thread at a time may use a producer or a consumer, apart from reading its stats. A frame may
  * be used and released on any thread, also after its producer or consumer is closed.
  *
- * Structs that start with `struct_size` gain fields at their end in later releases. Start those
- * that you fill from their _INIT macro. Timeouts are in milliseconds: 0 does not wait, and
- * CUDAIPC_FOREVER has no limit. Neither a signal nor pthread_cancel() ends a wait. */
+ * Start each struct that you fill from its _INIT macro. Timeouts are in milliseconds: 0 does not
+ * wait, and CUDAIPC_FOREVER has no limit. Neither a signal nor pthread_cancel() ends a wait. */
 #ifndef CUDAIPC_H
 #define CUDAIPC_H
 
@@ -46,7 +45,7 @@ typedef enum cudaipc_result {
 
 /* The cause of this thread's last error, and the way out. Valid until its next error. */
 const char* cudaipc_last_error(void);
-/* The library's version, such as "1.0.0". */
+/* The library's version, such as "2.0.0". */
 const char* cudaipc_version(void);
 
 /* Runs on any thread, one call at a time. It must not call this library. */
@@ -54,7 +53,7 @@ typedef void (*cudaipc_log_handler)(int level, const char* line, void* data);
 /* Logs what this process's producers and consumers do, to `handler`, or to stderr if that is NULL.
  * Level 0 is off, 2 has warnings, 4 adds connections and pools, 5 adds why a frame was copied,
  * dropped or kept waiting, and 6 follows every frame. Until this is called, the level is that of
- * the environment's CUDAIPC_DEBUG. Since 1.1. */
+ * the environment's CUDAIPC_DEBUG. */
 cudaipc_result cudaipc_set_log(int level, cudaipc_log_handler handler, void* data);
 
 typedef enum cudaipc_backend {
@@ -112,7 +111,7 @@ typedef struct cudaipc_data_type {
   uint16_t lanes;
 } cudaipc_data_type;
 
-/* A dense array of `size` bytes, aligned to 256. Since 1.1. */
+/* A dense array of `size` bytes, aligned to 256. */
 typedef struct cudaipc_tensor {
   const char* name;
   void* data;
@@ -145,7 +144,6 @@ typedef struct cudaipc_frame_info {
   size_t region_count;
   const cudaipc_region* regions;
 
-  /* Since 1.1. */
   bool keyframe;           /* It needs no earlier frame. */
   const char* colorimetry; /* GStreamer's name, such as "bt709". Empty unless it is raw video. */
   size_t tensor_count;
@@ -185,7 +183,7 @@ typedef struct cudaipc_metas {
 } cudaipc_metas;
 
 /* Reads the frame's custom and reference timestamp metas, which are valid until its last release.
- * Since 1.1. */
+ */
 cudaipc_result cudaipc_frame_get_metas(cudaipc_frame* frame, const cudaipc_metas** metas);
 
 /* Adds a reference, which needs a release of its own. */
@@ -201,11 +199,11 @@ void cudaipc_frame_release(cudaipc_frame* frame, cudaipc_stream stream);
  * its last frame or copy frees the GPU memory of the copies, and that may wait for the GPU. */
 cudaipc_result cudaipc_frame_copy(cudaipc_frame* frame, cudaipc_backend backend,
                                   cudaipc_frame** copy);
-/* The same, with no padding after a row, or between planes of one shape. Since 1.1. */
+/* The same, with no padding after a row, or between planes of one shape. */
 cudaipc_result cudaipc_frame_copy_dense(cudaipc_frame* frame, cudaipc_backend backend,
                                         cudaipc_frame** copy);
 
-/* Copies one tensor, into a frame that has nothing else. Since 1.1. */
+/* Copies one tensor, into a frame that has nothing else. */
 cudaipc_result cudaipc_frame_copy_tensor(cudaipc_frame* frame, size_t index,
                                          cudaipc_backend backend, cudaipc_frame** copy);
 
@@ -218,7 +216,7 @@ cudaipc_result cudaipc_frame_write(cudaipc_frame* frame, uint32_t plane, const v
 
 /* Calls `done` once the work queued so far on the frame's streams is complete, such as a write
  * whose source you may then free. It runs before the return or on a thread of the library's, and
- * must not block. After an error, or if the work fails, it is never called. Since 1.1. */
+ * must not block. After an error, or if the work fails, it is never called. */
 cudaipc_result cudaipc_frame_call_when_done(cudaipc_frame* frame, void (*done)(void* data),
                                             void* data);
 
@@ -242,13 +240,12 @@ typedef struct cudaipc_consumer_options {
   /* For frames on a GPU. AUTO has them there if it can, and else copies them, with a warning. HOST
    * never loads CUDA, and CUDA never settles for host memory. */
   cudaipc_backend backend;
-  int device;        /* The GPU to have them on. -1: the producer's, or else the current one. */
-  uint64_t reserved; /* 0. */
+  int device; /* The GPU to have them on. -1: the producer's, or else the current one. */
 } cudaipc_consumer_options;
 #define CUDAIPC_CONSUMER_OPTIONS_INIT                                         \
   {                                                                           \
     sizeof(cudaipc_consumer_options), NULL, 0, 3, 5000, false, true, 0, 0, 0, \
-        CUDAIPC_BACKEND_AUTO, -1, 0                                           \
+        CUDAIPC_BACKEND_AUTO, -1                                              \
   }
 
 /* Connects in the background to a socket path, or "@name". `options` may be NULL. */
@@ -275,8 +272,7 @@ cudaipc_result cudaipc_consumer_get_stats(cudaipc_consumer* consumer, cudaipc_st
 
 typedef struct cudaipc_producer cudaipc_producer;
 
-/* As the properties of cudaipcsink. */
-/* How frames on a GPU are kept. Since 1.1. */
+/* How frames on a GPU are kept. */
 typedef enum cudaipc_pool_type {
   CUDAIPC_POOL_AUTO = 0, /* A memory pool, or VMM where the GPU cannot export one. */
   CUDAIPC_POOL_MEMPOOL = 1,
@@ -284,6 +280,7 @@ typedef enum cudaipc_pool_type {
   CUDAIPC_POOL_RANGE = INT32_MAX /* Not a type. It makes room for later values. */
 } cudaipc_pool_type;
 
+/* As the properties of cudaipcsink. */
 typedef struct cudaipc_producer_options {
   size_t struct_size;
   cudaipc_backend backend; /* AUTO: the GPU if there is one, else host memory and a warning. */
@@ -295,12 +292,11 @@ typedef struct cudaipc_producer_options {
   const char* allowed_uids; /* Such as "1000,1001", or NULL. */
   bool keep_last;           /* A consumer that joins gets the newest raw frame at once. */
   cudaipc_pool_type pool_type;
-  uint64_t reserved; /* 0. */
 } cudaipc_producer_options;
 #define CUDAIPC_PRODUCER_OPTIONS_INIT                                                              \
   {                                                                                                \
     sizeof(cudaipc_producer_options), CUDAIPC_BACKEND_AUTO, -1, 0660, 64, 5000, true, NULL, false, \
-        CUDAIPC_POOL_AUTO, 0                                                                       \
+        CUDAIPC_POOL_AUTO                                                                          \
   }
 
 /* Either raw video, or `size` bytes that `caps` describe. */
@@ -312,11 +308,10 @@ typedef struct cudaipc_format {
   const char* caps;
   size_t size;
   cudaipc_backend backend; /* AUTO: the producer's. HOST suits bytes that the CPU reads. */
-  uint32_t reserved;       /* 0. */
   const char* colorimetry; /* Of raw video, such as "bt709". NULL: what GStreamer assumes. */
 } cudaipc_format;
 #define CUDAIPC_FORMAT_INIT \
-  { sizeof(cudaipc_format), NULL, 0, 0, 0, 1, NULL, 0, CUDAIPC_BACKEND_AUTO, 0, NULL }
+  { sizeof(cudaipc_format), NULL, 0, 0, 0, 1, NULL, 0, CUDAIPC_BACKEND_AUTO, NULL }
 
 /* A tensor from cudaipc_producer_borrow_tensor(), and the name to publish it under. */
 typedef struct cudaipc_attachment {
@@ -331,20 +326,18 @@ typedef struct cudaipc_metadata {
   size_t region_count;
   const cudaipc_region* regions;
 
-  /* Since 1.1. */
   size_t tensor_count;
   const cudaipc_attachment* tensors; /* Each once. You release them, and write no more. */
   size_t field_count;
   const cudaipc_field* fields; /* Of CUDAIPC_APP_META. */
   const cudaipc_frame* like;   /* A received frame or its copy, for the times, caps and flags. */
   bool dependent;              /* It needs the frame before it, so nobody starts there. */
-  uint32_t reserved;           /* 0. */
 } cudaipc_metadata;
 
 #define CUDAIPC_METADATA_INIT                                                                    \
   {                                                                                              \
     sizeof(cudaipc_metadata), CUDAIPC_NO_TIME, CUDAIPC_NO_TIME, 0, NULL, 0, NULL, 0, NULL, NULL, \
-        false, 0                                                                                 \
+        false                                                                                    \
   }
 
 /* Listens on a socket path, or "@name". `options` may be NULL. */
@@ -371,8 +364,7 @@ cudaipc_result cudaipc_producer_publish(cudaipc_producer* producer, cudaipc_fram
                                         const cudaipc_metadata* metadata, cudaipc_stream stream,
                                         int32_t timeout);
 
-/* Lends a frame that is one writable tensor, to attach to others. `backend` is as a format's.
- * Since 1.1, as are the next two. */
+/* Lends a frame that is one writable tensor, to attach to others. `backend` is as a format's. */
 cudaipc_result cudaipc_producer_borrow_tensor(cudaipc_producer* producer, cudaipc_data_type type,
                                               uint32_t dimensions, const int64_t* shape,
                                               cudaipc_backend backend, int32_t timeout,

@@ -20,7 +20,7 @@ using Uuid = std::array<uint8_t, 16>;
 struct Location {
   Backend backend = Backend::host;
   Uuid gpu{};
-  bool is_mig = false;  // Only for its name, and unknown to a peer of version 1.
+  bool is_mig = false;  // Only for its name.
 
   bool operator==(const Location& other) const {
     return backend == other.backend && gpu == other.gpu;

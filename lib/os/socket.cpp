@@ -46,7 +46,7 @@ std::string why_absent(const Address& address, int number) {
   if (extra_fds)
     throw Error(Errc::protocol, "a stray file descriptor");
   if (lost_fd)
-    throw Error(Errc::system, "cannot receive a memory pool: ", describe_errno(EMFILE));
+    throw Error(Errc::system, "cannot receive shared memory: ", describe_errno(EMFILE));
 }
 
 Inbox::Inbox() : buffers_(std::make_unique_for_overwrite<Buffers>()) {
@@ -68,13 +68,13 @@ Inbox::Inbox() : buffers_(std::make_unique_for_overwrite<Buffers>()) {
   used_ = 0;
 }
 
-[[gnu::hot]] std::span<Packet> Inbox::read(int socket) {
+[[gnu::hot]] std::span<Packet> Inbox::read(int socket, unsigned most) {
   discard();
   int count = 0;
   // A peer that closed with unread input fails one call with ECONNRESET. What it had sent, its
   // end of stream included, can still be read after that.
   do {
-    count = recvmmsg(socket, headers_.data(), batch, MSG_DONTWAIT | MSG_CMSG_CLOEXEC, nullptr);
+    count = recvmmsg(socket, headers_.data(), most, MSG_DONTWAIT | MSG_CMSG_CLOEXEC, nullptr);
   } while (count < 0 && (errno == ECONNRESET || errno == EINTR));
   if (count < 0 && errno != EAGAIN)
     throw_errno("read from the socket");

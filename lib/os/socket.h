@@ -32,8 +32,8 @@ class Inbox {
   static constexpr size_t batch = 16;
 
   Inbox();
-  // What is waiting, up to `batch` packets, valid until the next call.
-  std::span<Packet> read(int socket);
+  // What is waiting, valid until the next call.
+  std::span<Packet> read(int socket, unsigned most = batch);
   // Closes the descriptors that nobody took from the last batch.
   void discard();
 

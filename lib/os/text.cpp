@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "os/text.h"
 
-#include <array>
-#include <bit>
 #include <cstdint>
+#include <locale>
 
 namespace cudaipc {
 namespace {
@@ -16,23 +15,17 @@ bool is_harmless(uint32_t code) {
 
 // The length of the character that `text` starts with, or 0 unless it is valid and `is_taken`.
 size_t character_length(std::string_view text, bool (*is_taken)(uint32_t)) {
-  const auto lead = static_cast<uint8_t>(text.front());
-  const auto length = static_cast<size_t>(std::countl_one(lead));
-  if (length == 0)
-    return is_taken(lead) ? 1 : 0;
-  if (length == 1 || length > 4 || length > text.size())
-    return 0;
-
-  uint32_t code = lead & (0x7fU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((static_cast<uint8_t>(next) & 0xc0U) != 0x80)
-      return 0;
-    code = code << 6U | (static_cast<uint8_t>(next) & 0x3fU);
-  }
-  constexpr std::array<uint32_t, 5> smallest{0, 0, 0x80, 0x800, 0x10000};
+  const auto& utf8 =
+      std::use_facet<std::codecvt<char32_t, char8_t, std::mbstate_t>>(std::locale::classic());
+  const auto* start = reinterpret_cast<const char8_t*>(text.data());
+  const char8_t* stop = start;
+  char32_t code = 0;
+  char32_t* decoded = nullptr;
+  std::mbstate_t state{};
+  utf8.in(state, start, start + text.size(), stop, &code, &code + 1, decoded);
+  // Before GCC 13, the decoder lets these through.
   const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
-  const bool is_valid = code >= smallest.at(length) && code <= 0x10ffff && !is_surrogate;
-  return is_valid && is_taken(code) ? length : 0;
+  return !is_surrogate && is_taken(code) ? static_cast<size_t>(stop - start) : 0;
 }
 
 }  // namespace

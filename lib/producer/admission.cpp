@@ -81,11 +81,6 @@ std::optional<std::string> AdmissionPolicy::objection_to(uid_t uid) const {
 
 std::optional<std::string> AdmissionPolicy::objection_to(const wire::Hello& hello, size_t joined,
                                                          size_t lingering) const {
-  if (hello.oldest_version > wire::newest_version || hello.newest_version < wire::oldest_version) {
-    return cat("the producer speaks protocol version ", wire::oldest_version, " to ",
-               wire::newest_version, ", and the consumer ", hello.oldest_version, " to ",
-               hello.newest_version, "; update the older one");
-  }
   if (hello.status_only)
     return std::nullopt;
   if (hello.lossless && !rules_.allow_lossless)

@@ -83,19 +83,18 @@ void Arena::fail(const Error& error) {
 }
 
 Loan Arena::acquire_bytes(uint64_t size, Spare spare, const GiveUp& give_up) {
+  if (size > wire::max_packet_payload)
+    return acquire(slot_size_for(size), spare, give_up);
+
   const uint64_t room = round_up(std::max<uint64_t>(size, 1), wire::packet_alignment);
-  bool is_packet = size <= wire::max_packet_payload;
-  if (is_packet) {
+  {
     const Lock lock(*core_);
-    is_packet = core_->clients.count(&ClientSession::lacks_packets) == 0;
-    if (const auto part = is_packet ? core_->slots.lend_packet(supply_, room) : std::nullopt) {
+    if (const auto part = core_->slots.lend_packet(supply_, room)) {
       Loan loan(core_, *part->slot, part->start, room);
       loan.view_.is_packet = true;
       return loan;
     }
   }
-  if (!is_packet)
-    return acquire(slot_size_for(size), spare, give_up);
 
   Loan loan = acquire(wire::packet_slot_size, spare, give_up);
   if (loan && !loan.view_.is_last) {

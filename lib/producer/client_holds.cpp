@@ -10,15 +10,12 @@ constexpr size_t max_extra_pools = 4;
 
 }  // namespace
 
-void ClientHolds::open(wire::Features features, uint32_t requested_window) {
+void ClientHolds::open(uint32_t requested_window) {
   ledger().add_consumer(consumer_.id);
-  features_ = features;
   requested_window_ = requested_window;
 }
 
 void ClientHolds::give_lease() {
-  if (!has(wire::feature::leases))
-    return;
   LeasePipe pipe = LeasePipe::make();
   if (pipe.given) {
     transport_.send(wire::Lease{}, pipe.given);
@@ -31,10 +28,6 @@ void ClientHolds::give_lease() {
 
 void ClientHolds::close() {
   context_.leases.add({consumer_.id, std::move(lease_), std::exchange(forwarded_, {})});
-}
-
-SlotId ClientHolds::place_of(const wire::Frame& frame) const {
-  return has(wire::feature::packets) ? shared_place(frame, requested_window_) : wire::no_slot;
 }
 
 [[gnu::hot]] const char* ClientHolds::lack_of_room(const Need& need,
@@ -51,23 +44,12 @@ SlotId ClientHolds::place_of(const wire::Frame& frame) const {
 
 [[gnu::hot]] bool ClientHolds::takes_forwarded(const Outgoing& frame) const {
   // One that we do not wait for must not be able to force copies on all the others.
-  return frame.leaves_room && has(wire::feature::leases) &&
-         forwarded_.has_room(*frame.origin, consumer_.lossless ? 0 : 1);
+  return frame.leaves_room && forwarded_.has_room(*frame.origin, consumer_.lossless ? 0 : 1);
 }
 
 bool ClientHolds::is_behind_with(const Outgoing& frame) const {
   return forwarded_.has_any_like(*frame.origin) && !takes_forwarded(frame) &&
          count() > frames_kept_;
-}
-
-[[gnu::hot]] bool ClientHolds::can_import(const wire::Frame& frame) const {
-  const auto is_vmm = [this](SlotId slot) {
-    return slot != wire::no_slot &&
-           context_.slots.store().slot(slot).pool->description.kind == PoolType::vmm;
-  };
-  return has(wire::feature::vmm) ||
-         !(is_vmm(frame.slot) || (has(wire::feature::tensors) &&
-                                  std::ranges::any_of(frame.tensors, is_vmm, &wire::Tensor::slot)));
 }
 
 [[gnu::hot]] void ClientHolds::add(const wire::Frame& frame, const ForeignFrame* origin) {
@@ -77,15 +59,8 @@ bool ClientHolds::is_behind_with(const Outgoing& frame) const {
       context_.notifier.service().set();
   }
   send_news(frame.slot, ledger().hold(consumer_.id, frame.sequence, frame.slot, place_of(frame)));
-  for (const wire::Tensor& tensor : frame.tensors) {
-    if (has(wire::feature::tensors)) {
-      send_news(tensor.slot, ledger().hold_too(consumer_.id, tensor.slot));
-    } else if (!std::exchange(has_missed_tensors_, true)) {
-      context_.notifier.warn(cat("consumer ", quote(consumer_.name),
-                                 " gets frames without their tensors, ",
-                                 "since it is of release 1.0; update it"));
-    }
-  }
+  for (const wire::Tensor& tensor : frame.tensors)
+    send_news(tensor.slot, ledger().hold_too(consumer_.id, tensor.slot));
 }
 
 [[gnu::hot]] void ClientHolds::send_news(SlotId id, Ledger::News news) {

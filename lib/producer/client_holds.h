@@ -16,7 +16,7 @@ class ClientHolds {
   ClientHolds(SessionContext& context, Transport& transport, const wire::ConsumerStatus& consumer)
       : context_(context), transport_(transport), consumer_(consumer) {}
 
-  void open(wire::Features features, uint32_t requested_window);
+  void open(uint32_t requested_window);
   void give_lease();
   // The connection has closed. The holds end when the lease does.
   void close();
@@ -36,7 +36,6 @@ class ClientHolds {
   // See wire::Keeping.
   void note_keeping(uint64_t frames) { frames_kept_ = std::max(frames_kept_, frames); }
 
-  bool can_import(const wire::Frame& frame) const;
   // Sends the pools and slots that are new to it. The frame's own message must follow.
   void add(const wire::Frame& frame, const ForeignFrame* origin);
   // These throw Errc::protocol for what it does not have.
@@ -44,17 +43,14 @@ class ClientHolds {
   void let_go(PoolId pool);
 
  private:
-  bool has(wire::Features feature) const { return (features_ & feature) != 0; }
   Ledger& ledger() const { return context_.slots.ledger(); }
-  SlotId place_of(const wire::Frame& frame) const;
+  SlotId place_of(const wire::Frame& frame) const { return shared_place(frame, requested_window_); }
   void send_news(SlotId id, Ledger::News news);
 
   SessionContext& context_;
   Transport& transport_;
   const wire::ConsumerStatus& consumer_;
-  wire::Features features_ = 0;
   uint32_t requested_window_ = 0;
-  bool has_missed_tensors_ = false;
 
   SharedFd lease_;  // The end that we watch.
   ForwardedHolds forwarded_;

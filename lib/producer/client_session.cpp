@@ -45,46 +45,34 @@ void ClientSession::notify(Kind kind, std::string text, wire::Event event) {
 
 // ---- Joining and leaving ----
 
-void ClientSession::welcome(const wire::Hello& hello, Sequence last) {
-  const wire::Version version = wire::version_for(hello);
-  features_ = hello.features & wire::feature::all;
-  // In version 1 a status comes with no welcome.
-  if (!hello.status_only || version >= 2)
-    transport_.send(wire::Welcome{version, last, monotonic_epoch_ns(), features_, id()});
-  transport_.set_version(version);
-}
-
 void ClientSession::join(const wire::Hello& hello, const StreamState& state, Sequence last,
                          const Location& location) {
-  holds_.open(hello.features, hello.window);
+  const bool has_kept_frame = state.last_frame != nullptr;
+  transport_.greet(wire::Welcome{.last_sequence = has_kept_frame ? last - 1 : last,
+                                 .monotonic_epoch = monotonic_epoch_ns(),
+                                 .consumer = id()});
+  holds_.open(hello.window);
   phase_ = Phase::joined;
   status_.lossless = hello.lossless;
   set_taking(hello.taking || hello.lossless);
   deadline_ = Clock::now() + paused_joiner_grace;
   state_.start(state);
-  const LastFrame* kept = state.last_frame.get();
-  is_owed_last_frame_ = kept && (!kept->origin || (hello.features & wire::feature::leases));
-  welcome(hello, is_owed_last_frame_ ? last - 1 : last);
-  if (has(wire::feature::thinning))
-    thinner_ = FrameThinner(hello.frame_interval);
-  if (has(wire::feature::routes))
-    route_ = RouteChoice(hello);
+  is_owed_last_frame_ = has_kept_frame;
+  thinner_ = FrameThinner(hello.frame_interval);
+  route_ = RouteChoice(hello);
   open_download_gate(download_gate_);
   holds_.give_lease();
   ask_about(location);
   catch_up();
-  if (has(wire::feature::ring))
-    transport_.offer_ring();
   CUDAIPC_LOG(log(), info, "consumer ", quote(name()), " has joined: uid ", status_.uid,
-              ", protocol ", transport_.version(), hello.lossless ? ", lossless" : ", lossy");
+              hello.lossless ? ", lossless" : ", lossy");
   notify(Kind::joined);
   send_last_frame();
   if (is_taking_)
     mark_ready();
 }
 
-void ClientSession::inform(const wire::Hello& hello, const wire::Status& status) {
-  welcome(hello, status.frames);
+void ClientSession::inform(const wire::Status& status) {
   transport_.send(status);
   phase_ = Phase::informed;
 }
@@ -291,15 +279,13 @@ bool ClientSession::needs_copy(const Outgoing& frame) {
 [[gnu::hot]] const char* ClientSession::objection_to(const Need& need) {
   if (!is_taking_)
     return "it is paused";
-  if (!has(wire::feature::packets) && need.frame->start > 0)
-    return "it cannot take a part of a slot";
   if (need.is_last_slot && !is_waited_for())
     return "memory is short";
   return lack_of_room_after_reading(need);
 }
 
 [[gnu::hot]] void ClientSession::offer(const Outgoing& frame,
-                                       std::array<FrameEncodings, 2>& encodings, Gate gate,
+                                       std::array<EncodedFrame, 2>& encodings, Gate gate,
                                        bool is_kept) {
   forget_debt();
   if (!thinner_.pass(frame.any(), frame.time))
@@ -321,7 +307,7 @@ bool ClientSession::needs_copy(const Outgoing& frame) {
 }
 
 void ClientSession::offer_download(const wire::Frame& frame, bool is_last_slot,
-                                   FrameEncodings& encodings, Gate gate) {
+                                   EncodedFrame& encoded, Gate gate) {
   if (!is_joined() || awaited_download_ != frame.sequence)
     return;
   awaited_download_ = 0;
@@ -329,7 +315,7 @@ void ClientSession::offer_download(const wire::Frame& frame, bool is_last_slot,
     count_drop(objection);
   } else {
     status_.route = route_.route();
-    send_frame(frame, nullptr, encodings, gate);
+    send_frame(frame, nullptr, encoded, gate);
   }
   settle_debt();
 }
@@ -343,16 +329,11 @@ void ClientSession::drop_download(Sequence sequence) {
 }
 
 [[gnu::hot]] void ClientSession::send_frame(const wire::Frame& frame, const ForeignFrame* origin,
-                                            FrameEncodings& encodings, Gate gate) {
-  if (!holds_.can_import(frame)) {
-    return fail(Error(Errc::refused, "its pool-type is vmm, which release 1.0 cannot import; ",
-                      "update the consumer, or set pool-type=mempool"));
-  }
-  const wire::ByteView encoded =
-      encodings.of(frame, transport_.version(), has(wire::feature::tensors));
+                                            EncodedFrame& encoded, Gate gate) {
+  const wire::ByteView body = encoded.of(frame);
   holds_.add(frame, origin);
   send_left_out();
-  transport_.send(wire::header_of<wire::Frame>(), encoded, nullptr, gate);
+  transport_.send({wire::Frame::type}, body, nullptr, gate);
   was_told_end_ = false;
   ++status_.frames;
   CUDAIPC_LOG(log(), trace, "frame ", frame.sequence, " goes to ", quote(name()),
@@ -370,14 +351,14 @@ void ClientSession::send_last_frame() {
   if (!is_taking_ || !is_owed_last_frame_ || answers_by())
     return;
   const LastFrame* last = state_.state().last_frame.get();
-  if (!last || (last->origin && !has(wire::feature::leases)) || lack_of_room(Need::of(last->frame)))
+  if (!last || lack_of_room(Need::of(last->frame)))
     return forget_debt();
   if (last->gpu && route_.downloads()) {
     awaited_download_ = last->frame.sequence;
     return context_.notifier.service().set();
   }
-  FrameEncodings encodings;
-  send_frame(last->as_of_now(), last->origin ? &*last->origin : nullptr, encodings,
+  EncodedFrame encoded;
+  send_frame(last->as_of_now(), last->origin ? &*last->origin : nullptr, encoded,
              route_.downloads() ? 0 : last->gate);
   settle_debt();
 }
@@ -484,12 +465,17 @@ Time ClientSession::drains_until(Time start) const {
 // ---- Reading ----
 
 [[gnu::hot]] void ClientSession::read() try {
-  const auto dispatch = [this]<class Message>(Message& message, Fd& /*fd*/) {
-    if (is_closed() || phase_ == Phase::informed)
+  const auto dispatch = [this]<class Message>(Message& message, Fd& fd) {
+    if (is_closed() || phase_ == Phase::informed) {
+      fd = {};
       return;
+    }
     if (is_greeting() != std::is_same_v<Message, wire::Hello>)
       throw Error(Errc::protocol, "a message out of order: hello comes first, and once");
-    handle(message);
+    if constexpr (std::is_same_v<Message, wire::Hello>)
+      on_hello(message, fd);
+    else
+      handle(message);
   };
   Transport::Input input = Transport::Input::more;
   for (int i = 0; i < max_batches_per_read && input == Transport::Input::more && !is_closed();
@@ -502,7 +488,7 @@ Time ClientSession::drains_until(Time start) const {
   else if (input == Transport::Input::more)
     context_.notifier.service().set();  // The service thread ends its nap, and reads the rest.
 } catch (const Error& error) {
-  if (error.code() == Errc::protocol || is_unreadable_)
+  if (error.code() == Errc::protocol || is_greeting() || is_unreadable_)
     refuse(blamed_on("consumer", error).what(), error.origin());
   else
     stop_reading(error);
@@ -516,10 +502,11 @@ void ClientSession::stop_reading(const std::exception& error) {
   failure_ = Error::from(error);
 }
 
-void ClientSession::handle(const wire::Hello& hello) {
+void ClientSession::on_hello(const wire::Hello& hello, Fd& ring) {
   status_.name = hello.name;
-  status_.protocol = wire::version_for(hello);
-  status_.release = hello.newest_version == 1 ? wire::first_release : hello.release;
+  status_.release = hello.release;
+  if (!hello.status_only)
+    transport_.join(std::move(ring));
   context_.on_hello(*this, hello);
 }
 
@@ -530,7 +517,7 @@ void ClientSession::handle(const wire::Hello& hello) {
     if (release.dropped)
       count_drop("it did not use the frame");
   }
-  if (!release.dropped && status_.protocol >= 2)
+  if (!release.dropped)
     status_.holds.add({release.sequences.size(), release.held_ns});
   status_.fence_waits.add(release.fence_waits);
   // It may take many packets to make room, and a consumer that releases them is not stalled.

@@ -25,7 +25,6 @@ class ClientSession {
   bool is_ready_with_route() const { return is_ready() && !answers_by(); }
   bool is_taking() const { return is_taking_; }
   bool is_waited_for() const { return is_joined() && status_.lossless && !status_.stalled; }
-  bool lacks_packets() const { return is_joined() && !has(wire::feature::packets); }
   bool holds_up_memory() const { return is_waited_for() && holds_.count() > 0; }
   bool downloads() const { return is_joined() && route_.downloads(); }
   bool uploads() const { return is_joined() && route_.route() == Route::upload; }
@@ -42,10 +41,11 @@ class ClientSession {
   const std::string& name() const { return status_.name; }
   wire::ConsumerStatus status() const;
 
-  // The answers to a hello. `state` must outlive the session.
+  // The answers to a hello. `state` must outlive the session. join() throws, with no effect, if
+  // there are no resources for a ring.
   void join(const wire::Hello& hello, const StreamState& state, Sequence last,
             const Location& location);
-  void inform(const wire::Hello& hello, const wire::Status& status);
+  void inform(const wire::Status& status);
   void refuse(const std::string& reason, Origin origin = Origin::here());
   // Without a word, so a consumer tries again until its connection timeout.
   void close(const std::string& reason = {});
@@ -68,10 +68,10 @@ class ClientSession {
   bool needs_copy(const Outgoing& frame);
   // Sends the frame in the form that suits it, leaves it out, or counts it as a drop. A frame that
   // `is_kept` for joiners is owed to a paused consumer until the next.
-  void offer(const Outgoing& frame, std::array<FrameEncodings, 2>& encodings, Gate gate,
+  void offer(const Outgoing& frame, std::array<EncodedFrame, 2>& encodings, Gate gate,
              bool is_kept);
   // These do nothing unless it awaits the download of that frame.
-  void offer_download(const wire::Frame& frame, bool is_last_slot, FrameEncodings& encodings,
+  void offer_download(const wire::Frame& frame, bool is_last_slot, EncodedFrame& encoded,
                       Gate gate);
   void drop_download(Sequence sequence);
   // A frame that `was_early` came before it was able to take one, which it may be by now.
@@ -89,7 +89,7 @@ class ClientSession {
   Time drains_until(Time start) const;
 
   // Reading, and the service thread's part.
-  // It makes no system call on a ring, and so misses a closed socket unless check_socket() is
+  // It makes no system call, and so misses a closed socket unless check_socket() is
   // first.
   void read();
   void check_socket() { transport_.check_socket(context_.inbox); }
@@ -116,11 +116,9 @@ class ClientSession {
     closed,
   };
 
-  bool has(wire::Features feature) const { return (features_ & feature) != 0; }
   const wire::Stream* stream() const { return state_.state().stream(); }
   const Log& log() const { return context_.notifier.log(); }
   void notify(ProducerNotice::Kind kind, std::string text = {}, wire::Event event = {});
-  void welcome(const wire::Hello& hello, Sequence last);
   void leave(Phase phase, const std::string& reason);
   void linger(const std::string& reason);
   void fail(const Error& error);
@@ -134,7 +132,7 @@ class ClientSession {
   bool takes_download(const Outgoing& frame) const { return frame.gpu && route_.downloads(); }
   Need need_for(const Outgoing& frame) const;
   const char* objection_to(const Need& need);
-  void send_frame(const wire::Frame& frame, const ForeignFrame* origin, FrameEncodings& encodings,
+  void send_frame(const wire::Frame& frame, const ForeignFrame* origin, EncodedFrame& encoded,
                   Gate gate);
   void send_left_out();
   void send_last_frame();
@@ -143,7 +141,7 @@ class ClientSession {
   const char* lack_of_room(const Need& need);
   const char* lack_of_room_after_reading(const Need& need);
 
-  void handle(const wire::Hello& hello);
+  void on_hello(const wire::Hello& hello, Fd& ring);
   void handle(const wire::Release& release);
   void handle(const wire::LetGo& let_go);
   void handle(const wire::Demand& demand);
@@ -151,14 +149,12 @@ class ClientSession {
   void handle(const wire::Answer& answer);
   void handle(wire::Event& event);
   void handle(const wire::Goodbye& goodbye);
-  void handle(const wire::Ignored& /*message*/) {}
 
   SessionContext& context_;
   Transport transport_;
   wire::Decoder<wire::ToProducer> decoder_;
   Phase phase_ = Phase::greeting;
   wire::ConsumerStatus status_;
-  wire::Features features_ = 0;
   bool is_taking_ = false;  // Only while it is joined.
   bool is_ready_ = false;
   bool was_told_end_ = false;

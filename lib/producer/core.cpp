@@ -80,7 +80,7 @@ void ProducerCore::answer(ClientSession& session, const wire::Hello& hello) {
   else if (admission.objection_to(hello, joined, lingering + leaving))
     session.close();
   else if (hello.status_only)
-    session.inform(hello, status());
+    session.inform(status());
   else
     output.subscribe(clients.find(session.id()), hello);
 }

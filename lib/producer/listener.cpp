@@ -16,7 +16,8 @@ constexpr Duration rest_after_failure = 100ms;
 
 Error turn_away(Fd connection, int number) {
   Error error(Errc::system, "the producer cannot accept a consumer: ", describe_errno(number));
-  Transport(std::move(connection)).send_last(wire::Refusal{error.what()});
+  Transport(std::move(connection), Transport::Role::producer)
+      .send_last(wire::Refusal{error.what()});
   return error;
 }
 

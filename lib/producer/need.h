@@ -13,9 +13,8 @@ struct Need {
   static Need of(const wire::Stream& stream) { return {fixed_bytes + stream.caps.size()}; }
   static Need of(const wire::Event& event) { return {fixed_bytes + event.payload.size()}; }
   static Need of(const wire::Frame& frame, bool is_last_slot = false) {
-    const size_t regions = frame.region_bytes() + sizeof(uint32_t) * frame.regions.size();
-    return {fixed_bytes * (1 + frame.tensors.size()) + frame.metas.size() + regions, &frame,
-            is_last_slot};
+    return {fixed_bytes * (1 + frame.tensors.size()) + frame.metas.size() + frame.region_bytes(),
+            &frame, is_last_slot};
   }
 
   size_t bytes = 0;                    // Of the message.

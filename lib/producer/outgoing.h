@@ -3,7 +3,6 @@
 
 #pragma once
 
-#include <array>
 #include <future>
 #include <optional>
 
@@ -51,18 +50,14 @@ struct LastFrame {
   wire::Frame as_of_now() const;
 };
 
-// Encodes one form of a frame, once for each version in use.
-class FrameEncodings {
+// One form of a frame, encoded for the first consumer that gets it and kept for the others.
+class EncodedFrame {
  public:
-  void forget() {
-    for (wire::Bytes& encoded : encoded_)
-      encoded.clear();
-  }
-
-  wire::ByteView of(const wire::Frame& frame, wire::Version version, bool with_tensors);
+  void forget() { bytes_.clear(); }
+  wire::ByteView of(const wire::Frame& frame);
 
  private:
-  std::array<wire::Bytes, 3> encoded_;  // Version 1, version 2, and version 2 with tensors.
+  wire::Bytes bytes_;
 };
 
 }  // namespace cudaipc

@@ -68,8 +68,8 @@ void Output::set_stream(const wire::Stream& stream) {
               " is published: ", frame.any().size, " bytes in slot ", frame.any().slot);
   if (memory)
     keep(frame, std::move(*memory));
-  for (FrameEncodings& encodings : encodings_)
-    encodings.forget();
+  for (EncodedFrame& encoded : encodings_)
+    encoded.forget();
   for (const SharedSession& session : subscribers_) {
     if (session->is_joined())
       session->offer(frame, encodings_, gates_.newest(), state_.last_frame != nullptr);
@@ -77,9 +77,9 @@ void Output::set_stream(const wire::Stream& stream) {
 }
 
 void Output::send_download(const wire::Frame& frame, bool is_last_slot) {
-  FrameEncodings encodings;
+  EncodedFrame encoded;
   for (const SharedSession& session : subscribers_)
-    session->offer_download(frame, is_last_slot, encodings, download_gates_.newest());
+    session->offer_download(frame, is_last_slot, encoded, download_gates_.newest());
 }
 
 void Output::drop_download(Sequence sequence) {

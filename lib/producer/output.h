@@ -88,7 +88,7 @@ class Output {
   GateQueue download_gates_;
   Location newest_location_;  // That joiners are asked about, if it is a GPU.
   bool has_ended_ = false;
-  std::array<FrameEncodings, 2> encodings_;  // Of its own form, and of the forwarded one.
+  std::array<EncodedFrame, 2> encodings_;  // Of its own form, and of the forwarded one.
 };
 
 }  // namespace cudaipc

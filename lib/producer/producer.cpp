@@ -151,30 +151,9 @@ Arena& Producer::side_arena(Device& device) {
   return *arena;
 }
 
-// No loan, unless a consumer without packets has joined since the packet was lent.
-Loan Producer::copy_to_whole_slot(const SlotRef& packet, const Work& work) {
-  if (const Lock lock(*core_); core_->clients.count(&ClientSession::lacks_packets) == 0)
-    return {};
-  const SlotRef::View& view = packet.view();
-  Device& device = *view.device;
-  Loan whole = Arena(core_, device.shared_from_this())
-                   .acquire(slot_size_for(view.size), Arena::Spare::none, [] { return true; });
-  if (whole) {
-    const Backend memory = device.location().backend;
-    device.finish(work);
-    device.copy(std::array{Copy::bytes(whole.data(), memory, view.data, memory, view.size)});
-    count_copy("a consumer of protocol 1 cannot take a part of a slot");
-  }
-  return whole;
-}
-
 [[gnu::hot]] Producer::Outcome Producer::publish_parts(wire::Frame& frame, const Parts& parts,
                                                        const Work& work, Time deadline) {
   const SlotRef::View& pixels = parts.pixels.view();
-  if (pixels.start > 0 && !pixels.foreign) {
-    if (const Loan whole = copy_to_whole_slot(parts.pixels, work))
-      return publish_parts(frame, {whole, parts.tensors, parts.origin}, work, deadline);
-  }
   Publication publication(frame, parts);
   const Outgoing& outgoing = publication.outgoing();
   Device* device = publication.own_device();
@@ -218,7 +197,7 @@ Loan Producer::copy_to_whole_slot(const SlotRef& packet, const Work& work) {
     }
     if (parts.origin && outgoing.own) {
       count_copy(!outgoing.origin ? "it came with no lease, or over too many hops or pools"
-                                  : "a consumer is of protocol 1, or keeps too much of the window "
+                                  : "a consumer keeps too much of the window "
                                     "that this process has at the frame's producer");
     }
     publication.mark_published();

@@ -91,7 +91,6 @@ class Producer {
 
   Outcome copy_forwarded(Publication& publication, Time deadline);
   void download(Downloader::Job job, Time deadline);
-  Loan copy_to_whole_slot(const SlotRef& packet, const Work& work);
   Outcome wait_for_backlogs(bool includes_dismissed, std::string* warning);
 
   const std::shared_ptr<ProducerCore> core_;

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "producer/service.h"
 
-#include "transport/ring_carrier.h"
-
 namespace cudaipc {
 namespace {
 
@@ -91,9 +89,8 @@ void ProducerService::accept() try {
     if (!socket)
       return;
     const uid_t uid = peer_uid(socket.get());
-    auto carrier = std::make_unique<RingCarrier>(std::move(socket), RingCarrier::Role::producer,
-                                                 core_->notifier.log());
-    ClientSession& session = core_->clients.add(Transport(std::move(carrier)), uid);
+    ClientSession& session =
+        core_->clients.add(Transport(std::move(socket), Transport::Role::producer), uid);
     if (const auto objection = core_->admission.objection_to(uid))
       session.refuse(*objection);
     limit_greetings();

@@ -1,10 +1,9 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""Prints this Python's suffix for extensions, and where its headers, nanobind and dlpack.h are.
+"""Prints this Python's suffix for extensions, and where its headers and nanobind are.
 
 find_headers.py DIRECTORY fetch|offline
 
-The last two are this Python's own if it has them, as under pip. Otherwise pip puts them in
-DIRECTORY.
+nanobind is this Python's own if it has it, as under pip. Otherwise pip puts it in DIRECTORY.
 """
 
 import importlib
@@ -14,15 +13,14 @@ import sys
 import sysconfig
 from pathlib import Path
 
-# As in pyproject.toml. The second is from DLPack's makers, and is the one package with its header.
-REQUIREMENTS = "nanobind>=3.1,<4", "apache-tvm-ffi>=0.1,<0.2"
+REQUIREMENT = "nanobind>=3.1,<4"  # As in pyproject.toml.
 
 
-def find() -> list[str]:
-    nanobind, ffi = map(importlib.metadata.distribution, ("nanobind", "apache-tvm-ffi"))
+def find() -> str:
+    nanobind = importlib.metadata.distribution("nanobind")
     if not nanobind.version.startswith("3."):
-        raise importlib.metadata.PackageNotFoundError(REQUIREMENTS[0])
-    return [str(nanobind.locate_file("nanobind")), str(ffi.locate_file("tvm_ffi/include"))]
+        raise importlib.metadata.PackageNotFoundError(REQUIREMENT)
+    return str(nanobind.locate_file("nanobind"))
 
 
 def main(directory: str, mode: str) -> None:
@@ -34,13 +32,13 @@ def main(directory: str, mode: str) -> None:
         found = find()
     except importlib.metadata.PackageNotFoundError:
         if mode != "fetch":
-            sys.exit(f"install {' and '.join(REQUIREMENTS)}")
+            sys.exit(f"install {REQUIREMENT}")
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
-        if subprocess.run([*pip, directory, *REQUIREMENTS], stdout=sys.stderr).returncode != 0:
-            sys.exit(f"pip could not fetch {' and '.join(REQUIREMENTS)}")
+        if subprocess.run([*pip, directory, REQUIREMENT], stdout=sys.stderr).returncode != 0:
+            sys.exit(f"pip could not fetch {REQUIREMENT}")
         importlib.invalidate_caches()
         found = find()
-    print(sysconfig.get_config_var("EXT_SUFFIX").lstrip("."), include, *found, sep="\n")
+    print(sysconfig.get_config_var("EXT_SUFFIX").lstrip("."), include, found, sep="\n")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ extension_suffix = lines[0]
 nanobind = lines[2]
 
 nanobind_headers = declare_dependency(
-  compile_args: ['-isystem', lines[1], '-isystem', nanobind / 'include', '-isystem', lines[3]],
+  compile_args: ['-isystem', lines[1], '-isystem', nanobind / 'include'],
 )
 nanobind_dep = declare_dependency(
   link_with: static_library(

@@ -26,32 +26,12 @@ inline bool has_pool_type(const wire::Status& status) {
   return status.pool_type != PoolType::automatic;
 }
 
-// Release 1.0 measures no times.
-inline bool has_times(const wire::Status& status) {
-  return status.release != wire::first_release;
-}
-
-inline bool has_times(const wire::ConsumerStatus& consumer) {
-  return consumer.protocol >= 2;
-}
-
 inline std::string fixed(double number, int digits) {
   return cat(std::fixed, std::setprecision(digits), number);
 }
 
 inline std::string in_seconds(uint64_t nanoseconds, int digits = 9) {
   return fixed(static_cast<double>(nanoseconds) / 1e9, digits);
-}
-
-// Printable text in double quotes, as both JSON and Prometheus read it.
-inline std::string in_quotes(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char c : printable(text)) {
-    if (c == '"' || c == '\\')
-      quoted += '\\';
-    quoted += c;
-  }
-  return quoted + '"';
 }
 
 }  // namespace cudaipc::facts

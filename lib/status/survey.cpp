@@ -13,29 +13,26 @@ namespace {
 // Well within the usual limit of 1024 descriptors.
 constexpr size_t max_asked_at_once = 256;
 // An answer that came in time may be read late, after a frozen producer has used up the timeout.
-constexpr int max_late_reads = 64;
+constexpr int max_late_reads = 1024;
 
 Transport ask(const std::string& address) {
   std::string absence;
   Fd socket = try_connect(Address(address), absence);
   if (!socket)
     throw Error(Errc::address, "no producer at ", quote(address), ": ", absence);
-  Transport transport(std::move(socket));
-  transport.send(wire::with_our_versions({.status_only = true}));
+  Transport transport(std::move(socket), Transport::Role::consumer);
+  transport.send(wire::Hello{.status_only = true});
   return transport;
 }
 
 wire::Status await_answer(Transport& transport, const std::string& address, Time deadline) {
   std::optional<wire::Status> status;
-  bool is_welcomed = false;
   const auto handle = [&]<class Message>(Message& message, Fd& /*fd*/) {
     if constexpr (std::is_same_v<Message, wire::Status>)
       status = std::move(message);
-    else if constexpr (std::is_same_v<Message, wire::Welcome>)
-      is_welcomed = true;
     else if constexpr (std::is_same_v<Message, wire::Refusal>)
       throw Error(Errc::refused, "refused by ", quote(address), ": ", message.reason);
-    else if constexpr (!std::is_same_v<Message, wire::Ignored>)
+    else
       throw Error(Errc::protocol, "a message other than its status");
   };
   Inbox inbox;
@@ -45,11 +42,8 @@ wire::Status await_answer(Transport& transport, const std::string& address, Time
     std::array<pollfd, 1> fds{{{transport.fd(), POLLIN, 0}}};
     wait_for(fds, deadline);
     const Transport::Input input = transport.receive(inbox, decoder, handle);
-    if (status) {
-      if (!is_welcomed)
-        status->release = wire::first_release;
+    if (status)
       return std::move(*status);
-    }
     if (input == Transport::Input::closed)
       break;
   }

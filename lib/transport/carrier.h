@@ -14,7 +14,7 @@ namespace cudaipc {
 
 // Shows input with no lock and no system call. It stays safe to use after its carrier is gone.
 struct Lookout {
-  std::shared_ptr<const std::atomic<uint32_t>> written;  // Null if the carrier has no ring.
+  std::shared_ptr<const std::atomic<uint32_t>> written;  // Null until the handshake is over.
   uint32_t read = 0;
 
   explicit operator bool() const { return written != nullptr; }
@@ -22,7 +22,7 @@ struct Lookout {
 };
 
 // Nothing here blocks. To wait for input: call set_wake(), poll fd() unless has_input(), and then
-// call check_socket() and read(). The defaults are for a socket, whose descriptor shows everything.
+// call check_socket() and read(). Tests replace the RingCarrier with one that needs no socket.
 class Carrier {
  public:
   struct Batch {
@@ -39,38 +39,22 @@ class Carrier {
   // The peer reads the end of its input after what has been sent.
   virtual void end_output() = 0;
 
-  // For a producer whose consumer has the feature. Until both have a ring, the socket serves.
-  virtual void offer_ring() {}
-  virtual void set_wake(Wake /*wake*/) {}
+  // The handshake. greet() sends our ring with its packet, and join() takes the peer's. Both throw
+  // if the process lacks the memory or the descriptors.
+  virtual void greet(wire::Header header, wire::ByteView body) = 0;
+  virtual void join(Fd ring) = 0;
+
+  virtual void set_wake(Wake wake) = 0;
   // Whether read() has something that fd() may not show.
-  virtual bool has_input() const { return false; }
-  virtual Lookout lookout() const { return {}; }
+  virtual bool has_input() const = 0;
+  virtual Lookout lookout() const = 0;
   // Takes in what has made fd() readable, such as the peer's end. read() reports any fault.
-  virtual void check_socket(Inbox& /*inbox*/) {}
+  virtual void check_socket(Inbox& inbox) = 0;
 
   // After a send that found no room: what to poll fd() for, and whether room has come that fd() may
   // not show.
-  virtual short room_event() const { return POLLOUT; }
-  virtual bool has_found_room() const { return false; }
-};
-
-class SocketCarrier : public Carrier {
- public:
-  explicit SocketCarrier(Fd socket) : socket_(std::move(socket)) {}
-
-  int fd() const final { return socket_.get(); }
-  Sent send(wire::Header header, wire::ByteView body, int attached) override {
-    return send_packet(fd(), {reinterpret_cast<const uint8_t*>(&header), sizeof header}, body,
-                       attached);
-  }
-  Batch read(Inbox& inbox) override {
-    const std::span<Packet> packets = inbox.read(fd());
-    return {packets, packets.size() == Inbox::batch};
-  }
-  void end_output() final { shutdown(fd(), SHUT_WR); }
-
- private:
-  Fd socket_;
+  virtual short room_event() const = 0;
+  virtual bool has_found_room() const = 0;
 };
 
 }  // namespace cudaipc

@@ -30,12 +30,10 @@ struct RingHead {
 template <class Word>
 class RingCursors {
  public:
-  struct Side {
-    RingHead<Word>* head;
-    uint32_t capacity;
-  };
+  RingCursors(RingHead<Word>* own, uint32_t capacity, const RingHead<Word>* peer)
+      : own_(own), peer_(peer), capacity_(capacity) {}
 
-  RingCursors(Side own, Side peer) : own_(own), peer_(peer) {}
+  void set_peer(const RingHead<Word>* peer) { peer_ = peer; }
 
   // ---- Writing. These throw Errc::protocol if the peer's position is impossible. ----
 
@@ -48,7 +46,7 @@ class RingCursors {
     look_at_reader();
     if (fits(size))
       return true;
-    own_.head->stuck_at.store(low_half(written_), std::memory_order_seq_cst);
+    own_->stuck_at.store(low_half(written_), std::memory_order_seq_cst);
     look_at_reader();
     return fits(size);
   }
@@ -57,13 +55,13 @@ class RingCursors {
   bool should_wake_for_room() { return should_wake(Wake::unless_lazy); }
 
   bool peer_has_read_all() const {
-    return peer_.head->read.load(std::memory_order_seq_cst) == low_half(written_);
+    return peer_->read.load(std::memory_order_seq_cst) == low_half(written_);
   }
 
   // Hands the next bytes to the peer. True if we must wake it.
   bool publish(uint32_t size, bool is_lazy) {
     written_ += size;
-    own_.head->written.store(low_half(written_), std::memory_order_seq_cst);
+    own_->written.store(low_half(written_), std::memory_order_seq_cst);
     return should_wake(is_lazy ? Wake::always : Wake::unless_lazy);
   }
 
@@ -73,26 +71,26 @@ class RingCursors {
 
   // More than the peer's capacity if its position is impossible.
   uint32_t unread() const {
-    return peer_.head->written.load(std::memory_order_seq_cst) - low_half(read_);
+    return peer_->written.load(std::memory_order_seq_cst) - low_half(read_);
   }
 
   // Gives the next bytes back to the peer. True if we must wake it, since it waits for room.
   bool consume(uint32_t size) {
     read_ += size;
-    own_.head->read.store(low_half(read_), std::memory_order_seq_cst);
-    return peer_.head->stuck_at.load(std::memory_order_seq_cst) == low_half(read_);
+    own_->read.store(low_half(read_), std::memory_order_seq_cst);
+    return peer_->stuck_at.load(std::memory_order_seq_cst) == low_half(read_);
   }
 
   void set_wake(Wake wake) {
-    own_.head->wake.store(static_cast<uint32_t>(wake), std::memory_order_seq_cst);
+    own_->wake.store(static_cast<uint32_t>(wake), std::memory_order_seq_cst);
   }
 
  private:
   static uint32_t low_half(uint64_t position) { return static_cast<uint32_t>(position); }
-  bool fits(uint32_t size) const { return written_ + size - peer_read_ <= own_.capacity; }
+  bool fits(uint32_t size) const { return written_ + size - peer_read_ <= capacity_; }
 
   void look_at_reader() {
-    const uint32_t behind = low_half(written_) - peer_.head->read.load(std::memory_order_seq_cst);
+    const uint32_t behind = low_half(written_) - peer_->read.load(std::memory_order_seq_cst);
     if (behind > written_ - peer_read_)
       throw Error(Errc::protocol, "a position in our ring that is out of range");
     peer_read_ = written_ - behind;
@@ -100,7 +98,7 @@ class RingCursors {
 
   // A peer that has not read as far as we last woke it for is still to look again.
   bool should_wake(Wake least) {
-    if (peer_.head->wake.load(std::memory_order_seq_cst) < static_cast<uint32_t>(least))
+    if (peer_->wake.load(std::memory_order_seq_cst) < static_cast<uint32_t>(least))
       return false;
     look_at_reader();
     if (peer_read_ < woken_for_)
@@ -109,8 +107,9 @@ class RingCursors {
     return true;
   }
 
-  Side own_;
-  Side peer_;
+  RingHead<Word>* own_;
+  const RingHead<Word>* peer_;
+  uint32_t capacity_;  // Of our own ring.
   uint64_t written_ = 0;
   uint64_t peer_read_ = 0;  // As last seen.
   uint64_t woken_for_ = 0;

@@ -7,29 +7,35 @@
 #include <optional>
 
 #include "transport/backlog.h"
-#include "transport/carrier.h"
+#include "transport/ring_carrier.h"
 
 namespace cudaipc {
 
 // Not thread-safe, and never blocks.
 class Transport {
  public:
+  using Role = RingCarrier::Role;
   enum class Input { drained, more, closed };
 
   explicit Transport(std::unique_ptr<Carrier> carrier) : carrier_(std::move(carrier)) {}
-  explicit Transport(Fd socket) : Transport(std::make_unique<SocketCarrier>(std::move(socket))) {}
+  Transport(Fd socket, Role role)
+      : Transport(std::make_unique<RingCarrier>(std::move(socket), role)) {}
 
   int fd() const { return carrier_->fd(); }
 
-  // Of the messages that are sent from now on.
-  void set_version(wire::Version version) { version_ = version; }
-  wire::Version version() const { return version_; }
+  // The handshake; see Carrier. A greeting is the first that a side sends.
+  template <class Message>
+  void greet(const Message& message) {
+    carrier_->greet({Message::type}, wire::pack(message));
+  }
+  void join(Fd ring) { carrier_->join(std::move(ring)); }
 
   // These never throw. A message that cannot be sent or kept ends the output; see take_failure().
   template <class Message>
   void send(const Message& message, const SharedFd& attached = nullptr) try {
-    wire::encode(message, version_, scratch_);
-    send(wire::header_of<Message>(), scratch_, attached, 0);
+    scratch_.clear();
+    wire::Writer{scratch_}(message);
+    send({Message::type}, scratch_, attached, 0);
     if (scratch_.capacity() > max_packet_size)
       scratch_ = wire::Bytes();
   } catch (const std::bad_alloc& error) {
@@ -76,7 +82,6 @@ class Transport {
   std::optional<Error> take_failure() { return std::exchange(failure_, std::nullopt); }
 
   // See Carrier.
-  void offer_ring() { carrier_->offer_ring(); }
   void set_wake(Wake wake) { carrier_->set_wake(wake); }
   bool has_input() const { return carrier_->has_input(); }
   Lookout lookout() const { return carrier_->lookout(); }
@@ -112,7 +117,6 @@ class Transport {
   void give_up(const std::exception& error);
 
   std::unique_ptr<Carrier> carrier_;
-  wire::Version version_ = 1;
   wire::Bytes scratch_;
   Backlog backlog_;
   bool is_mute_ = false;

@@ -2,10 +2,6 @@
 // Little-endian encoding of fields, and its checked decoding.
 //
 // A struct lists its fields once, in a static fields(self, io), which serves both directions.
-//
-// In version 1 of the protocol the fields just follow one another. From version 2 on a struct is a
-// record: a nested one carries its length, and a reader takes a shorter one, whose missing fields
-// keep their defaults, as well as a longer one. So every struct can gain fields at its end.
 #pragma once
 
 #include <algorithm>
@@ -28,41 +24,27 @@ static_assert(std::endian::native == std::endian::little, "fields are copied as 
 using Bytes = std::vector<uint8_t>;
 using ByteView = std::span<const uint8_t>;
 
-using Version = uint16_t;
-
 template <class T>
 concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
-
-template <class T>
-size_t size_of_fields(const T& value, Version version);
 
 // Calls raw(data, size) for each run of bytes. Strings and vectors get a 32-bit count first.
 template <class Raw>
 class Encoder {
  public:
-  Encoder(Raw raw, Version version) : raw_(raw), version_(version) {}
-
-  Version version() const { return version_; }
+  explicit Encoder(Raw raw) : raw_(raw) {}
 
   template <class... Fields>
   void operator()(const Fields&... fields) {
-    (put(fields), ...);
-  }
-  template <class... Fields>
-  void if_present(const Fields&... fields) {
     (put(fields), ...);
   }
 
  private:
   template <class T>
   void put(const T& value) {
-    if constexpr (Scalar<T>) {
+    if constexpr (Scalar<T>)
       raw_(&value, sizeof value);
-    } else {
-      if (version_ >= 2)
-        put(static_cast<uint32_t>(size_of_fields(value, version_)));
+    else
       T::fields(value, *this);
-    }
   }
   template <class T, size_t N>
   void put(const std::array<T, N>& items) {
@@ -90,7 +72,6 @@ class Encoder {
   }
 
   Raw raw_;
-  Version version_;
 };
 
 // What an Encoder calls to measure, and to write.
@@ -106,34 +87,23 @@ struct ByteCopier {
   }
 };
 
-template <class T>
-size_t size_of_fields(const T& value, Version version) {
+template <class... Fields>
+size_t size_of(const Fields&... fields) {
   size_t size = 0;
-  Encoder measure(ByteCounter{size}, version);
-  T::fields(value, measure);
+  Encoder{ByteCounter{size}}(fields...);
   return size;
 }
 
-// Replaces `out` with the body of a message, whose length the packets give.
-template <class Message>
-void encode(const Message& message, Version version, Bytes& out) {
-  out.resize(size_of_fields(message, version));
-  Encoder write(ByteCopier{out.data()}, version);
-  Message::fields(message, write);
-}
-
-// Appends fields to a buffer, which grows once for all of them. It is for the payloads inside
-// messages, which keep the encoding of version 1.
+// Appends fields to a buffer, which grows once for all of them.
 class Writer {
  public:
   explicit Writer(Bytes& out) : out_(out) {}
 
   template <class... Fields>
   void operator()(const Fields&... fields) {
-    size_t added = 0;
-    Encoder(ByteCounter{added}, 1)(fields...);
+    const size_t added = size_of(fields...);
     out_.resize(out_.size() + added);
-    Encoder(ByteCopier{out_.data() + (out_.size() - added)}, 1)(fields...);
+    Encoder{ByteCopier{out_.data() + (out_.size() - added)}}(fields...);
   }
 
  private:
@@ -143,21 +113,11 @@ class Writer {
 // Takes fields from a peer's bytes. It allocates only for data that is really there.
 class Reader {
  public:
-  explicit Reader(ByteView bytes, Version version = 1) : rest_(bytes), version_(version) {}
-
-  Version version() const { return version_; }
+  explicit Reader(ByteView bytes) : rest_(bytes) {}
 
   template <class... Fields>
   void operator()(Fields&... fields) {
-    if (version_ >= 2)
-      if_present(fields...);
-    else
-      (get(fields), ...);
-  }
-  // For fields that an older writer leaves out, whatever the version.
-  template <class... Fields>
-  void if_present(Fields&... fields) {
-    ((done() ? void() : get(fields)), ...);
+    (get(fields), ...);
   }
 
   template <class T>
@@ -180,14 +140,10 @@ class Reader {
 
   template <class T>
   void get(T& value) {
-    if constexpr (Scalar<T>) {
+    if constexpr (Scalar<T>)
       std::memcpy(&value, take(sizeof value).data(), sizeof value);
-    } else if (version_ >= 2) {
-      Reader record(take(next<uint32_t>()), version_);
-      T::fields(value, record);
-    } else {
+    else
       T::fields(value, *this);
-    }
   }
   void get(bool& value) { value = next<uint8_t>() != 0; }
   template <class T, size_t N>
@@ -199,7 +155,7 @@ class Reader {
   void get(std::vector<T>& items) {
     items.clear();
     const auto count = next<uint32_t>();
-    // An empty record is four bytes on the wire, and many times that in memory.
+    // An item can take many times more memory than it does on the wire.
     if (count > most_in_list<T>())
       throw Error(Errc::protocol, "a list of ", count, " items");
     items.reserve(std::min<size_t>({count, rest_.size(), usual_list_size}));
@@ -231,7 +187,6 @@ class Reader {
   static constexpr size_t usual_list_size = 256;
 
   ByteView rest_;
-  Version version_;
 };
 
 template <class T>

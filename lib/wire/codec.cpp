@@ -41,10 +41,26 @@ void make_printable(std::string& text) {
   text = printable(std::string_view(text).substr(0, longest_reason));
 }
 
+// The stamp is checked before the rest, which another protocol may lay out in any way.
+void check_stamp(ByteView rest, const char* peer) {
+  if (rest.size() >= sizeof(Stamp) && unpack<Stamp>(rest) == Stamp())
+    return;
+  throw Error(Errc::refused, "the ", peer, " speaks another protocol than cudaipc ",
+              CUDAIPC_VERSION, "; upgrade the producer and its consumers together");
+}
+
 template <class T>
-[[gnu::hot]] void decode_into(T& message, ByteView body, Version version) {
-  Reader read(body, version);
-  T::fields(message, read);
+[[gnu::hot]] void decode_into(T& message, ByteView body) {
+  if constexpr (std::is_same_v<T, Hello>)
+    check_stamp(body, "consumer");
+  if constexpr (std::is_same_v<T, Welcome>)
+    check_stamp(body, "producer");
+  if constexpr (std::is_same_v<T, Refusal>)
+    check_stamp(body.subspan(sizeof(uint32_t) + unpack<ByteView>(body).size()), "producer");
+
+  Reader read(body);
+  read(message);
+  require(read.done(), "a message with bytes after its end");
   if constexpr (requires { wire::check(message); })
     wire::check(message);
   else if constexpr (requires { check(message); })
@@ -69,23 +85,27 @@ template <class T>
   }
 }
 
-// Alternative 0 is Ignored, which has no type on the wire.
-template <class Message, size_t index = 1>
-void decode(Message& message, Header header, ByteView body, Version version) {
-  if constexpr (index < std::variant_size_v<Message>) {
-    using T = std::variant_alternative_t<index, Message>;
-    if (header.type == T::type)
-      return decode_into(message.template emplace<index>(), body, version);
-    decode<Message, index + 1>(message, header, body, version);
-  } else if (!(header.flags & Header::optional)) {
-    throw Error(Errc::protocol, "a message of unknown type ", header.type);
-  }
+template <class Message, size_t index = 0>
+void decode(Message& message, uint16_t type, ByteView body) {
+  if constexpr (index == std::variant_size_v<Message>)
+    throw Error(Errc::protocol, "a message of unknown type ", type);
+  else if (type == std::variant_alternative_t<index, Message>::type)
+    decode_into(message.template emplace<index>(), body);
+  else
+    decode<Message, index + 1>(message, type, body);
+}
+
+// The result is never moved, since a frame is large.
+template <class Message>
+[[gnu::hot]] std::optional<Message> decoded(uint16_t type, ByteView body) {
+  std::optional<Message> message(std::in_place, std::in_place_type<Goodbye>);
+  decode(*message, type, body);
+  return message;
 }
 
 }  // namespace
 
 void check(const Hello& hello) {
-  require(hello.signature == magic, "a hello without the cudaipc signature");
   require(hello.window <= max_window, "a window of more than 64 frames");
   require(hello.frame_interval <= max_frame_interval, "a max-rate below one frame a day");
   check_limit("a client name", hello.name.size(), max_name_size, "256 bytes");
@@ -134,25 +154,11 @@ void check(const Event& event) {
 }
 
 template <class Message>
-[[gnu::hot]] std::optional<Message> Decoder<Message>::finish(Header header, ByteView body) {
-  std::optional<Message> decoded(std::in_place);
-  Message& message = *decoded;
-  decode(message, header, body, version_);
-  if constexpr (std::is_same_v<Message, ToProducer>) {
-    if (const auto* hello = std::get_if<Hello>(&message))
-      version_ = version_for(*hello);
-  } else if (const auto* welcome = std::get_if<Welcome>(&message)) {
-    version_ = welcome->chosen_version;
-  }
-  return decoded;
-}
-
-template <class Message>
 [[gnu::hot]] std::optional<Message> Decoder<Message>::feed(ByteView packet) try {
   const auto header = unpack<Header>(packet);
   const ByteView body = packet.subspan(sizeof(Header));
   if (!unfinished_type_ && !(header.flags & Header::more))
-    return finish(header, body);
+    return decoded<Message>(header.type, body);
 
   require(unfinished_type_.value_or(header.type) == header.type,
           "a message in the middle of another's parts");
@@ -162,8 +168,10 @@ template <class Message>
   if (header.flags & Header::more)
     return std::nullopt;
   unfinished_type_.reset();
-  return finish(header, std::exchange(unfinished_, {}));
+  return decoded<Message>(header.type, std::exchange(unfinished_, {}));
 } catch (const Error& error) {
+  if (error.code() == Errc::refused)
+    throw;
   throw Error({Errc::protocol, error.origin()}, error.what());
 }
 

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // Every message of the protocol. docs/protocol.md gives their meaning and order.
-//
-// A released struct only ever gains fields at its end. Version 1 has none of those.
 #pragma once
 
 #include <array>
@@ -19,24 +17,17 @@
 
 namespace cudaipc::wire {
 
-inline constexpr uint32_t magic = 0x43504943;  // "CIPC"
-inline constexpr Version oldest_version = 1;
-inline constexpr Version newest_version = 2;
-// A peer of version 1 does not name its release, and only this one has that as its newest.
-inline constexpr const char* first_release = "1.0";
+// Any change to a message or to the rings needs a new number.
+inline constexpr uint32_t protocol = 3;
 
-// What a peer can do beyond version 1. A connection has those that both its peers name.
-using Features = uint64_t;
-namespace feature {
-inline constexpr Features packets = 1;    // Frame::start and Frame::is_packet.
-inline constexpr Features ring = 2;       // See transport/ring_carrier.h.
-inline constexpr Features leases = 4;     // Lease and Keeping, and the origins of pools and slots.
-inline constexpr Features tensors = 8;    // Frame::tensors.
-inline constexpr Features thinning = 16;  // Hello::frame_interval, and LeftOut.
-inline constexpr Features vmm = 32;       // Pools of that type.
-inline constexpr Features routes = 64;    // Question and Answer, and downloads.
-inline constexpr Features all = packets | ring | leases | tensors | thinning | vmm | routes;
-}  // namespace feature
+// What every message of the handshake has, in the same place in every protocol.
+struct Stamp {
+  uint32_t signature = 0x43504943;  // "CIPC"
+  uint32_t number = protocol;
+
+  static void fields(auto& self, auto& io) { io(self.signature, self.number); }
+  bool operator==(const Stamp&) const = default;
+};
 
 // Never reused, unlike addresses: a stale import of a reused address shows the old bytes.
 using PoolId = uint64_t;
@@ -53,67 +44,47 @@ inline bool is_sane(int64_t clock_time) {
   return clock_time > INT64_MIN / 4 && clock_time < INT64_MAX / 4;
 }
 
+// It carries the consumer's ring, unless it is `status_only`.
 struct Hello {
   static constexpr uint16_t type = 1;
-  uint32_t signature = magic;
-  Version oldest_version = 1;
-  Version newest_version = 1;
+  Stamp stamp;
   bool status_only = false;  // Answer with Status and close.
   bool lossless = false;
   bool taking = true;
   uint32_t window = 0;  // 0 follows the stream.
   std::string name;
-  Features features = 0;
   uint64_t frame_interval = 0;  // It wants a frame only this often, in nanoseconds.
   bool wants_downloads = false;
   bool wants_questions = false;
-  std::string release;
+  std::string release = CUDAIPC_VERSION;
 
   static void fields(auto& self, auto& io) {
-    io(self.signature, self.oldest_version, self.newest_version, self.status_only, self.lossless,
-       self.taking, self.window, self.name);
-    if (self.newest_version >= 2) {
-      io.if_present(self.features, self.frame_interval, self.wants_downloads, self.wants_questions,
-                    self.release);
-    }
+    io(self.stamp, self.status_only, self.lossless, self.taking, self.window, self.name,
+       self.frame_interval, self.wants_downloads, self.wants_questions, self.release);
   }
 };
 
-// The hello of this release.
-inline Hello with_our_versions(Hello hello) {
-  hello.oldest_version = oldest_version;
-  hello.newest_version = newest_version;
-  hello.features = feature::all;
-  hello.release = CUDAIPC_VERSION;
-  return hello;
-}
-
-// The version of all that follows a hello.
-inline Version version_for(const Hello& hello) {
-  return std::min(hello.newest_version, newest_version);
-}
-
+// It carries the producer's ring.
 struct Welcome {
   static constexpr uint16_t type = 2;
-  Version chosen_version = 1;
+  Stamp stamp;
   Sequence last_sequence = 0;
   int64_t monotonic_epoch = 0;  // See monotonic_epoch_ns().
-  Features features = 0;
-  uint64_t consumer = 0;  // Its id in the producer's status.
+  uint64_t consumer = 0;        // Its id in the producer's status.
 
   static void fields(auto& self, auto& io) {
-    io(self.chosen_version, self.last_sequence, self.monotonic_epoch);
-    if (self.chosen_version >= 2)
-      io.if_present(self.features, self.consumer);
+    io(self.stamp, self.last_sequence, self.monotonic_epoch, self.consumer);
   }
 };
 
-// The producer's last word to a consumer that it turns away or disconnects.
+// The producer's last word to a consumer that it turns away or disconnects. The reason comes first,
+// so that a consumer of any protocol can show it.
 struct Refusal {
   static constexpr uint16_t type = 3;
   std::string reason;
+  Stamp stamp;
 
-  static void fields(auto& self, auto& io) { io(self.reason); }
+  static void fields(auto& self, auto& io) { io(self.reason, self.stamp); }
 };
 
 // It carries the pool's descriptor.
@@ -130,9 +101,7 @@ struct Pool {
   PoolId first_id() const { return origin != 0 ? origin : id; }
 
   static void fields(auto& self, auto& io) {
-    io(self.id, self.location.backend, self.location.gpu);
-    if (io.version() >= 2)
-      io(self.origin, self.kind, self.size);
+    io(self.id, self.location.backend, self.location.gpu, self.origin, self.kind, self.size);
   }
 };
 
@@ -157,9 +126,7 @@ struct Slot {
   SlotId first_id() const { return origin != no_slot ? origin : id; }
 
   static void fields(auto& self, auto& io) {
-    io(self.pool, self.id, self.size, self.export_data);
-    if (io.version() >= 2)
-      io(self.origin);
+    io(self.pool, self.id, self.size, self.export_data, self.origin);
   }
 };
 
@@ -183,9 +150,8 @@ struct Stream {
 
   static void fields(auto& self, auto& io) {
     io(self.location.backend, self.location.gpu, self.format, self.width, self.height,
-       self.rate_numerator, self.rate_denominator, self.caps);
-    if (io.version() >= 2)
-      io(self.is_tensors, self.location.is_mig);
+       self.rate_numerator, self.rate_denominator, self.caps, self.is_tensors,
+       self.location.is_mig);
   }
   bool operator==(const Stream&) const = default;
 };
@@ -237,9 +203,6 @@ struct Frame {
   // So many of the last regions are an application's, and are not among the metas.
   uint32_t bare_regions = 0;
 
-  // Version 1 has no count, and bare regions only on a frame with no metas.
-  size_t count_bare_regions() const { return metas.empty() ? regions.size() : bare_regions; }
-
   uint64_t region_bytes() const {
     uint64_t bytes = 0;
     for (const Region& region : regions)
@@ -254,9 +217,7 @@ struct Frame {
   static void fields(auto& self, auto& io) {
     io(self.sequence, self.slot, self.size, self.layout, self.pts, self.dts, self.duration,
        self.offset, self.offset_end, self.clock_time, self.buffer_flags, self.dependent,
-       self.regions, self.metas);
-    if (io.version() >= 2)
-      io(self.start, self.is_packet, self.tensors, self.bare_regions);
+       self.regions, self.metas, self.start, self.is_packet, self.tensors, self.bare_regions);
   }
 };
 
@@ -318,9 +279,7 @@ struct Release {
   Tally fence_waits;     // Since the last release.
 
   static void fields(auto& self, auto& io) {
-    io(self.dropped, self.sequences);
-    if (io.version() >= 2)
-      io(self.held_ns, self.fence_waits);
+    io(self.dropped, self.sequences, self.held_ns, self.fence_waits);
   }
 };
 
@@ -382,25 +341,21 @@ struct ConsumerStatus {
   uint64_t skipped = 0;
   Route route = Route::in_place;
   std::string release;
-  Version protocol = 1;
   Tally holds;                     // Of the frames that it has used and released.
   Tally fence_waits;               // For its GPU work on them.
   uint64_t oldest_hold_ns = none;  // The age of the oldest frame that it still holds.
 
   static void fields(auto& self, auto& io) {
     io(self.id, self.name, self.uid, self.lossless, self.stalled, self.window, self.held,
-       self.frames, self.skipped);
-    if (io.version() >= 2) {
-      io(self.route, self.release, self.protocol, self.holds, self.fence_waits,
-         self.oldest_hold_ns);
-    }
+       self.frames, self.skipped, self.route, self.release, self.holds, self.fence_waits,
+       self.oldest_hold_ns);
   }
 };
 
 // A producer whose frames a stage passes on.
 struct Upstream {
   std::string address;    // As the stage sees it.
-  uint64_t consumer = 0;  // The stage's id there, or 0 at a producer of version 1.
+  uint64_t consumer = 0;  // The stage's id there.
 
   static void fields(auto& self, auto& io) { io(self.address, self.consumer); }
 };
@@ -425,23 +380,14 @@ struct Status {
 
   static void fields(auto& self, auto& io) {
     io(self.stream, self.frames, self.skipped, self.copied, self.held, self.slots, self.pool_bytes,
-       self.last_frame_age_ns, self.frames_per_second, self.consumers);
-    if (io.version() >= 2)
-      io(self.pool_type, self.release, self.upstreams, self.fence_waits, self.downloads);
+       self.last_frame_age_ns, self.frames_per_second, self.consumers, self.pool_type, self.release,
+       self.upstreams, self.fence_waits, self.downloads);
   }
 };
 
-// An optional message of a later version.
-struct Ignored {
-  static constexpr uint16_t type = 0;
-
-  static void fields(auto& /*self*/, auto& /*io*/) {}
-};
-
-using ToProducer =
-    std::variant<Ignored, Hello, Release, LetGo, Demand, Event, Goodbye, Keeping, Answer>;
-using ToConsumer = std::variant<Ignored, Welcome, Refusal, Pool, Slot, Stream, Frame, Event, Retire,
-                                Stalled, End, Goodbye, Status, Lease, LeftOut, Question>;
+using ToProducer = std::variant<Hello, Release, LetGo, Demand, Event, Goodbye, Keeping, Answer>;
+using ToConsumer = std::variant<Welcome, Refusal, Pool, Slot, Stream, Frame, Event, Retire, Stalled,
+                                End, Goodbye, Status, Lease, LeftOut, Question>;
 
 // How many frames a consumer that asked for `requested` may hold.
 inline uint32_t window_for(uint32_t requested, const Stream* stream) {

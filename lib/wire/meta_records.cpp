@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "wire/meta_records.h"
 
-#include <charconv>
-#include <cmath>
 #include <unordered_set>
 
 namespace cudaipc::wire {
@@ -22,11 +20,6 @@ Structure custom_meta_in(const MetaRecord& record) {
 bool is_app_meta(const MetaRecord& record) {
   return record.kind == MetaRecord::custom_kind &&
          unpack<std::string_view>(record.body) == app_meta_name;
-}
-
-std::string text_of(double number) {
-  std::array<char, 32> digits{};
-  return {digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr};
 }
 
 }  // namespace
@@ -67,20 +60,6 @@ void add_app_meta(std::vector<Field> fields, Bytes& metas) {
   Writer{body}(meta.name, std::vector<std::string>(), meta.text());
   Writer{rest}(MetaRecord{MetaRecord::custom_kind, app_meta_name, body});
   metas = std::move(rest);
-}
-
-void add_region_records(std::span<const Region> regions, Bytes& metas) {
-  for (const Region& region : regions) {
-    Structure detection{.name = "detection"};
-    if (region.confidence >= 0 && std::isfinite(region.confidence))
-      detection.fields.push_back({"confidence", "double", text_of(region.confidence)});
-    if (region.track != none)
-      detection.fields.push_back({"track", "guint64", cat(region.track)});
-    Bytes body;
-    Writer{body}(region.label, int32_t{0}, int32_t{0}, clipped_box(region),
-                 std::vector{detection.text()});
-    Writer{metas}(MetaRecord{MetaRecord::region_kind, "GstVideoRegionOfInterestMeta", body});
-  }
 }
 
 std::array<uint32_t, 4> clipped_box(const Region& region) {

@@ -10,7 +10,6 @@
 namespace cudaipc::wire {
 
 struct MetaRecord {
-  static constexpr uint8_t region_kind = 1;
   static constexpr uint8_t reference_time_kind = 5;
   static constexpr uint8_t custom_kind = 8;
 
@@ -40,9 +39,6 @@ PlainMetas read_plain_metas(ByteView metas);
 
 // Adds fields to the application's meta, in place of those of the same names.
 void add_app_meta(std::vector<Field> fields, Bytes& metas);
-
-// As region of interest metas.
-void add_region_records(std::span<const Region> regions, Bytes& metas);
 
 // What a region of interest meta can hold of a region: it has no negative numbers.
 std::array<uint32_t, 4> clipped_box(const Region& region);

@@ -8,6 +8,11 @@ from ctypes import c_char_p, c_int, c_size_t, c_uint, c_void_p
 from pathlib import Path
 
 NULL, PLAYING = 1, 4
+ERROR, CUSTOM_UPSTREAM = 2, 270 << 8 | 1
+
+
+class GError(ctypes.Structure):
+    _fields_ = (("domain", c_uint), ("code", c_int), ("message", c_char_p))
 
 
 def environment():
@@ -47,6 +52,19 @@ class Pipeline:
         sample = self.call("gst_app_sink_pull_sample", self.app())
         assert sample
         self.call("gst_mini_object_unref", sample)
+
+    def send_upstream(self, size):
+        """Sends an event of this size from the appsink named `app`."""
+        fields = self.call("gst_structure_new_from_string", b"note,text=" + b"x" * size)
+        event = self.call("gst_event_new_custom", c_int(CUSTOM_UPSTREAM), fields)
+        self.call("gst_element_send_event", self.app(), event)
+
+    def error(self):
+        bus = self.call("gst_element_get_bus", self.pipeline)
+        message = self.call("gst_bus_timed_pop_filtered", bus, c_size_t(60 * 10**9), c_int(ERROR))
+        error = ctypes.POINTER(GError)()
+        self.call("gst_message_parse_error", message, ctypes.byref(error), None)
+        return error.contents.message.decode()
 
     def push(self, size, label, box):
         """Gives the appsrc named `app` a buffer with a region of interest."""

@@ -8,7 +8,7 @@ built = custom_target(
   depends: [
     test_depends,
     test_api,
-    is_sanitized ? [] : python_package,
+    python_package,
     cudaipc_command,
     examples,
     # The rival under nvcodec's own name, which is the one that the doctor looks for.
@@ -16,7 +16,6 @@ built = custom_target(
   ],
 )
 
-# Python cannot load a sanitized library, so such a build runs the C program alone.
 if is_sanitized or not has_python
   foreach target, backend : {'host': 'host', 'simulated': 'cuda'}
     if target in targets
@@ -31,6 +30,10 @@ if is_sanitized or not has_python
       )
     endif
   endforeach
+endif
+
+# Python cannot run under TSan.
+if not has_python or get_option('b_sanitize') == 'thread'
   subdir_done()
 endif
 
@@ -49,12 +52,11 @@ suites = {
   'limits': ['host'],
   'logging': targets,
   'metrics': ['host'],
-  'mixed': targets,
+  'one_process': ['host'],
   'pacing': targets,
   'python': targets,
   'python_process': targets,
   'recipes': ['host'],
-  'releases': targets,
   'results': targets,
   'routes': ['cuda', 'simulated'],
   'snapshot': targets,
@@ -62,17 +64,32 @@ suites = {
   'tensors': targets,
   'vision': ['host', 'cuda'],
 }
+
+# A sanitizer's library must be loaded before Python, and Python frees little as it exits. These
+# suites cover the extension and lib/vision. The others are about whole programs.
+sanitized_suites = [
+  'arrays', 'asyncio', 'cameras', 'contexts', 'forwarding', 'gpu_streams', 'python', 'results',
+  'routes', 'tensors', 'vision',
+]
+launcher = [python.full_path()]
+if is_sanitized
+  libraries = []
+  foreach name : ['libasan.so', 'libstdc++.so']
+    libraries += run_command(cpp.cmd_array(), '-print-file-name=' + name, check: true).stdout().strip()
+  endforeach
+  launcher = ['LD_PRELOAD=' + ':'.join(libraries), 'LSAN_OPTIONS=detect_leaks=0'] + launcher
+endif
+
 foreach name, wanted : suites
   foreach target : targets
-    if target in wanted
+    if target in wanted and (name in sanitized_suites or not is_sanitized)
       test(
         'apps-@0@-@1@'.format(name, target),
-        python,
-        args: files('test_@0@.py'.format(name)),
+        find_program('env'),
+        args: launcher + pytest + files('test_@0@.py'.format(name)),
         env: test_envs[target],
         depends: built,
-        suite: [target, 'apps'],
-        protocol: 'tap',
+        suite: [target, 'apps', 'pytest'],
         timeout: 600,
       )
     endif

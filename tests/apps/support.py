@@ -20,7 +20,7 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "scenarios"))
 
 import harness  # noqa: E402
-from harness import BACKEND, BUILD, ROOT, TARGET, has_element, main, only_on, wait_until  # noqa: E402
+from harness import BACKEND, BUILD, ROOT, TARGET, has_element, only_on, wait_until  # noqa: E402
 
 PACKAGE_PATH = BUILD / "lib/python"
 sys.path.insert(0, str(PACKAGE_PATH))
@@ -34,7 +34,6 @@ __all__ = [
     "TARGET",
     "cudaipc",
     "has_element",
-    "main",
     "only_on",
     "wait_until",
 ]

@@ -98,8 +98,8 @@ static void a_frame_may_be_in_host_memory_and_be_copied_without_padding(void) {
   format.backend = CUDAIPC_BACKEND_RANGE;
   INVALID(cudaipc_producer_borrow(producer, &format, 0, &frame), "backend");
   format.backend = CUDAIPC_BACKEND_AUTO;
-  format.reserved = 1;
-  INVALID(cudaipc_producer_borrow(producer, &format, 0, &frame), "later cudaipc.h");
+  format.struct_size += 8;
+  INVALID(cudaipc_producer_borrow(producer, &format, 0, &frame), "wrong struct_size");
 }
 
 static void a_frame_is_held_until_its_last_reference_goes(void) {
@@ -183,15 +183,16 @@ static void bad_arguments_are_named(void) {
   cudaipc_consumer_options options = {0};
   INVALID(cudaipc_consumer_open(address, &options, &other), "_INIT macro");
   options.struct_size = sizeof options + 8;
-  INVALID(cudaipc_consumer_open(address, &options, &other), "later cudaipc.h");
+  INVALID(cudaipc_consumer_open(address, &options, &other), "wrong struct_size");
   options.struct_size = sizeof options - 8;
   INVALID(cudaipc_consumer_open(address, &options, &other), "_INIT macro");
   options = (cudaipc_consumer_options)CUDAIPC_CONSUMER_OPTIONS_INIT;
   options.max_rate = -1;
   INVALID(cudaipc_consumer_open(address, &options, &other), "max-rate is -1");
-  cudaipc_producer_options later = CUDAIPC_PRODUCER_OPTIONS_INIT;
-  later.reserved = 1;
-  INVALID(cudaipc_producer_open(address, &later, &(cudaipc_producer*){NULL}), "later cudaipc.h");
+  cudaipc_producer_options other_size = CUDAIPC_PRODUCER_OPTIONS_INIT;
+  other_size.struct_size -= 8;
+  INVALID(cudaipc_producer_open(address, &other_size, &(cudaipc_producer*){NULL}),
+          "wrong struct_size");
   CHECK(cudaipc_producer_open(address, NULL, &(cudaipc_producer*){NULL}) == CUDAIPC_ERROR_ADDRESS);
 }
 

@@ -8,7 +8,6 @@ from support import (
     TARGET,
     AppTest,
     cudaipc,
-    main,
     needs_module,
     only_on,
     picture,
@@ -276,7 +275,3 @@ class OnnxRuntime(AppTest):
             producer.publish_copy(picture(*shape), name)
             value = onnxruntime.OrtValue.from_dlpack(consumer.receive(10).copy("host", dense=True))
             self.assertEqual(value.numpy().tolist(), picture(*shape).tolist())
-
-
-if __name__ == "__main__":
-    main()

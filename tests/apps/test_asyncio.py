@@ -7,7 +7,7 @@ import os
 import threading
 import time
 
-from support import AppTest, cudaipc, main, publish_grey
+from support import AppTest, cudaipc, publish_grey
 
 
 def in_loop(test):
@@ -104,7 +104,3 @@ class Asyncio(AppTest):
     async def test_an_absent_producer_ends_the_wait_with_its_error(self):
         with self.assertRaises(cudaipc.NoProducerError):
             await self.consumer(connection_timeout=0.1).receive_async()
-
-
-if __name__ == "__main__":
-    main()

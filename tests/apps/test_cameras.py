@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 
-from support import BACKEND, AppTest, cudaipc, main, publish_grey, wait_until
+from support import BACKEND, AppTest, cudaipc, publish_grey, wait_until
 
 
 def values(batch):
@@ -170,7 +170,3 @@ class Cameras(AppTest):
         ):
             with self.subTest(message):
                 self.assertRaisesRegex(kind, message, call)
-
-
-if __name__ == "__main__":
-    main()

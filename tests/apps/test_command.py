@@ -4,6 +4,7 @@
 import json
 import os
 import signal
+import sys
 
 from support import (
     BACKEND,
@@ -13,7 +14,6 @@ from support import (
     AppTest,
     cudaipc,
     has_element,
-    main,
     needs_program,
     only_on,
     publish_grey,
@@ -96,8 +96,10 @@ class Stat(AppTest):
             "no command": [],
             "unknown command 'top'": ["top"],
             "needs an address": ["stat"],
-            "unknown option '--jsn'": ["stat", "--jsn", self.address],
-            "--max-age needs a positive number of seconds, not ''": ["stat", "--max-age"],
+            "unrecognized option '--jsn'": ["stat", "--jsn", self.address],
+            r"unrecognized option '--\x1b[2J'": ["stat", "--\x1b[2J"],
+            "'--max-age' requires an argument": ["stat", "--max-age"],
+            "--max-age needs a positive number of seconds, not ''": ["stat", "--max-age="],
             "not 'nan'": ["stat", "--watch=nan", self.address],
             "not '2s'": ["stat", "--timeout", "2s", self.address],
             "takes no arguments": ["doctor", "now"],
@@ -107,8 +109,21 @@ class Stat(AppTest):
 
     def test_help_and_version_are_printed(self):
         self.assertIn("--max-age", self.stat("--help"))
+        overview = self.output_of(self.spawn(COMMAND, "--help"))
+        self.assertRegex(overview, r"(?s)doctor +Checks.*snapshot +Saves.*stat +Shows")
         version = self.output_of(self.spawn(COMMAND, "--version"))
         self.assertEqual(version, f"cudaipc {cudaipc.__version__}\n")
+
+    def test_python_m_cudaipc_is_the_command(self):
+        self.producer()
+        for arguments, status, stream, expected in (
+            (["stat", self.address], 0, "out", self.address),
+            (["stat", self.address + "-absent"], 1, "out", "-absent"),
+            (["frobnicate"], 2, "err", "unknown command"),
+        ):
+            env = {"LD_LIBRARY_PATH": "", "PATH": ""}
+            command = self.spawn(sys.executable, "-m", "cudaipc", *arguments, env=env)
+            self.assertIn(expected, self.output_of(command, status, stream))
 
 
 class Doctor(AppTest):
@@ -162,7 +177,3 @@ class Doctor(AppTest):
             self.doctor(GST_TRACERS="cudaipc", **rival),
             r"ok +cudaipcsink +pipelines get ours, also beside nvcodec",
         )
-
-
-if __name__ == "__main__":
-    main()

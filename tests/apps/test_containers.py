@@ -20,8 +20,6 @@ from support import (
     ROOT,
     TARGET,
     AppTest,
-    cudaipc,
-    main,
     needs_elements,
     needs_program,
     only_on,
@@ -78,8 +76,7 @@ class Layout(AppTest):
         shutil.copytree(BUILD / "lib/python/cudaipc", self.image / "python/cudaipc")
         shutil.copy(COMMAND, self.image / "bin")
         shutil.copy(FILES / "watch.py", self.image)
-        for name in ("libcudaipc.so.1", f"libcudaipc-link-{cudaipc.__version__}.so"):
-            shutil.copy(BUILD / "lib" / name, self.image / "lib")
+        shutil.copy(BUILD / "lib/libcudaipc.so.2", self.image / "lib")
         if TARGET == "simulated":
             shutil.copy(BUILD / "tests/simulated/libcuda.so.1", self.image / "lib")
         for plugin in ("coreelements", "videotestsrc"):
@@ -211,7 +208,3 @@ class Files(AppTest):
                 setting("consumer", "command"),
             ]
             self.assertEqual([json.loads(text) for text in lists], expected)
-
-
-if __name__ == "__main__":
-    main()

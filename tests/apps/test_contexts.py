@@ -10,7 +10,7 @@ from ctypes import byref, c_uint64, c_void_p
 from functools import partial
 from unittest import mock
 
-from support import AppTest, cudaipc, main, only_on, publish_grey, wait_until
+from support import AppTest, cudaipc, only_on, publish_grey, wait_until
 
 PER_THREAD_STREAM = 2
 
@@ -277,7 +277,3 @@ class TwoGpus(AppTest):
         )
         complaints = self.output_of(child, 1, "err")
         self.assertRegex(complaints, "(?s)in host memory: no usable GPU.*NoGpuError")
-
-
-if __name__ == "__main__":
-    main()

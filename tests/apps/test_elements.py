@@ -10,7 +10,6 @@ from support import (
     BUILD,
     AppTest,
     cudaipc,
-    main,
     needs_elements,
     needs_module,
     only_on,
@@ -233,7 +232,3 @@ class DecodedOnTheGpu(AppTest):
         self.output_of(source)
         self.assertEqual(result.stat().st_size, images.numel())
         self.assertTrue(result.read_bytes() == expected.read_bytes(), "the pixels differ")
-
-
-if __name__ == "__main__":
-    main()

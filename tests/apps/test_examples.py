@@ -13,7 +13,6 @@ from support import (
     ROOT,
     AppTest,
     cudaipc,
-    main,
     needs_elements,
     needs_module,
     needs_program,
@@ -224,7 +223,3 @@ class DataLoader(AppTest):
             producer.close()
         batches = ["(4, 3, 4, 6) 0.20", "(4, 3, 4, 6) 0.80"] * 2
         self.assertEqual(self.output_of(loader).splitlines(), batches)
-
-
-if __name__ == "__main__":
-    main()

@@ -2,27 +2,21 @@
 """Stages that pass frames on: in Python and as elements, with slow neighbours, and killed."""
 
 import gc
-import itertools
 import os
 import signal
 import threading
 import time
-import unittest
 from pathlib import Path
 
 from support import (
-    BACKEND,
     AppTest,
     cudaipc,
     grey_of,
-    main,
     needs_elements,
     picture,
     publish_grey,
     wait_until,
 )
-
-import harness  # isort: skip
 
 RELAY = """
     with cudaipc.Producer(address + "{1}", backend=backend) as results:
@@ -371,69 +365,3 @@ class Processes(AppTest):
             self.assertEqual([frame.pts for frame in joiner], [frame.pts for frame in frames[20:]])
             self.output_of(player)
             self.assertEqual(pictures.stat().st_size, 20 * 64 * 48 * 3 // 2)
-
-
-@unittest.skipUnless(harness.OLD.is_dir(), "no release in CUDAIPC_RELEASED")
-class WithProtocol1(AppTest):
-    def producer(self, at="", **options):
-        return super().producer(at, pool_type="mempool", **options)
-
-    def old(self, pipeline):
-        return self.start(pipeline, env=harness.env_for(harness.OLD), build=harness.OLD)
-
-    def test_a_stage_copies_what_comes_from_release_1_0(self):
-        self.old(f"stampsrc fps=200 ! {harness.stamp_caps()} ! {self.sink()}")
-        stage = self.relay("", "b")
-        check = self.start(f"{self.src(f'address={self.address}b')} ! stampsink name=check hold=3")
-        check.gets_frames(50)
-        self.assertGreaterEqual(stage.stats("sink")["copied"], 50)
-
-    def test_a_consumer_of_release_1_0_gets_copies_with_their_regions_and_a_warning_for_tensors(
-        self,
-    ):
-        camera, frames = self.link()
-        results = self.producer("b")
-        old = self.python(
-            """
-            for frame in cudaipc.Consumer(address + "b", lossless=True, connection_timeout=60):
-                print(frame.tobytes()[0], frame.regions[0].label)
-            """,
-            env=harness.env_for(harness.OLD),
-        )
-        self.assertTrue(results.wait_for_consumers(1, 60))
-        with self.assertLogs("cudaipc") as logs:
-            for value in range(20):
-                publish_grey(camera, value)
-                region = cudaipc.Region(0, 0, 1, 1, BACKEND)
-                results.forward(frames.receive(10), regions=[region], tensors={"a": b"a"})
-        self.assertEqual(results.stats.copied, 20)
-        results.close()
-        self.assertEqual(self.output_of(old), "".join(f"{n} {BACKEND}\n" for n in range(20)))
-        self.assertEqual(len(logs.output), 1)
-        self.assertIn("without their tensors", logs.output[0])
-
-    def test_a_source_of_release_1_0_keeps_the_regions_of_a_frame_that_has_a_meta(self):
-        camera = self.producer()
-        self.old(
-            f"{self.src('lossless=true')} ! {self.sink(f'address={self.address}b async=false')}"
-        )
-        viewer = self.consumer("b")
-        region = cudaipc.Region(1, 2, 3, 4, "cat", 0.5, 6)
-
-        def arrival():
-            camera.publish_copy(picture(8, 8), "GRAY8", regions=[region], meta={"n": 1})
-            return viewer.receive(0.1)
-
-        frame = wait_until(arrival)
-        self.assertEqual((frame.regions, frame.meta), ((region,), {"n": 1}))
-
-    def test_max_rate_works_with_a_producer_of_release_1_0(self):
-        self.old(f"stampsrc fps=100 ! {harness.stamp_caps()} ! {self.sink()}")
-        viewer = self.consumer(max_rate=20)
-        frames = [viewer.receive(60).copy("host") for _ in range(8)]
-        self.assertEqual({b.sequence - a.sequence for a, b in itertools.pairwise(frames)}, {5})
-        self.assertEqual((viewer.stats.skipped, frames[-1].follows_gap), (0, False))
-
-
-if __name__ == "__main__":
-    main()

@@ -7,7 +7,6 @@ import weakref
 from support import (
     AppTest,
     cudaipc,
-    main,
     needs_module,
     only_on,
     publish_grey,
@@ -230,7 +229,3 @@ class CuPy(AppTest):
                 self.cupy.asarray(plane)[...] = value
         producer.publish(frame)
         self.assertEqual(consumer.receive(10).tobytes(), b"\x01" * 64 + b"\x02" * 32)
-
-
-if __name__ == "__main__":
-    main()

@@ -6,14 +6,15 @@ import re
 from support import (
     BACKEND,
     BUILD,
+    COMMAND,
     ROOT,
     AppTest,
-    main,
+    cudaipc,
     needs_program,
     only_on,
 )
 
-LIBRARY = BUILD / "lib/libcudaipc.so.1"
+LIBRARY = BUILD / "lib/libcudaipc.so.2"
 
 
 class Library(AppTest):
@@ -24,21 +25,30 @@ class Library(AppTest):
 
     @only_on("host")
     @needs_program("objdump")
-    def test_it_exports_its_header_and_otherwise_only_the_import_table(self):
+    def test_it_exports_its_header_and_otherwise_only_what_is_tied_to_its_release(self):
         header = (ROOT / "lib/include/cudaipc.h").read_text()
         declared = set(re.findall(r"^\w.* (cudaipc_\w+)\(", header, re.MULTILINE))
         lines = self.output_of(self.spawn("objdump", "-T", LIBRARY)).splitlines()
         defined = [line.split()[-2:] for line in lines if re.search(r" \.[a-z.]+\t", line)]
-        table = ("CUDAIPC_1.1_OR_LATER", "cudaipc_get_import_table")
-        self.assertEqual(set(map(tuple, defined)), {table, *(("CUDAIPC_1", n) for n in declared)})
+        public = {name for version, name in defined if version == "CUDAIPC_2"}
+        self.assertEqual(public, declared)
+        (private,) = {version for version, _ in defined} - {"CUDAIPC_2"}
+        self.assertIn(cudaipc.__version__, private)
+
+    @only_on("host")
+    @needs_program("objdump")
+    def test_the_plugin_the_command_and_the_package_have_no_copy_of_it(self):
+        (extension,) = (BUILD / "lib/python/cudaipc").glob("_native*.so")
+        marker = b"upgrade the producer and its consumers together"
+        self.assertIn(marker, LIBRARY.read_bytes())
+        for user in BUILD / "gst/libgstcudaipc.so", COMMAND, extension:
+            headers = self.output_of(self.spawn("objdump", "-p", user))
+            self.assertEqual(re.findall(r"NEEDED +(libcudaipc.*)", headers), [LIBRARY.name])
+            self.assertNotIn(marker, user.read_bytes())
 
     @only_on("host")
     @needs_program("objdump")
     def test_it_has_a_soname_and_needs_neither_gstreamer_nor_cuda_to_load(self):
         headers = self.output_of(self.spawn("objdump", "-p", LIBRARY))
-        self.assertRegex(headers, r"SONAME +libcudaipc\.so\.1\n")
+        self.assertRegex(headers, r"SONAME +libcudaipc\.so\.2\n")
         self.assertNotRegex(headers, r"NEEDED +lib(gst|glib|cuda)")
-
-
-if __name__ == "__main__":
-    main()

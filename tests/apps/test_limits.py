@@ -8,15 +8,14 @@ import resource
 import shlex
 import signal
 import socket
-import struct
 import subprocess
 import sys
 
+import embedded
 from support import (
     BACKEND,
     AppTest,
     cudaipc,
-    main,
     needs_elements,
     needs_program,
     only_on,
@@ -166,6 +165,7 @@ class Limits(AppTest):
         mapped = sum(int(end, 16) - int(start, 16) for start, end in spans)
         self.assertTrue(0 < mapped <= 2 * producer.stats.pool_bytes, mapped)
 
+    @needs_elements("appsink")
     def test_a_producer_with_no_memory_for_a_consumers_message_loses_that_consumer_only(self):
         producer = self.python(
             """
@@ -183,13 +183,19 @@ class Limits(AppTest):
         self.assertEqual(consumer.receive(60).tobytes(), b"before")
         limit = status_of(producer.pid, "VmSize") + 8 * MEBIBYTE
         resource.prlimit(producer.pid, resource.RLIMIT_AS, (limit, limit))
-        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as greedy:
-            greedy.settimeout(60)
-            greedy.connect(self.address)
-            greedy.send(struct.pack("<HH4sHH???II", 1, 0, b"CIPC", 1, 1, 0, 0, 0, 0, 0))
-            for _ in range(2000):
-                greedy.send(struct.pack("<HH", 8, 2) + bytes(16000))
-            self.assertIn(b"out of host memory", b"".join(iter(lambda: greedy.recv(1000), b"")))
+        greedy = self.python(
+            """
+            pipeline = embedded.Pipeline(f"cudapoolsrc address={address} ! appsink name=app")
+            while len(cudaipc.stat(address)["consumers"]) < 2:
+                time.sleep(0.01)
+            pipeline.send_upstream(15 << 20)
+            print(pipeline.error())
+            pipeline.set_state(embedded.NULL)
+            """,
+            imports="cudaipc, embedded, time",
+            env=embedded.environment(),
+        )
+        self.assertIn("cannot serve this consumer: out of host memory", self.output_of(greedy))
         open(self.address + ".go", "w").close()
         self.assertEqual(consumer.receive(60).tobytes(), b"after")
         self.output_of(producer)
@@ -206,7 +212,3 @@ class Limits(AppTest):
         self.spawn("unshare", "-U", sys.executable, "-c", code)
         with self.assertRaisesRegex(cudaipc.RefusedError, "namespace does not map"):
             self.consumer().receive(60)
-
-
-if __name__ == "__main__":
-    main()

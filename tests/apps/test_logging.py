@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """The log follows each frame, and says why it was copied, dropped or kept waiting."""
 
-from support import AppTest, main, needs_elements
+from support import AppTest, needs_elements
 
 VIDEO = "videotestsrc num-buffers=6 ! video/x-raw,format=RGBA,width=64,height=48"
 ROUND_TRIP = """
@@ -59,7 +59,3 @@ class Logging(AppTest):
         self.assertEqual(self.output_of(self.python(ROUND_TRIP), stream="err"), "")
         process = self.python(ROUND_TRIP, env={"CUDAIPC_DEBUG": "all"})
         self.assertIn("give a level from 0 to 6", self.output_of(process, stream="err"))
-
-
-if __name__ == "__main__":
-    main()

@@ -9,7 +9,7 @@ import socket
 import subprocess
 from urllib.parse import urlencode
 
-from support import COMMAND, ROOT, AppTest, main, needs_program, publish_grey, wait_until
+from support import COMMAND, ROOT, AppTest, needs_program, publish_grey, wait_until
 
 EXAMPLE = ROOT / "examples/monitoring"
 HOSTILE = 'a"} 1\\\n\udcff'
@@ -157,7 +157,3 @@ class Metrics(AppTest):
         names = [found["metric"]["name"] for found in query("cudaipc_consumer_hold_seconds_count")]
         self.assertEqual(names, [json.loads(ESCAPED)] * 2)
         self.assertEqual(len(query("node_textfile_scrape_error == 0")), 1)
-
-
-if __name__ == "__main__":
-    main()

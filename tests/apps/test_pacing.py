@@ -6,7 +6,7 @@ import random
 import time
 from pathlib import Path
 
-from support import AppTest, grey_of, main, needs_elements, publish_grey, wait_until
+from support import AppTest, grey_of, needs_elements, publish_grey, wait_until
 
 import harness  # isort: skip
 
@@ -164,7 +164,3 @@ class KeepLast(AppTest):
         publish_grey(camera, 2)
         wait_until(lambda: viewer.stats("out")["rendered"] == 2)
         self.assertLess(time.monotonic() - start, 1.5)
-
-
-if __name__ == "__main__":
-    main()

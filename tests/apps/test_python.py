@@ -20,7 +20,6 @@ from support import (
     BACKEND,
     AppTest,
     cudaipc,
-    main,
     only_on,
     picture,
     publish_grey,
@@ -476,7 +475,3 @@ class Failures(AppTest):
         for _ in range(10):
             cycle()
         wait_until(lambda: len(os.listdir("/proc/self/fd")) <= before)
-
-
-if __name__ == "__main__":
-    main()

@@ -4,7 +4,7 @@
 import os
 import signal
 
-from support import AppTest, main, publish_grey, wait_until
+from support import AppTest, publish_grey, wait_until
 
 FORK_A_SLEEPER = """
 if (child := os.fork()) == 0:
@@ -255,7 +255,3 @@ class Exits(AppTest):
             """
         )
         self.assertEqual(self.output_of(child), "closed")
-
-
-if __name__ == "__main__":
-    main()

@@ -17,7 +17,6 @@ from support import (
     COMMAND,
     ROOT,
     AppTest,
-    main,
     needs_elements,
     needs_program,
     picture,
@@ -286,7 +285,3 @@ class Service(RecipeTest):
         brightness, samples = self.play_recording()
         self.assertGreater(len(brightness), 0.8 * RATE)
         self.assertGreater(max(samples), 8000)
-
-
-if __name__ == "__main__":
-    main()

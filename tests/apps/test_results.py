@@ -9,7 +9,6 @@ from fractions import Fraction
 from support import (
     AppTest,
     cudaipc,
-    main,
     needs_elements,
     needs_module,
     picture,
@@ -166,7 +165,3 @@ class Results(AppTest):
             with self.assertRaisesRegex(error, "received frame"):
                 camera.publish_copy(picture(8, 8), "GRAY8", like=like)
         self.assertRaisesRegex(ValueError, "give caps", camera.publish_bytes, b"")
-
-
-if __name__ == "__main__":
-    main()

@@ -3,21 +3,16 @@
 
 import json
 import os
-import unittest
 
 from support import (
     AppTest,
-    cudaipc,
     grey_of,
-    main,
     needs_module,
     only_on,
     picture,
     publish_grey,
     wait_until,
 )
-
-import harness  # isort: skip
 
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 REPORT = """
@@ -225,29 +220,3 @@ class Vmm(AppTest):
         self.assertEqual(grey_of(viewer.receive(10)), 5)
         publish_grey(camera, 6)
         self.assertEqual(grey_of(viewer.receive(10)), 6)
-
-
-@unittest.skipUnless(harness.OLD.is_dir(), "no release in CUDAIPC_RELEASED")
-class LastRelease(AppTest):
-    def test_its_consumer_is_refused_a_vmm_pool_with_the_reason(self):
-        camera, viewer = self.link({"pool_type": "vmm"})
-        old = self.python("cudaipc.Consumer(address).receive(60)", env=harness.env_for(harness.OLD))
-        self.assertTrue(camera.wait_for_consumers(2, 60))
-        publish_grey(camera, 1)
-        self.assertRegex(self.output_of(old, 1, "err"), "RefusedError.*set pool-type=mempool")
-        self.assertEqual(grey_of(viewer.receive(10)), 1)
-
-    def test_its_producer_cannot_download_and_the_error_says_so(self):
-        code = """
-            producer = cudaipc.Producer(address, backend="cuda")
-            producer.wait_for_consumers(1)
-            producer.publish(producer.borrow("RGB", 2, 2))
-            signal.pause()
-        """
-        self.python(code, env=harness.env_for(harness.OLD))
-        with self.assertRaisesRegex(cudaipc.NoGpuError, "release 1.0 cannot download"):
-            self.consumer(backend="host").receive(60)
-
-
-if __name__ == "__main__":
-    main()

@@ -7,7 +7,6 @@ from support import (
     COMMAND,
     TARGET,
     AppTest,
-    main,
     needs_elements,
     picture,
     publish_grey,
@@ -129,7 +128,3 @@ class Snapshot(AppTest):
         self.assert_fails("must end in .png or .jpg", name="now.gif", status=2)
         self.assert_fails("cannot write", name="absent/now.png")
         self.assert_fails("needs an address and a file", "extra", status=2)
-
-
-if __name__ == "__main__":
-    main()

@@ -12,7 +12,6 @@ from support import (
     COMMAND,
     AppTest,
     cudaipc,
-    main,
     needs_program,
     only_on,
     publish_grey,
@@ -98,9 +97,9 @@ class Finding(Directory):
         self.producer()
         self.assertEqual(self.listed(self.address, "--timeout=60"), [("cam", True)])
         self.assertEqual(self.listed("--", "--watch", status=1), [("--watch", False)])
-        for word in ("-xy", "--json=1"):
+        for word, why in {"-xy": "invalid option -- 'x'", "--json=1": "doesn't allow"}.items():
             refused = self.spawn(COMMAND, "stat", self.address, word)
-            self.assertIn(f"unknown option '{word}'", self.output_of(refused, 2, "err"))
+            self.assertIn(why, self.output_of(refused, 2, "err"))
 
 
 class Graph(Directory):
@@ -209,7 +208,3 @@ class Devices(Directory):
         wait_until(lambda: events() == ["found", "removed"] * 2)
         self.assertRegex(self.text_of(monitor), "(?s)video/x-h264.*video/x-h265")
         self.assertEqual(self.text_of(monitor).count(": cam-first\n"), 1)
-
-
-if __name__ == "__main__":
-    main()

@@ -7,7 +7,6 @@ from functools import partial
 from support import (
     BACKEND,
     AppTest,
-    main,
     needs_module,
     only_on,
     picture,
@@ -242,7 +241,3 @@ class PyTorchTensors(AppTest):
             wait_until(lambda: results.stats.held == camera.stats.held == 0)
             self.assertTrue(side.query(), "the frame was released under its reader")
             self.assertEqual(kept.tolist(), [value] * 4)
-
-
-if __name__ == "__main__":
-    main()

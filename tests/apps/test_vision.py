@@ -7,7 +7,6 @@ from support import (
     BACKEND,
     AppTest,
     cudaipc,
-    main,
     needs_module,
     needs_program,
     only_on,
@@ -313,7 +312,3 @@ class OnTheGpu(Vision):
             batch(frame, 8, "float32", out=out, stream=stream)
             arrays = out, cupy.from_dlpack(batch(frame, 8)), cupy.asarray(batch(frame, 8))
             self.assertEqual([float(array.mean()) for array in arrays], [1, 1, 1])
-
-
-if __name__ == "__main__":
-    main()

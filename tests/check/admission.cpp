@@ -10,8 +10,7 @@
 #include "check/pipelines.h"
 #include "os/socket.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::admission_suite {
 
 namespace {
 
@@ -238,3 +237,5 @@ TEST(limits_are_refused_by_name) {
   CHECK_SAYS(error_after([](Sender& s) { s.push(random_bytes(100)); }),
              "100 bytes cannot hold a 64x48 RGBA");
 }
+
+}  // namespace cudaipc::test::admission_suite

@@ -7,8 +7,7 @@
 #include "check/pipelines.h"
 #include "check/recording.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::alignment_suite {
 
 namespace {
 
@@ -231,3 +230,5 @@ TEST(playbin3_goes_on_showing_frames_with_the_next_producer) {
     CHECK(goal == 150 || took < 1200ms);
   }
 }
+
+}  // namespace cudaipc::test::alignment_suite

@@ -5,8 +5,7 @@
 #include "consumer/core.h"
 #include "os/socket_file.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::consumer_parts_suite {
 
 namespace {
 
@@ -159,3 +158,5 @@ TEST(a_core_releases_a_frame_only_once_its_work_is_complete) {
   EVENTUALLY(holds() == 0);
   CHECK(bench.line.take_types() == types_of<wire::Release>());
 }
+
+}  // namespace cudaipc::test::consumer_parts_suite

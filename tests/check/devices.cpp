@@ -6,8 +6,7 @@
 
 #include "check/pipelines.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::devices_suite {
 
 namespace {
 
@@ -65,3 +64,5 @@ TEST(a_handler_of_the_providers_bus_may_stop_it) {
   EVENTUALLY(count_devices(provider) == 1);
   gst_device_provider_stop(provider);
 }
+
+}  // namespace cudaipc::test::devices_suite

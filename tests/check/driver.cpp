@@ -14,8 +14,7 @@
 #include <gst/cuda/gstcuda.h>
 #endif
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::driver_suite {
 
 namespace {
 
@@ -294,3 +293,5 @@ TEST_ON(hardware, input_from_cu_mem_create_takes_one_copy) {
 }
 
 #endif
+
+}  // namespace cudaipc::test::driver_suite

@@ -8,8 +8,7 @@
 #include "check/recording.h"
 #include "stream/events.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::events_suite {
 
 namespace {
 
@@ -180,7 +179,7 @@ TEST(a_byte_segment_that_is_sent_again_with_the_stream_state_is_no_seek) {
   MockProducer peer(listener);
   gst::SegmentEvent event{.serial = 1};
   gst_segment_init(&event.segment, GST_FORMAT_BYTES);
-  peer.send(wire::Welcome{});
+  peer.greet(wire::Welcome{});
   peer.send(wire::Stream{});
   static std::atomic<int> segments{0};
   const auto count = [](GstPad*, GstPadProbeInfo* info, gpointer) {
@@ -266,9 +265,10 @@ TEST(a_tag_that_the_consumer_has_not_registered_arrives_with_no_warning) {
   const SocketFile listener(Address(address()), 0600);
   Receiver receiver;
   MockProducer peer(listener);
-  peer.send(wire::Welcome{});
-  peer.send(
-      wire::Event{"tags/stream", true, wire::pack(std::string("taglist, strange=(boolean)true;"))});
+  peer.greet(wire::Welcome{});
+  wire::Event tags{"tags/stream", true};
+  wire::Writer{tags.payload}(std::string("taglist, strange=(boolean)true;"), 0U);
+  peer.send(tags);
   peer.send(wire::End{});
   // Merging, as parsers and muxers do, is what warns of an unknown tag.
   const Ref<GstTagList> merged(gst_tag_list_merge(
@@ -361,3 +361,5 @@ TEST(upstream_events_that_a_frozen_producer_has_no_room_for_are_refused_with_a_w
   CHECK(taken >= 31);
   CHECK_SAYS(receiver.await_warning(), "32 MiB of events are waiting");
 }
+
+}  // namespace cudaipc::test::events_suite

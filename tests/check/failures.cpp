@@ -3,8 +3,7 @@
 
 #include "check/pipelines.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::failures_suite {
 
 namespace {
 
@@ -104,3 +103,5 @@ TEST(an_error_is_found_through_bins) {
   producer.await_error();
   CHECK_SAYS(consumer.await_warning(), "The camera is gone.");
 }
+
+}  // namespace cudaipc::test::failures_suite

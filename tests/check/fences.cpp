@@ -10,8 +10,7 @@
 #include <gst/cuda/gstcuda.h>
 #endif
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::fences_suite {
 
 namespace {
 
@@ -165,3 +164,5 @@ TEST_ON(cuda_memory, the_status_charges_a_slow_reader_to_that_consumer) {
   CHECK(reader.fence_waits.count == 1 && Duration(reader.fence_waits.total_ns) > 200ms);
   CHECK(reader.holds.total_ns >= reader.fence_waits.total_ns);
 }
+
+}  // namespace cudaipc::test::fences_suite

@@ -11,8 +11,7 @@
 #include <gst/cuda/gstcuda.h>
 #endif
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::fit_suite {
 
 namespace {
 
@@ -271,3 +270,5 @@ TEST_ON(gpu, nvenc_gets_a_vmm_frame_in_place_only_with_io_mode_import) {
 }
 
 #endif
+
+}  // namespace cudaipc::test::fit_suite

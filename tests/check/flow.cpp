@@ -5,8 +5,7 @@
 
 #include "check/pipelines.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::flow_suite {
 
 namespace {
 
@@ -261,3 +260,5 @@ TEST(sinks_come_and_go_while_playing) {
   CHECK(steady.stat("check", "frames") > 0);
   CHECK_EQ(steady.stat("check", "gaps"), 0);
 }
+
+}  // namespace cudaipc::test::flow_suite

@@ -5,8 +5,7 @@
 
 #include "check/pipelines.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::formats_suite {
 
 namespace {
 
@@ -240,3 +239,5 @@ TEST(a_downstream_that_cannot_take_the_stream_gets_one_clear_error) {
   CHECK_SAYS(Receiver("", {.caps = "audio/x-raw"}).await_error(),
              "downstream cannot take the producer's stream, 'video/x-raw");
 }
+
+}  // namespace cudaipc::test::formats_suite

@@ -10,8 +10,7 @@
 #include "memory/host/host.h"
 #include "producer/producer.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::forwarding_suite {
 
 namespace {
 
@@ -119,8 +118,7 @@ TEST(a_lost_consumers_frames_stay_held_and_count_as_a_client_until_its_lease_is_
   Fd lease;
   {
     MockConsumer lost;
-    lost.send(
-        wire::Hello{.newest_version = 2, .features = wire::feature::leases | wire::feature::vmm});
+    lost.greet(wire::Hello{});
     lease = lost.expect_lease();
     sender.push_stamps(1, 3);
     lost.expect<wire::Frame>();
@@ -139,7 +137,7 @@ TEST(a_lost_consumers_frames_stay_held_and_count_as_a_client_until_its_lease_is_
 TEST_ON(host, leases_and_tensors_that_do_not_fit_are_protocol_errors) {
   const auto fd = [] { return Fd(open("/dev/null", O_RDONLY | O_CLOEXEC)); };
   const auto refusal = [&](const std::function<void(Connection&)>& mislead) {
-    Connection connection(Transport(Fd()), 1, 0);
+    Connection connection(Transport(Fd(), Transport::Role::consumer), 1, 0);
     connection.accept(wire::Stream{});
     connection.accept(wire::Pool{1}, fd());
     return error_of([&] { mislead(connection); });
@@ -203,3 +201,5 @@ TEST_ON(host, a_stage_makes_no_copy_while_its_other_thread_is_passing_a_release_
   }
   CHECK_EQ(stage.status().copied, 0U);
 }
+
+}  // namespace cudaipc::test::forwarding_suite

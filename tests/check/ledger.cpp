@@ -8,8 +8,7 @@
 
 #include "check/check.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::ledger_suite {
 
 namespace {
 
@@ -187,3 +186,5 @@ TEST(the_ledger_agrees_with_a_model_under_random_operations) {
     CHECK(game.pools_destroyed > 0);
   }
 }
+
+}  // namespace cudaipc::test::ledger_suite

@@ -4,8 +4,7 @@
 
 #include "check/pipelines.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::lifetime_suite {
 
 namespace {
 
@@ -164,3 +163,5 @@ TEST(upstream_keeps_a_working_pool_after_the_sink_has_stopped) {
   CHECK_EQ(read_stamp(link.sender.stamped(2).get()), 2U);
   link.receiver.expect_stamps(1, 1);
 }
+
+}  // namespace cudaipc::test::lifetime_suite

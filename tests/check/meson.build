@@ -44,7 +44,7 @@ if gstcuda_dep.found()
   suites += {'stream_fences': gpu_targets}
 endif
 
-check_sources = ['main.cpp', 'pipelines.cpp', 'recording.cpp']
+check_sources = ['pipelines.cpp', 'recording.cpp']
 foreach suite, _ : suites
   check_sources += suite + '.cpp'
 endforeach
@@ -52,16 +52,10 @@ endforeach
 checks = executable(
   'checks',
   check_sources,
-  objects: plugin.extract_objects(
-    'common/report.cpp',
-    'stream/omissions.cpp',
-    'stream/plain_structures.cpp',
-    'stream/structures.cpp',
-  ),
+  # Last in the unit, because of the macros that it brings.
+  'main.cpp',
+  link_with: plugin_parts,
   dependencies: [support_dep, gst_check_dep, analytics_dep, cuda_dep],
-  cpp_pch: 'pch/checks_pch.h',
-  # Otherwise ccache does not see the precompiled headers change, and serves stale objects.
-  cpp_args: cpp.get_supported_arguments('-fpch-deps'),
   override_options: 'optimization=0',
 )
 

@@ -9,8 +9,7 @@
 #include <gst/analytics/analytics.h>
 #endif
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::metas_suite {
 
 namespace {
 
@@ -229,3 +228,5 @@ TEST(detections_classifications_and_tracks_cross_with_their_relations) {
            GST_ANALYTICS_REL_TYPE_NONE);
 }
 #endif
+
+}  // namespace cudaipc::test::metas_suite

@@ -13,14 +13,26 @@ namespace cudaipc::test {
 template <class Incoming>
 class Mock {
  public:
-  explicit Mock(Fd socket) : transport_(std::move(socket)) {}
+  Mock(Fd socket, Transport::Role role) : transport_(std::move(socket), role) {}
+
+  // With its ring, through which all later messages go.
+  template <class Message>
+  void greet(const Message& message) {
+    transport_.greet(message);
+  }
+  bool has_greeted() const { return static_cast<bool>(transport_.lookout()); }
 
   template <class Message>
   void send(const Message& message, const SharedFd& fd = nullptr) {
     transport_.send(message, fd);
-    EVENTUALLY(transport_.flush(), transport_.is_flushed());
+    EVENTUALLY(transport_.check_socket(inbox_), transport_.flush(), transport_.is_flushed());
   }
 
+  void send_body(uint16_t type, const wire::Bytes& body) {
+    transport_.send({type}, body, nullptr, 0);
+  }
+
+  // By the socket.
   void send_raw(const wire::Bytes& packet, int fd = -1) {
     EVENTUALLY(send_packet(transport_.fd(), packet, {}, fd) != Sent::full);
   }
@@ -57,7 +69,10 @@ class Mock {
 
  private:
   void read() {
+    transport_.check_socket(inbox_);
     is_closed_ = transport_.receive(inbox_, decoder_, [this](auto& message, Fd& fd) {
+      if (message.type == wire::Hello::type || message.type == wire::Welcome::type)
+        transport_.join(std::move(fd));
       if (keeps_lease_ && message.type == wire::Lease::type)
         lease_ = std::move(fd);
       arrived_.emplace_back(std::move(message));
@@ -74,23 +89,18 @@ class Mock {
   Fd lease_;
 };
 
-// A consumer of protocol 1 is refused any other type, so call this before the producer starts.
-inline void use_memory_pools() {
-  g_setenv("CUDAIPC_POOL_TYPE", "mempool", TRUE);
-}
-
 class MockConsumer : public Mock<wire::ToConsumer> {
  public:
-  MockConsumer() : Mock(connect()) {}
+  MockConsumer() : Mock(connect(), Transport::Role::consumer) {}
 
   void join(const wire::Hello& hello = {}) {
-    send(hello);
+    greet(hello);
     expect<wire::Welcome>();
   }
 
   // For one that is not let in.
   std::optional<wire::Refusal> try_joining() {
-    send(wire::Hello{});
+    greet(wire::Hello{});
     return expect_last<wire::Refusal>();
   }
 
@@ -103,7 +113,8 @@ class MockConsumer : public Mock<wire::ToConsumer> {
 
 class MockProducer : public Mock<wire::ToProducer> {
  public:
-  explicit MockProducer(const SocketFile& listener) : Mock(accept_from(listener)) {
+  explicit MockProducer(const SocketFile& listener)
+      : Mock(accept_from(listener), Transport::Role::producer) {
     expect<wire::Hello>();
   }
 

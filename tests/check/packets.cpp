@@ -9,8 +9,7 @@
 #include "check/recording.h"
 #include "producer/producer.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::packets_suite {
 
 namespace {
 
@@ -67,7 +66,7 @@ TEST(a_burst_of_header_packets_fits_the_backlog_and_reaches_a_late_joiner) {
   Sender sender;
   sender.set_caps("video/x-test");
   MockConsumer not_reading;
-  not_reading.join(wire::with_our_versions({}));
+  not_reading.join();
   for (int i = 0; i < count; ++i) {
     Ref<GstBuffer> header = buffer_of(packet(i));
     GST_BUFFER_FLAG_SET(header.get(), GST_BUFFER_FLAG_HEADER);
@@ -100,7 +99,7 @@ TEST(a_consumer_that_releases_nothing_holds_16_mib_of_packets) {
   Sender sender;
   sender.set_caps("video/x-test");
   MockConsumer mock;
-  mock.join(wire::with_our_versions({}));
+  mock.join();
   for (int i = 0; i < 1100; ++i)
     sender.push(random_bytes(16U << 10U));
   CHECK_EQ(sender.stat("sink", "skipped"), 1100 - 1024);
@@ -131,46 +130,11 @@ TEST(a_lossy_consumer_falls_at_most_two_seconds_behind_a_stream_of_packets) {
   CHECK(count > 64);
 }
 
-TEST(a_version_1_consumer_gets_a_slot_for_each_packet) {
-  use_memory_pools();
-  Link link;
-  link.sender.set_caps("video/x-test");
-  MockConsumer mock;
-  mock.join();
-  push_packets(link.sender, 0, 3);
-  std::set<wire::SlotId> slots;
-  for (int i = 0; i < 3; ++i) {
-    slots.insert(mock.expect<wire::Frame>().slot);
-    CHECK_EQ(text_of(link.receiver.pull()), packet(i));
-  }
-  CHECK_EQ(slots.size(), 3);
-}
-
-TEST(a_version_1_consumer_that_joins_after_a_packet_was_borrowed_gets_a_copy) {
-  use_memory_pools();
-  Producer producer({.address = address()});
-  Device& device = Machine::get().device();
-  const auto arena = producer.make_arena(device.shared_from_this());
-  const auto borrow = [&] {
-    return arena->acquire_bytes(8, Arena::Spare::none, [] { return true; });
-  };
-  const Loan first = borrow();
-  const Loan second = borrow();
-  CHECK(second.data() == first.data() + wire::packet_alignment);
-  MockConsumer mock;
-  mock.join();
-  producer.set_stream({.location = device.location()});
-  wire::Frame frame{.size = 8};
-  producer.publish(frame, second, {});
-  CHECK_EQ(mock.expect<wire::Frame>().size, 8);
-  CHECK_EQ(producer.status().copied, 1);
-}
-
 TEST(a_lossless_consumer_that_takes_longer_than_stall_timeout_for_a_slot_is_not_stalled) {
   Sender sender("stall-timeout=0.5");
   sender.set_caps("video/x-test");
   MockConsumer mock;
-  mock.join(wire::with_our_versions({.lossless = true}));
+  mock.join({.lossless = true});
   const std::jthread pushing([&] {
     for (int i = 0; i < 1025; ++i)
       sender.push(random_bytes(16U << 10U));
@@ -189,7 +153,7 @@ TEST(the_end_waits_for_a_lossless_consumer_that_is_still_working_through_its_bac
     set_case(has_failed ? "suspended" : "ended");
     Producer producer({.address = address(), .stall_timeout = 500ms});
     MockConsumer mock;
-    mock.join(wire::with_our_versions({.lossless = true}));
+    mock.join({.lossless = true});
     producer.set_stream({});
     for (int i = 0; i < 20; ++i) {
       wire::Frame frame{.metas = wire::Bytes(wire::mebibyte)};
@@ -217,3 +181,5 @@ TEST(a_window_that_has_shrunk_takes_no_more_packets) {
   CHECK(use.has_room(9, 9));
   CHECK(!use.has_room(9, 8));
 }
+
+}  // namespace cudaipc::test::packets_suite

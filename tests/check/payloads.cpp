@@ -5,8 +5,7 @@
 
 #include "check/pipelines.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::payloads_suite {
 using namespace std::string_literals;
 
 namespace {
@@ -186,3 +185,5 @@ TEST(a_late_joiner_decodes_a_real_stream) {
   consumer.play().await(GST_MESSAGE_EOS);
   CHECK_EQ(consumer.stat("end", "rendered"), 30);
 }
+
+}  // namespace cudaipc::test::payloads_suite

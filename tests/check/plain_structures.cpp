@@ -9,9 +9,9 @@
 #include "check/check.h"
 #include "stream/structures.h"
 
-using namespace cudaipc;
-using namespace cudaipc::gst;
-using namespace cudaipc::test;
+namespace cudaipc::test::plain_structures_suite {
+
+using namespace gst;
 
 namespace {
 
@@ -73,3 +73,5 @@ TEST(text_that_only_looks_plain_is_left_to_gstreamer) {
     CHECK_EQ(stock_text(target), wanted ? stock_text(wanted) : "a;");
   }
 }
+
+}  // namespace cudaipc::test::plain_structures_suite

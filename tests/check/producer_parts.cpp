@@ -10,8 +10,7 @@
 #include "producer/core.h"
 #include "producer/producer.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::producer_parts_suite {
 
 namespace {
 
@@ -161,7 +160,7 @@ TEST(an_output_tells_a_late_joiner_its_state_and_each_session_takes_what_it_has_
   bench.output.send_event(sticky("segment"));
   const ClientSession& first = bench.join(narrow, {.window = 1});
   const ClientSession& second = bench.join(paused, {.taking = false});
-  CHECK(narrow.take_types() == (types_of<wire::Welcome, wire::Stream, wire::Event>()));
+  CHECK(narrow.take_types() == (types_of<wire::Welcome, wire::Lease, wire::Stream, wire::Event>()));
   bench.publish();
   bench.publish();
   narrow.say(wire::Release{false, {1}});
@@ -174,8 +173,7 @@ TEST(a_frame_that_nobody_was_taking_is_no_drop_for_a_max_rate_that_has_just_star
   Bench bench;
   Line line;
   bench.output.set_stream({});
-  const ClientSession& session =
-      bench.join(line, wire::with_our_versions({.frame_interval = frame_interval_for(1)}));
+  const ClientSession& session = bench.join(line, {.frame_interval = frame_interval_for(1)});
   bench.output.skip("nobody was taking frames when the publisher looked", false);
   CHECK_EQ(session.status().skipped, 0);
   bench.output.skip("there is no memory", true);
@@ -332,3 +330,5 @@ TEST(closing_gives_up_on_gpu_work_in_time_and_blames_no_consumer) {
   CHECK_EQ(mock.expect<wire::Frame>().sequence, 1);
   mock.expect<wire::End>();
 }
+
+}  // namespace cudaipc::test::producer_parts_suite

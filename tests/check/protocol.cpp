@@ -7,19 +7,21 @@
 
 #include "check/mocks.h"
 #include "check/pipelines.h"
+#include "producer/producer.h"
 #include "stream/events.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::protocol_suite {
 
 namespace {
+
+constexpr const char* upgrade_both = "upgrade the producer and its consumers together";
 
 // A producer that has said all that must come before a frame.
 struct Scene {
   explicit Scene(const SocketFile& listener) : peer(listener) {}
 
   void introduce(const std::string& caps = "video/x-raw,format=GRAY8,width=16,height=16") {
-    peer.send(wire::Welcome{});
+    peer.greet(wire::Welcome{});
     peer.send(wire::Stream{.location = location, .format = "GRAY8", .caps = caps});
     peer.send(wire::Pool{77, location}, pool->fd());
     peer.send(slot);
@@ -52,18 +54,26 @@ Ref<GstEvent> custom_event(int number, size_t padding,
 
 TEST(a_consumer_that_breaks_the_protocol_is_cut_off_and_the_others_go_on) {
   const auto cases = std::to_array<Case<MockConsumer>>({
+      {"a truncated message", [](MockConsumer& c) { c.send_raw({1}); }},
+      {"a truncated message",
+       [](MockConsumer& c) { c.send_body(wire::Hello::type, wire::pack(wire::Stamp())); }},
       {"a truncated message",
        [](MockConsumer& c) {
-         c.send_raw({1, 0, 0, 0, 'C'});
+         c.join(), c.send_body(wire::Release::type, {0, 0, 0, 0, 0});
        }},
-      {"a truncated message", [](MockConsumer& c) { c.send_raw({1}); }},
-      {"without the cudaipc signature",
-       [](MockConsumer& c) { c.send(wire::Hello{.signature = 1}); }},
-      {"more than 64 frames", [](MockConsumer& c) { c.send(wire::Hello{.window = 65}); }},
+      {"bytes after its end",
+       [](MockConsumer& c) {
+         c.join(), c.send_body(wire::Demand::type, {1, 0});
+       }},
+      {"a handshake without a ring", [](MockConsumer& c) { c.send(wire::Hello{}); }},
+      {"not a sealed memfd", [](MockConsumer& c) { c.send(wire::Hello{}, any_fd()); }},
+      {"by the socket after the handshake",
+       [](MockConsumer& c) {
+         c.join(), c.send_raw({wire::Demand::type, 0, 0, 0, 1});
+       }},
+      {"more than 64 frames", [](MockConsumer& c) { c.greet(wire::Hello{.window = 65}); }},
       {"limit of 256 bytes",
-       [](MockConsumer& c) { c.send(wire::Hello{.name = std::string(300, 'x')}); }},
-      {"speaks protocol version 1 to 2, and the consumer 7 to 9",
-       [](MockConsumer& c) { c.send(wire::Hello{.oldest_version = 7, .newest_version = 9}); }},
+       [](MockConsumer& c) { c.greet(wire::Hello{.name = std::string(300, 'x')}); }},
       {"out of order", [](MockConsumer& c) { c.send(wire::Release{}); }},
       {"out of order", [](MockConsumer& c) { c.join(), c.send(wire::Hello{}); }},
       {"unknown type 7", [](MockConsumer& c) { c.join(), c.send(wire::Frame{}); }},
@@ -73,7 +83,7 @@ TEST(a_consumer_that_breaks_the_protocol_is_cut_off_and_the_others_go_on) {
        [](MockConsumer& c) { c.join(), c.send(wire::Event{.payload = wire::Bytes(40U << 20U)}); }},
       {"in the middle of another's parts",
        [](MockConsumer& c) {
-         c.send_raw({1, 0, 2, 0}), c.send(wire::Demand{});
+         c.send_raw({1, 0, wire::Header::more, 0}), c.send(wire::Demand{});
        }},
       {"a stray file descriptor",
        [](MockConsumer& c) { c.join(), c.send(wire::Demand{}, any_fd()); }},
@@ -97,10 +107,52 @@ TEST(a_consumer_that_breaks_the_protocol_is_cut_off_and_the_others_go_on) {
   }
 }
 
+TEST(a_consumer_of_another_protocol_is_told_once_to_upgrade_both) {
+  Sender sender;
+  for (const wire::Stamp stamp : {wire::Stamp{.number = 2}, {.number = 4}, {.signature = 1}}) {
+    MockConsumer mock;
+    // Whatever follows the stamp.
+    wire::Bytes hello;
+    wire::Writer{hello}(wire::Header{wire::Hello::type}, stamp, uint8_t{9});
+    mock.send_raw(hello);
+    mock.send_raw(hello);
+    CHECK_SAYS(mock.expect<wire::Refusal>().reason, upgrade_both);
+    CHECK(!mock.expect_last<wire::Refusal>());
+    CHECK_SAYS(sender.await_warning(), upgrade_both);
+  }
+  MockConsumer().join();
+  CHECK_EQ(sender.count(GST_MESSAGE_WARNING), 0);
+}
+
+TEST(a_producer_of_another_protocol_is_an_error_that_says_to_upgrade_both) {
+  const SocketFile listener(Address(address()), 0600);
+  const auto answers = std::to_array<std::pair<uint16_t, wire::Bytes>>({
+      {wire::Refusal::type, wire::pack(std::string("a refusal with no stamp"))},
+      {wire::Refusal::type, wire::pack(wire::Refusal{"no", {.number = 4}})},
+      {wire::Welcome::type, wire::pack(wire::Stamp{.number = 4})},
+  });
+  for (const auto& [type, body] : answers) {
+    Receiver receiver;
+    MockProducer peer(listener);
+    peer.send_body(type, body);
+    CHECK_SAYS(receiver.await_error(), upgrade_both);
+  }
+}
+
+TEST(what_a_consumer_says_before_its_welcome_is_heard) {
+  Producer producer({.address = address()});
+  MockConsumer mock;
+  mock.greet(wire::Hello{});
+  // The producer has joined it and sleeps, and it has not read the welcome.
+  EVENTUALLY(producer.ready_consumers() == 1);
+  mock.send(wire::Goodbye{});
+  EVENTUALLY(producer.ready_consumers() == 0);
+}
+
 TEST(releasing_a_frame_twice_frees_nobody_elses_hold) {
   Link link;
   MockConsumer mock;
-  mock.join({.newest_version = 2, .features = wire::feature::vmm});
+  mock.join();
   link.sender.push_stamps(1, 1);
   const Ref<GstBuffer> held = link.receiver.pull();
   const wire::Sequence sequence = mock.expect<wire::Frame>().sequence;
@@ -113,13 +165,13 @@ TEST(releasing_a_frame_twice_frees_nobody_elses_hold) {
 
 TEST(a_producer_that_breaks_the_protocol_is_a_named_error) {
   const auto cases = std::to_array<Case<Scene>>({
-      {"speaks protocol version 3", [](Scene& s) { s.peer.send(wire::Welcome{3}); }},
+      {"a handshake without a ring", [](Scene& s) { s.peer.send(wire::Welcome{}); }},
       {"out of order", [](Scene& s) { s.peer.send(s.frame); }},
       {"out of order", [](Scene& s) { s.introduce(), s.peer.send(wire::Welcome{}); }},
-      {"a frame before its stream", [](Scene& s) { s.peer.send(wire::Welcome{}), s.peer.send(s.frame); }},
-      {"a truncated message", [](Scene& s) { s.introduce(), s.peer.send_raw({7, 0, 0, 0, 1}); }},
+      {"a frame before its stream", [](Scene& s) { s.peer.greet(wire::Welcome{}), s.peer.send(s.frame); }},
+      {"a truncated message", [](Scene& s) { s.introduce(), s.peer.send_body(wire::Frame::type, wire::Bytes(8, 1)); }},
       {"an oversized packet", [](Scene& s) { s.peer.send_raw(wire::Bytes(max_packet_size + 1, 2)); }},
-      {"a stray file descriptor", [](Scene& s) { s.peer.send(wire::Welcome{}, any_fd()); }},
+      {"a stray file descriptor", [](Scene& s) { s.introduce(), s.peer.send(wire::Stalled{}, any_fd()); }},
       {"a pool without its file descriptor", [](Scene& s) { s.introduce(), s.peer.send(wire::Pool{78}); }},
       {"the same slot twice", [](Scene& s) { s.introduce(), s.peer.send(s.slot); }},
       {"an unknown or retired slot", [](Scene& s) { s.introduce(), s.frame.slot = 2, s.peer.send(s.frame); }},
@@ -140,7 +192,7 @@ TEST(a_producer_that_breaks_the_protocol_is_a_named_error) {
        [](Scene& s) {
          const auto unsealed = std::make_shared<Fd>(memfd_create("unsealed", MFD_CLOEXEC));
          CHECK_EQ(ftruncate(unsealed->get(), 4096), 0);
-         s.peer.send(wire::Welcome{});
+         s.peer.greet(wire::Welcome{});
          s.peer.send(wire::Stream{});
          s.peer.send(wire::Pool{77}, unsealed);
          s.peer.send(wire::Slot{77, 1, 4096});
@@ -154,8 +206,11 @@ TEST(a_producer_that_breaks_the_protocol_is_a_named_error) {
     Scene scene(listener);
     misbehave(scene);
     CHECK_SAYS(receiver.await_error(), name);
-    CHECK_SAYS(scene.peer.expect<wire::Goodbye>().failure, name);
-    scene.peer.expect_close();
+    // The goodbye is in a ring, which only a producer that has sent its own reads.
+    if (scene.peer.has_greeted()) {
+      CHECK_SAYS(scene.peer.expect<wire::Goodbye>().failure, name);
+      scene.peer.expect_close();
+    }
     CHECK(!receiver.has_buffer());
   }
 }
@@ -187,7 +242,7 @@ TEST(a_connection_that_says_no_hello_takes_no_place_and_is_closed) {
 TEST(a_consumer_that_never_lets_go_pins_few_pools) {
   Sender sender;
   MockConsumer mock;
-  mock.join({.newest_version = 2, .window = 2, .features = wire::feature::vmm});
+  mock.join({.window = 2});
   for (int i = 0; i < 30; ++i) {
     sender.set_caps(stamp_caps(64, 16 + i));
     const uint64_t skipped = sender.stat("sink", "skipped");
@@ -201,8 +256,8 @@ TEST(a_consumer_that_never_lets_go_pins_few_pools) {
 TEST(a_peer_that_has_no_room_for_a_last_message_still_reads_an_end) {
   std::array<int, 2> ends{};
   CHECK_EQ(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends.data()), 0);
-  Transport ours{Fd(ends[0])};
-  Transport theirs{Fd(ends[1])};
+  Transport ours(Fd{ends[0]}, Transport::Role::producer);
+  Transport theirs(Fd{ends[1]}, Transport::Role::consumer);
   while (ours.is_flushed())
     ours.send(wire::Retire{1});
   ours.send_last(wire::Goodbye{"a failure"});
@@ -217,7 +272,7 @@ TEST(a_backlog_that_overflows_is_a_counted_drop_followed_by_the_current_state) {
   MockConsumer mock;
   mock.join();
   sender.set_caps("application/x-old");
-  for (int i = 0; i < 3000; ++i)
+  for (int i = 0; i < 5000; ++i)
     sender.send(custom_event(i, 100).release());
   sender.set_caps("application/x-new");
   CHECK(sender.stat("sink", "skipped") > 1000);
@@ -246,3 +301,5 @@ TEST(eos_waits_for_the_backlog_until_stall_timeout_or_null) {
     CHECK_EQ(ended.get(), outcome != "null");
   }
 }
+
+}  // namespace cudaipc::test::protocol_suite

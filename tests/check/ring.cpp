@@ -12,17 +12,13 @@
 #include "check/pipelines.h"
 #include "consumer/consumer.h"
 #include "producer/producer.h"
-#include "transport/ring_carrier.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::ring_suite {
 
 namespace {
 
 using Role = RingCarrier::Role;
 using Input = Transport::Input;
-
-const Log silence;
 
 bool is_readable(int fd) {
   pollfd entry{fd, POLLIN, 0};
@@ -31,8 +27,7 @@ bool is_readable(int fd) {
 
 template <class Incoming>
 struct End {
-  End(int socket, Role role)
-      : transport(std::make_unique<RingCarrier>(Fd(socket), role, silence)) {}
+  End(int socket, Role role) : transport(Fd(socket), role) {}
 
   // As a thread does that the socket has woken.
   Input read() {
@@ -41,6 +36,8 @@ struct End {
     Input input = Input::more;
     while (input == Input::more) {
       input = transport.receive(inbox, decoder, [this](auto& message, Fd& fd) {
+        if (message.type == wire::Hello::type || message.type == wire::Welcome::type)
+          return transport.join(std::move(fd));
         got.emplace_back(std::move(message));
         has_fd.push_back(static_cast<bool>(std::exchange(fd, {})));
       });
@@ -67,16 +64,12 @@ struct Ends {
     for (int i = 0; i < 2; ++i)
       consumer->read(), producer->read();
   }
-  void move_to_rings() {
-    producer->transport.offer_ring();
-    talk();
-    producer->transport.send(wire::Event{});
-    talk();
-    consumer->transport.send(wire::Event{});
-    talk();
+  void shake_hands() {
+    consumer->transport.greet(wire::Hello{});
+    producer->read();
+    producer->transport.greet(wire::Welcome{});
+    consumer->read();
     CHECK(producer->transport.lookout() && consumer->transport.lookout());
-    producer->got.clear();
-    consumer->got.clear();
   }
 
   std::optional<End<wire::ToProducer>> producer;
@@ -116,22 +109,20 @@ SharedFd any_fd() {
 
 }  // namespace
 
-TEST_ON(host, messages_and_descriptors_keep_their_order_across_the_move_to_the_rings) {
+TEST_ON(host, messages_and_descriptors_keep_their_order_over_many_laps) {
   Ends ends;
+  ends.shake_hands();
   auto& [producer, consumer] = ends;
   constexpr uint64_t count = 50000;  // Several laps of each ring.
   for (uint64_t i = 0; i < count; ++i) {
     producer->transport.send(wire::Pool{i}, i % 7 == 0 ? any_fd() : nullptr);
     consumer->transport.send(wire::LetGo{i});
-    if (i == 3)
-      producer->transport.offer_ring();
     if (i % 3 == 0)
       consumer->read();
     if (i % 5 == 0)
       producer->read();
   }
   ends.talk();
-  CHECK(producer->transport.lookout() && consumer->transport.lookout());
   CHECK(producer->got.size() == count && consumer->got.size() == count);
   for (uint64_t i = 0; i < count; ++i) {
     CHECK_EQ(std::get<wire::Pool>(consumer->got[i]).id, i);
@@ -142,7 +133,7 @@ TEST_ON(host, messages_and_descriptors_keep_their_order_across_the_move_to_the_r
 
 TEST_ON(host, a_writer_wakes_only_a_reader_that_has_asked_and_only_once) {
   Ends ends;
-  ends.move_to_rings();
+  ends.shake_hands();
   auto& [producer, consumer] = ends;
   const Lookout lookout = consumer->transport.lookout();
   CHECK(!lookout.sees_input());
@@ -163,7 +154,7 @@ TEST_ON(host, a_writer_wakes_only_a_reader_that_has_asked_and_only_once) {
 
 TEST_ON(host, a_release_wakes_only_a_producer_that_waits_for_it_or_lets_them_pile_up) {
   Ends ends;
-  ends.move_to_rings();
+  ends.shake_hands();
   auto& [producer, consumer] = ends;
   producer->transport.set_wake(Wake::unless_lazy);
   while (consumer->transport.is_flushed()) {
@@ -183,7 +174,7 @@ TEST_ON(host, a_release_wakes_only_a_producer_that_waits_for_it_or_lets_them_pil
 
 TEST_ON(host, a_message_larger_than_the_ring_crosses_with_a_wake_up_for_each_part) {
   Ends ends;
-  ends.move_to_rings();
+  ends.shake_hands();
   auto& [producer, consumer] = ends;
   wire::Event large{.payload = wire::Bytes(3 * wire::mebibyte + 1)};
   scribble(large.payload.data(), large.payload.size(), 1);
@@ -202,7 +193,7 @@ TEST_ON(host, a_message_larger_than_the_ring_crosses_with_a_wake_up_for_each_par
 
 TEST_ON(host, what_a_dead_producer_left_in_its_ring_is_delivered) {
   Ends ends;
-  ends.move_to_rings();
+  ends.shake_hands();
   auto& [producer, consumer] = ends;
   for (uint64_t i = 0; i < 100; ++i)
     producer->transport.send(wire::Pool{i}, any_fd());
@@ -214,34 +205,32 @@ TEST_ON(host, what_a_dead_producer_left_in_its_ring_is_delivered) {
   CHECK(consumer->transport.is_quiet());
 }
 
-TEST_ON(host, a_side_that_cannot_make_or_take_a_ring_keeps_both_on_the_socket) {
-  for (const auto resource : {RLIMIT_FSIZE, RLIMIT_NOFILE}) {
-    for (int starved = 0; starved < (resource == RLIMIT_NOFILE ? 3 : 2); ++starved) {
-      set_case(cat("resource ", resource, ", step ", starved));
-      Ends ends;
-      const std::array<std::function<void()>, 3> steps{
-          [&] { ends.producer->transport.offer_ring(); }, [&] { ends.consumer->read(); },
-          [&] { ends.producer->read(); }};
-      rlimit usual{};
-      getrlimit(resource, &usual);
-      for (int step = 0; step < 3; ++step) {
-        const rlimit limit{step == starved ? 0 : usual.rlim_cur, usual.rlim_max};
-        setrlimit(resource, &limit);
-        steps.at(step)();
-        setrlimit(resource, &usual);
-      }
-      ends.producer->transport.send(wire::Retire{});
-      ends.consumer->transport.send(wire::LetGo{});
-      ends.talk();
-      CHECK(!ends.producer->transport.lookout() && !ends.consumer->transport.lookout());
-      CHECK(ends.producer->got.size() == 1 && ends.consumer->got.size() == 1);
-    }
-  }
+TEST_ON(host, a_peer_that_cannot_have_a_ring_is_refused_with_the_cause) {
+  Producer producer({.address = address()});
+  std::string absence;
+  End<wire::ToConsumer> early(dup(try_connect(Address(address()), absence).get()), Role::consumer);
+  Fd memfd;
+  const Ring ring = Ring::create("test", Ring::least_capacity, memfd);
+
+  rlimit usual{};
+  getrlimit(RLIMIT_FSIZE, &usual);
+  const rlimit none{0, usual.rlim_max};
+  setrlimit(RLIMIT_FSIZE, &none);
+  early.transport.send(wire::Hello{}, std::make_shared<Fd>(std::move(memfd)));
+  while (early.read() != Input::closed)
+    std::this_thread::yield();
+  const std::string own = error_of([] { Consumer({.address = address()}).receive(never); });
+  setrlimit(RLIMIT_FSIZE, &usual);
+
+  CHECK_SAYS(std::get<wire::Refusal>(early.got.at(0)).reason, "file size limit");
+  CHECK_SAYS(own, "file size limit");
+  CHECK_EQ(producer.ready_consumers(), 0);
+  MockConsumer().join();
 }
 
 TEST_ON(host, a_reader_cannot_write_its_peers_ring) {
   Ends ends;
-  ends.move_to_rings();
+  ends.shake_hands();
   CHECK_EQ(mapped_rings("r--s").size(), 2);
   for (const std::span<uint8_t> ring : mapped_rings("r--s"))
     CHECK_EQ(mprotect(ring.data(), ring.size(), PROT_READ | PROT_WRITE), -1);
@@ -253,7 +242,7 @@ TEST_ON(host, any_flipped_bit_in_a_packet_is_an_error_after_the_packets_before_i
   for (size_t bit = 0; bit < 8 * used; ++bit) {
     set_case(cat("bit ", bit));
     Ends ends;
-    ends.move_to_rings();
+    ends.shake_hands();
     const size_t second = sizeof(Ring::Head) + ends.consumer->transport.lookout().read + room;
     for (int i = 0; i < 3; ++i)
       ends.producer->transport.send(wire::Retire{});
@@ -263,38 +252,27 @@ TEST_ON(host, any_flipped_bit_in_a_packet_is_an_error_after_the_packets_before_i
   }
 }
 
-TEST_ON(host, a_peer_that_misuses_the_socket_beside_a_ring_is_a_named_error) {
-  struct Case {
-    const char* error;
-    bool has_rings;
-    wire::Header header;
-    std::function<Fd()> attached = [] { return Fd(); };
-  };
-  const auto sealed = [](uint64_t size) {
-    Fd memfd = make_memfd("test", size);
+TEST_ON(host, memory_that_is_no_ring_is_a_named_error) {
+  CHECK_SAYS(error_of([] { Ring::of_peer(make_memfd("test", 33024)); }), "not a sealed memfd");
+  for (const uint64_t size : {8, 50000}) {
+    const Fd memfd = make_memfd("test", size);
     Mapping::of_own(memfd, size);
-    return memfd;
-  };
-  const auto cases = std::to_array<Case>({
-      {"a bell without a ring", false, wire::ring_bell},
-      {"not a sealed memfd", false, wire::ring_offer},
-      {"not a sealed memfd", false, wire::ring_offer, [] { return make_memfd("test", 33024); }},
-      {"a ring of 8 bytes", false, wire::ring_offer, [&] { return sealed(8); }},
-      {"a ring of 50000 bytes", false, wire::ring_offer, [&] { return sealed(50000); }},
-      {"after it had moved to its ring", true, wire::ring_offer},
-      {"after it had moved to its ring", true, wire::header_of<wire::Goodbye>()},
-      {"a stray file descriptor", true, wire::ring_bell, [] { return Fd(dup(STDERR_FILENO)); }},
-  });
-  for (const Case& one : cases) {
-    set_case(one.error);
-    Ends ends;
-    one.has_rings ? ends.move_to_rings() : ends.producer->transport.offer_ring();
-    send_packet(ends.consumer->transport.fd(), wire::pack(one.header), {}, one.attached().get());
-    CHECK_SAYS(error_of([&] { ends.producer->read(); }), one.error);
+    CHECK_SAYS(error_of([&] { Ring::of_peer(memfd); }), cat("a ring of ", size, " bytes"));
   }
 }
 
-TEST(a_link_moves_to_its_rings_and_frees_them_when_it_ends) {
+TEST_ON(host, a_peer_that_misuses_the_socket_is_a_named_error) {
+  const auto error_after = [](wire::Header header, int attached) {
+    Ends ends;
+    ends.shake_hands();
+    send_packet(ends.consumer->transport.fd(), wire::pack(header), {}, attached);
+    return error_of([&] { ends.producer->read(); });
+  };
+  CHECK_SAYS(error_after({wire::Goodbye::type}, -1), "by the socket after the handshake");
+  CHECK_SAYS(error_after(wire::ring_bell, STDERR_FILENO), "a stray file descriptor");
+}
+
+TEST(a_link_uses_its_rings_and_frees_them_when_it_ends) {
   {
     Link link;
     EVENTUALLY(mapped_rings("r--s").size() == 2);
@@ -323,10 +301,8 @@ TEST_ON(host, a_peer_that_keeps_its_ring_full_does_not_keep_the_other_threads_ou
     producer.set_stream({});
     End<wire::ToConsumer> consumer(dup(try_connect(Address(address()), absence).get()),
                                    Role::consumer);
-    consumer.transport.send(wire::with_our_versions({.lossless = true, .window = 1}));
-    consumer.transport.set_version(2);
-    EVENTUALLY(consumer.read(), producer.send_event_now({}),
-               static_cast<bool>(consumer.transport.lookout()));
+    consumer.transport.greet(wire::Hello{.lossless = true, .window = 1});
+    EVENTUALLY(consumer.read(), static_cast<bool>(consumer.transport.lookout()));
     wire::Frame frame;
     producer.publish(frame, {}, {});
     const std::jthread flooder(
@@ -340,10 +316,8 @@ TEST_ON(host, a_peer_that_keeps_its_ring_full_does_not_keep_the_other_threads_ou
   Consumer consumer({.address = address(), .observer = slowly});
   EVENTUALLY(is_readable(listener.fd()));
   End<wire::ToProducer> producer(accept(listener.fd(), nullptr, nullptr), Role::producer);
-  producer.transport.send(wire::Welcome{.chosen_version = 2, .features = wire::feature::all});
-  producer.transport.set_version(2);
-  producer.transport.offer_ring();
-  EVENTUALLY(producer.read(), mapped_rings("r--s").size() == 2);
+  EVENTUALLY(producer.read(), mapped_rings("r--s").size() == 1);
+  producer.transport.greet(wire::Welcome{});
   const std::jthread flooder(
       [&](const std::stop_token& stop) { flood(stop, producer, wire::Stalled{}); });
   auto waiting = std::async(std::launch::async, [&] { return consumer.receive(never).kind; });
@@ -354,22 +328,11 @@ TEST_ON(host, a_peer_that_keeps_its_ring_full_does_not_keep_the_other_threads_ou
 
 TEST_ON(host, a_ring_takes_at_once_as_much_as_a_usual_socket) {
   Ends ends;
-  ends.move_to_rings();
+  ends.shake_hands();
   for (Transport* transport : {&ends.producer->transport, &ends.consumer->transport}) {
     transport->send(wire::Event{.payload = wire::Bytes(212'992)});
     CHECK(transport->is_flushed());
   }
-}
-
-TEST(a_consumer_of_version_1_is_offered_no_ring) {
-  use_memory_pools();
-  Sender sender;
-  MockConsumer mock;
-  mock.join();
-  sender.set_caps(stamp_caps());
-  sender.push_stamps(0, 1);
-  mock.expect<wire::Frame>();
-  CHECK(mapped_rings("-s ").empty());
 }
 
 TEST(garbage_in_either_ring_at_any_moment_ends_that_connection_with_a_named_error) {
@@ -409,3 +372,5 @@ TEST(garbage_in_either_ring_at_any_moment_ends_that_connection_with_a_named_erro
   sender.push_stamps(0, 5);
   receiver.expect_stamps(0, 5);
 }
+
+}  // namespace cudaipc::test::ring_suite

@@ -10,8 +10,7 @@
 #include "check/check.h"
 #include "transport/ring_cursors.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::ring_model_suite {
 
 namespace {
 
@@ -124,7 +123,7 @@ class Side {
     Replay replay(results);
     // The writer and the reader store different words, so one head can stand for both.
     RingHead<Word> head{{&replay, written}, {&replay, taken}, {&replay, wake}, {&replay, stuck_at}};
-    Cursors cursors({&head, scenario_.capacity}, {&head, scenario_.capacity});
+    Cursors cursors(&head, scenario_.capacity, &head);
     Step next;
     try {
       program_(scenario_, cursors, replay);
@@ -204,3 +203,5 @@ TEST(the_search_finds_the_wake_up_that_a_careless_reader_loses) {
   CHECK(explore({.packets = ".", .capacity = 1, .wake = Wake::always, .looks_again = false})
             .lost_wakes > 0);
 }
+
+}  // namespace cudaipc::test::ring_model_suite

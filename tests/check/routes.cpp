@@ -8,8 +8,7 @@
 #include "memory/cuda/driver.h"
 #include "status/survey.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::routes_suite {
 
 namespace {
 
@@ -146,8 +145,10 @@ TEST_ON(gpu, a_lossy_consumer_that_never_answers_delays_no_frame) {
   Link link;
   link.sender.push_stamps(0, 1);
   MockConsumer silent;
-  silent.send(wire::with_our_versions({.wants_questions = true}));
+  silent.greet(wire::Hello{.wants_questions = true});
   link.sender.await_clients(2);
   CHECK(time_of([&] { link.sender.push_stamps(1, 3); }) < 2s);
   link.receiver.expect_stamps(0, 4);
 }
+
+}  // namespace cudaipc::test::routes_suite

@@ -1,16 +1,14 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// The parts that both ends are built on, each alone: transport, slots, fences, structs and the log.
+// The parts that both ends are built on, each alone: transport, slots, fences and the log.
 
 #include <fcntl.h>
 
-#include "api/structs.h"
 #include "check/fakes.h"
 #include "memory/fence_queue.h"
 #include "slots/allocator.h"
 #include "wire/formats.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::shared_parts_suite {
 
 namespace {
 
@@ -21,18 +19,7 @@ ExportedSlot& grow_and_lend(Allocator& slots, SupplyId supply, uint64_t size) {
   return *slots.lend(supply, size);
 }
 
-// The stats of some later release.
-struct GrownStats {
-  size_t struct_size = sizeof(GrownStats);
-  uint32_t first = 1;
-  uint64_t added = 2;
-  uint64_t reserved = 0;
-};
-
 }  // namespace
-
-template <>
-inline constexpr size_t api::first_size<GrownStats> = 16;
 
 TEST(a_transport_splits_a_message_and_keeps_its_order_while_the_carrier_is_full) {
   Line line{.room = 1};
@@ -58,7 +45,7 @@ TEST(a_transport_splits_a_message_and_keeps_its_order_while_the_carrier_is_full)
 TEST(a_closed_gate_holds_up_its_frame_and_all_behind_it) {
   Line line;
   Transport transport = transport_on(line);
-  transport.send(wire::header_of<wire::Frame>(), {}, nullptr, 1);
+  transport.send({wire::Frame::type}, {}, nullptr, 1);
   transport.send(wire::End{});
   CHECK(transport.is_gated() && !transport.needs_room() && line.output.empty());
   transport.open(1);
@@ -82,13 +69,13 @@ TEST(a_backlog_keeps_a_descriptor_open_until_it_is_sent) {
 TEST(a_backlog_takes_no_message_that_would_pass_its_bounds) {
   Backlog backlog;
   CHECK(backlog.fits(wire::max_message_size));
-  backlog.push({wire::header_of<wire::Event>(), wire::Bytes(20 * wire::mebibyte)});
+  backlog.push({{wire::Event::type}, wire::Bytes(20 * wire::mebibyte)});
   CHECK(backlog.fits(11 * wire::mebibyte) && !backlog.fits(12 * wire::mebibyte));
   for (size_t i = 0; i < Backlog::max_messages; ++i)
-    backlog.push({wire::header_of<wire::Frame>()});
+    backlog.push({{wire::Frame::type}});
   for (size_t i = 1; i < Backlog::max_messages; ++i) {
     CHECK(!backlog.is_crowded());
-    backlog.push({wire::header_of<wire::Event>()});
+    backlog.push({{wire::Event::type}});
   }
   CHECK(backlog.is_crowded());
 }
@@ -182,29 +169,6 @@ TEST(a_fence_queue_polls_only_while_fences_are_short) {
   CHECK_EQ(story_with(0ms), "short short long short short ");
 }
 
-TEST(a_struct_that_has_grown_still_takes_its_first_size) {
-  struct {
-    size_t struct_size = 16;
-    uint32_t first = 7;
-    uint64_t beyond = 99;
-  } old;
-  auto* given = reinterpret_cast<GrownStats*>(&old);
-  const GrownStats read = api::read_struct(given, GrownStats{}, "options");
-  CHECK(read.first == 7 && read.added == 2);
-  api::write_struct(*given, GrownStats{}, "stats");
-  CHECK(old.struct_size == 16 && old.first == 1 && old.beyond == 99);
-  old.struct_size = 8;
-  CHECK_SAYS(error_of([&] { api::write_struct(*given, GrownStats{}, "stats"); }), "struct_size");
-}
-
-TEST(the_first_sizes_are_those_of_release_1_0) {
-  CHECK_EQ(api::first_size<cudaipc_stats>, 48);
-  CHECK_EQ(api::first_size<cudaipc_consumer_options>, 40);
-  CHECK_EQ(api::first_size<cudaipc_producer_options>, 40);
-  CHECK_EQ(api::first_size<cudaipc_format>, 48);
-  CHECK_EQ(api::first_size<cudaipc_metadata>, 40);
-}
-
 TEST(the_table_of_formats_knows_which_are_one_array_with_the_channels_first) {
   std::string stacks;
   for (const wire::Format& format : wire::formats)
@@ -230,3 +194,5 @@ TEST(a_log_that_is_off_evaluates_nothing_and_one_that_is_on_keeps_a_peers_text_o
   CUDAIPC_LOG(log, info, "a\nb");
   CHECK_EQ(writer->written, cat(__LINE__ - 1, " a\\x0ab"));
 }
+
+}  // namespace cudaipc::test::shared_parts_suite

@@ -5,8 +5,7 @@
 
 #include "check/pipelines.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::sharing_suite {
 
 namespace {
 
@@ -223,3 +222,5 @@ TEST(writing_in_place_downstream_never_changes_another_consumers_frame) {
   CHECK_EQ(read_stamp(mine.get()), 2U);
   other.expect_stamps(1, 1);
 }
+
+}  // namespace cudaipc::test::sharing_suite

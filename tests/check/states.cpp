@@ -11,8 +11,7 @@
 #include "check/mocks.h"
 #include "check/pipelines.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::states_suite {
 
 namespace {
 
@@ -325,3 +324,5 @@ TEST(an_event_that_waits_for_a_frozen_lossless_consumer_holds_up_no_state_change
   for (const GstState state : {GST_STATE_PLAYING, GST_STATE_NULL})
     CHECK(time_of([&] { sender.set_state(state); }) < 1s);
 }
+
+}  // namespace cudaipc::test::states_suite

@@ -12,8 +12,7 @@
 #include <gst/analytics/analytics.h>
 #endif
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::stock_metas_suite {
 
 namespace {
 
@@ -38,7 +37,7 @@ class MetaSender {
  public:
   explicit MetaSender(const SocketFile& listener) : peer_(listener) {
     const Location location = Machine::get().device().location();
-    peer_.send(wire::Welcome{});
+    peer_.greet(wire::Welcome{});
     peer_.send(wire::Stream{.location = location, .caps = "application/x-test"});
     peer_.send(wire::Pool{77, location}, pool_->fd());
     peer_.send(wire::Slot{77, 1, 4096, pool_->allocate(4096).export_data});
@@ -52,11 +51,13 @@ class MetaSender {
   }
 
   void send(uint8_t kind, const wire::Bytes& body, std::vector<wire::Region> regions = {}) {
+    const auto bare_regions = static_cast<uint32_t>(kind ? 0 : regions.size());
     peer_.send(wire::Frame{.sequence = ++sequence_,
                            .slot = 1,
                            .size = 4096,
                            .regions = std::move(regions),
-                           .metas = kind ? bytes(kind, std::string("Sent"), body) : wire::Bytes()});
+                           .metas = kind ? bytes(kind, std::string("Sent"), body) : wire::Bytes(),
+                           .bare_regions = bare_regions});
   }
 
  private:
@@ -314,3 +315,5 @@ TEST(metas_are_not_encoded_while_nobody_is_connected) {
   CHECK_EQ(sender.push(std::move(buffer)), GST_FLOW_OK);
   CHECK_EQ(sender.stat("sink", "frames"), 1);
 }
+
+}  // namespace cudaipc::test::stock_metas_suite

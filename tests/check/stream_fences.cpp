@@ -7,8 +7,7 @@
 #include "check/tearing.h"
 #include "memory/cuda/driver.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::stream_fences_suite {
 
 namespace {
 
@@ -287,3 +286,5 @@ TEST_ON(cuda_memory, a_source_that_often_waits_for_other_streams_names_the_prope
   CHECK_EQ(link.receiver.count(GST_MESSAGE_WARNING), 1);
   CHECK_SAYS(link.receiver.await_warning(), "set fence=stream");
 }
+
+}  // namespace cudaipc::test::stream_fences_suite

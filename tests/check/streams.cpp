@@ -9,8 +9,7 @@
 #include "check/pipelines.h"
 #include "check/recording.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::streams_suite {
 
 namespace {
 
@@ -352,3 +351,5 @@ const auto registrations = []<size_t... index>(std::index_sequence<index...>) {
 (std::make_index_sequence<rows.size()>());
 
 }  // namespace
+
+}  // namespace cudaipc::test::streams_suite

@@ -8,8 +8,7 @@
 #include <gst/analytics/analytics.h>
 #endif
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::tensors_suite {
 
 namespace {
 
@@ -284,3 +283,5 @@ TEST(a_tensor_beyond_the_limits_is_a_warning_and_the_frame_goes_on) {
     CHECK_SAYS(link.sender.await_warning(), cause);
 }
 #endif
+
+}  // namespace cudaipc::test::tensors_suite

@@ -5,8 +5,7 @@
 
 #include "check/pipelines.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::timing_suite {
 
 namespace {
 
@@ -228,3 +227,5 @@ TEST(with_buffer_size_one_a_slow_consumer_gets_a_frame_at_most_two_periods_old) 
   CHECK(consumer.stat("src", "skipped") >= 40);
   CHECK(oldest > 0 && oldest <= static_cast<GstClockTimeDiff>(2 * period));
 }
+
+}  // namespace cudaipc::test::timing_suite

@@ -8,8 +8,7 @@
 #include "consumer/consumer.h"
 #include "producer/producer.h"
 
-using namespace cudaipc;
-using namespace cudaipc::test;
+namespace cudaipc::test::waiting_suite {
 
 namespace {
 
@@ -150,3 +149,5 @@ TEST(polling_without_end_still_sees_a_timeout_an_interruption_and_the_next_produ
     CHECK(next.get() == Kind::frame);
   }
 }
+
+}  // namespace cudaipc::test::waiting_suite

@@ -7,18 +7,12 @@ import re
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import time
 import unittest
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "scenarios"))
-
 import harness
-from harness import main
-
-__all__ = ["main"]
 
 FILES = harness.ROOT / "examples/containers"
 IMAGE = os.environ["CUDAIPC_IMAGE"]

@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 
-from engine import FILES, IMAGE, EngineTest, attempt, checksums, inspect, main, run
+from engine import FILES, IMAGE, EngineTest, attempt, checksums, inspect, run
 
 
 class OneMachine(EngineTest):
@@ -83,7 +83,3 @@ print("NVRTC returned", nvrtc.nvrtcCompileProgram(program, 0, None))'
         self.addCleanup(run, "podman", "pod", "rm", "--force", "--ignore", "--time=0", self.name)
         run("podman", "kube", "play", "--network=none", manifest)
         self.check_a_crash_and_a_stop(f"{self.name}-producer", f"{self.name}-consumer")
-
-
-if __name__ == "__main__":
-    main()

@@ -5,7 +5,7 @@ import json
 import os
 
 import yaml
-from engine import FILES, IMAGE, EngineTest, attempt, inspect, main, run
+from engine import FILES, IMAGE, EngineTest, attempt, inspect, run
 
 RESOURCES = list(yaml.safe_load_all((FILES / "across-nodes.yaml").read_text()))
 PODS = [each["spec"]["template"]["spec"] for each in RESOURCES if each["kind"] != "Service"]
@@ -100,7 +100,3 @@ class TwoMachines(EngineTest):
         (wire,) = json.loads(self.ip("far", "-json -stats link show wire"))
         raw_bytes = len(run("podman", "logs", far).split()) * 640 * 360 * 3 // 2
         self.assertLess(wire["stats64"]["rx"]["bytes"], raw_bytes / 4)
-
-
-if __name__ == "__main__":
-    main()

@@ -9,19 +9,20 @@
 
 namespace cudaipc::fuzz {
 
-// The first message, a hello or a welcome, is the same in every version.
-template <wire::Version version = 1, class... Messages>
+template <class... Messages>
 wire::Bytes conversation(const Messages&... messages) {
   wire::Bytes bytes;
   const auto add = [&]<class Message>(const Message& message) {
-    wire::Bytes body;
-    wire::encode(message, version, body);
-    wire::Writer{bytes}(static_cast<uint16_t>(sizeof(wire::Header) + body.size()),
-                        wire::header_of<Message>());
-    bytes.insert(bytes.end(), body.begin(), body.end());
+    const auto size = static_cast<uint16_t>(sizeof(wire::Header) + wire::size_of(message));
+    wire::Writer{bytes}(size, wire::Header{Message::type}, message);
   };
   (add(messages), ...);
   return bytes;
+}
+
+inline void require(bool condition) {
+  if (!condition)
+    std::abort();
 }
 
 template <class Use>

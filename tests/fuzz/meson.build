@@ -1,17 +1,10 @@
-fuzzers = {
-  'to_consumer': [],
-  'to_producer': [],
-  'ring': [],
-  'payloads': stream_sources,
-}
-
-foreach name, sources : fuzzers
+foreach name : ['to_consumer', 'to_producer', 'ring', 'payloads']
   fuzzer = executable(
     name,
     name + '.cpp',
-    sources,
+    link_with: plugin_parts,
     include_directories: [test_includes, plugin_includes],
-    dependencies: [link_dep, gst_deps, analytics_dep],
+    dependencies: plugin_deps,
     link_args: '-fsanitize=fuzzer',
   )
   test(

@@ -8,27 +8,18 @@
 #include "transport/ring_carrier.h"
 
 using namespace cudaipc;
+using fuzz::require;
 
 namespace {
 
 enum Move : uint8_t { put, put_with_fd, scribble, say, carrier_reads, carrier_sends, wish, moves };
 
-const Log silence;
-
-void require(bool condition) {
-  if (!condition)
-    std::abort();
-}
-
 class Game {
  public:
   Game(std::array<int, 2> sockets, RingCarrier::Role role)
-      : carrier_(Fd(sockets[0]), role, silence), socket_(sockets[1]) {
-    if (role == RingCarrier::Role::producer)
-      carrier_.offer_ring();
-    send_packet(socket_.get(), wire::pack(wire::ring_offer), {}, memfd_.get());
-    ring_bell(-1);
-    read();
+      : carrier_(Fd(sockets[0]), role), socket_(sockets[1]) {
+    carrier_.greet({}, {});
+    carrier_.join(std::move(memfd_));
     require(static_cast<bool>(carrier_.lookout()));
     takes_fds_ = role == RingCarrier::Role::consumer;
   }

@@ -1,17 +1,16 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// What a producer sends: decoded, and checked by a connection. No frame that gets through may reach
-// beyond its slot.
+// Whatever a producer sends to a real subscription. No frame that it hands over may reach beyond
+// its slot.
 
-#include "consumer/connection.h"
+#include "check/fake_carrier.h"
+#include "consumer/subscription.h"
 #include "fuzz/corpus.h"
 
 using namespace cudaipc;
 
 namespace {
 
-void take_frame(Connection& connection, wire::Frame& frame) {
-  const Hold hold = connection.accept(frame);
-  connection.advance_to(frame.sequence);
+void check_bounds(const wire::Frame& frame, const Hold& hold) {
   const uint64_t room = hold.slot ? hold.slot->description.size : 0;
   if (__uint128_t{frame.start} + frame.size > room)
     std::abort();
@@ -28,10 +27,8 @@ void take_frame(Connection& connection, wire::Frame& frame) {
     if (bits < 0 || tensor.start + bits / 8 > hold.tensors.at(i)->description.size)
       std::abort();
   }
-  if (frame.count_bare_regions() > frame.regions.size())
+  if (frame.bare_regions > frame.regions.size())
     std::abort();
-  if (frame.dependent)
-    connection.drop(hold);
 }
 
 }  // namespace
@@ -48,38 +45,48 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
       {fuzz::conversation(wire::Welcome{}, wire::Stream{.format = "GRAY8", .caps = "a/b"},
                           wire::Pool{1}, wire::Slot{1, 2, 64}, frame, wire::Event{"key"},
                           wire::Retire{1}, wire::Stalled{}, wire::End{}, wire::Goodbye{}),
-       fuzz::conversation<2>(
-           wire::Welcome{2}, wire::Stream{}, wire::Pool{1}, wire::Slot{1, 2, 1024}, frame,
+       fuzz::conversation(
+           wire::Welcome{}, wire::Stream{}, wire::Pool{1}, wire::Slot{1, 2, 1024}, frame,
            wire::Frame{.sequence = 2, .slot = 2, .size = 8, .start = 256, .is_packet = true}),
-       fuzz::conversation<2>(
-           wire::Welcome{2}, wire::Lease{}, wire::Stream{.is_tensors = true}, wire::Pool{1, {}, 5},
+       fuzz::conversation(
+           wire::Welcome{}, wire::Lease{}, wire::Stream{.is_tensors = true}, wire::Pool{1, {}, 5},
            wire::Lease{1}, wire::Slot{1, 2, 1024, {}, 6}, wire::LeftOut{1}, wire::Question{},
            wire::Frame{.sequence = 2,
                        .regions = {{}},
                        .tensors = {{"a", {2, 16}, {2, 3}, false, 2, 256}, {"b", {}, {0}, true, 2}},
                        .bare_regions = 1}),
-       fuzz::conversation(wire::Refusal{"no"}, wire::Status{.consumers = {{.name = "a"}}})});
+       fuzz::conversation(wire::Refusal{"no"}),
+       fuzz::conversation(wire::Status{.consumers = {{.name = "a"}}})});
   return 0;
 }
 
-extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
-  Connection connection(Transport(Fd()), 1, size % 2 * 4);
-  wire::Decoder<wire::ToConsumer> decoder;
-  const auto handle = [&](auto& message) {
-    using Message = std::decay_t<decltype(message)>;
-    if constexpr (std::is_same_v<Message, wire::Pool> || std::is_same_v<Message, wire::Lease>)
-      connection.accept(message, Fd(dup(STDERR_FILENO)));
-    else if constexpr (std::is_same_v<Message, wire::Frame>)
-      take_frame(connection, message);
-    else if constexpr (requires { connection.accept(message); })
-      connection.accept(message);
-  };
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const ConsumerOptions options{
+      .address = "unused", .lossless = size % 2 == 0, .window = size % 3 == 0 ? 4U : 0U};
+  test::Line line{.has_descriptors = true};
+  ConsumerNotifier notifier(nullptr, Log());
+  Subscription subscription(options, notifier);
+  subscription.connect(test::transport_on(line));
+  Connection& connection = *subscription.current();
+
   fuzz::for_each_packet({data, size}, [&](wire::ByteView packet) {
-    if (std::optional<wire::ToConsumer> message = decoder.feed(packet))
-      std::visit(handle, *message);
+    line.input.emplace_back(packet.begin(), packet.end());
+    subscription.read(connection);
+    if (const std::optional<Location> gpu = subscription.question())
+      subscription.answer(*gpu, {static_cast<Route>(gpu->gpu[0] % 4)});
+    // The user is away for some packets, and keeps some frames.
+    while (const auto next = packet.size() % 5 != 0 ? subscription.take_next() : std::nullopt) {
+      const auto* held = std::get_if<DeliveryQueue::HeldFrame>(&next->arrival->content);
+      if (!held)
+        continue;
+      check_bounds(held->description, held->hold);
+      if (held->description.pts % 2 == 1) {
+        connection.take_back(held->hold);
+        subscription.release({&held->hold, 1}, false);
+      }
+    }
     connection.take_unused_pools();
   });
-  return 0;
-} catch (const Error&) {
+  subscription.leave();
   return 0;
 }

@@ -2,9 +2,8 @@
 """Kills, freezes and restarts producers and consumers at random, and checks every pixel.
 
 Each rig has two links. On one the producer is never killed, and on the other one consumer is not:
-those are the processes whose resources must return to their baseline. Given CUDAIPC_RELEASED, every
-other process of a mortal role is of the last release, which speaks protocol 1. On a GPU,
-some consumers get downloads. CUDAIPC_POOL_TYPE chooses the pools.
+those are the processes whose resources must return to their baseline. On a GPU, some consumers
+get downloads. CUDAIPC_POOL_TYPE chooses the pools.
 
 Each rig of chains has two as well. In one the stages die between a producer and a consumer that do
 not, and in the other everything dies but the stage.
@@ -19,12 +18,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from harness import (
     BACKEND,
-    OLD,
     ON_GPU,
-    ON_VMM,
     TARGET,
     Peer,
-    env_for,
     gpu_memory,
     has_gpu,
     stamp_caps,
@@ -48,18 +44,11 @@ class Role:
         self.is_stage = "cudaipcsrc" in pipeline and not self.is_consumer
         self.generation = 0
         self.earlier_frames = 0
-        self.old_peers = 0
         self.start()
 
     def start(self):
         self.generation += 1
-        # The last release has no downloads, and cannot import VMM blocks.
-        is_too_new = ON_HOST in self.pipeline or DOWNLOADS in self.pipeline
-        is_too_new |= ON_VMM and "cudaipcsrc" in self.pipeline
-        is_old = self.generation % 2 == 0 and OLD.is_dir() and not is_too_new
-        self.old_peers += is_old
-        release = {"build": OLD, "env": env_for(OLD)} if is_old else {}
-        self.peer = Peer(self.pipeline.format(id=self.generation % 200), **release)
+        self.peer = Peer(self.pipeline.format(id=self.generation % 200))
 
     def frames(self):
         return self.earlier_frames + self.peer.stats("check")["frames"] if self.is_consumer else 0
@@ -247,7 +236,6 @@ def main():
         finally:
             for role in roles:
                 role.peer.process.kill()
-    print(f"# {sum(role.old_peers for role in roles)} peers spoke protocol 1")
     print(f"ok 1 - chaos: {options.faults} faults, {frames} frames checked, none wrong")
 
 

@@ -1,12 +1,11 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""Real processes for the scenarios, and a runner that prints TAP.
+"""Real processes for the scenarios.
 
 CUDAIPC_BUILD_DIR      the build directory, or a copy of it
 CUDAIPC_TEST_BACKEND   host, cuda or simulated
 CUDAIPC_TEST_GSTCUDA   set if the build has gstreamer-cuda
 CUDAIPC_POOL_TYPE      vmm, for sinks and producers that name no type
 CUDAIPC_REQUIRE_GPU    set to fail, not skip, without a GPU
-CUDAIPC_RELEASED       where tools/build-release has built the last release
 CUDAIPC_MEDIA          a directory with bigbuckbunny.mp4 and bigbuckbunny.i420.md5
 """
 
@@ -28,8 +27,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("CUDAIPC_BUILD_DIR", ROOT / "build"))
-RELEASED = Path(os.environ.get("CUDAIPC_RELEASED", "/nonexistent"))
-OLD = RELEASED / "build"
 TARGET = os.environ.get("CUDAIPC_TEST_BACKEND", "host")
 ON_GPU = TARGET != "host"
 BACKEND = "cuda" if ON_GPU else "host"
@@ -114,19 +111,6 @@ def isolated(uid=None):
     drop = f"setpriv --reuid={uid} --regid=4000 --clear-groups --inh-caps=-all --bounding-set=-all"
     script = f'mount -t tmpfs tmpfs /dev/shm && exec {drop if uid else ""} "$@"'
     return ["unshare", "-pimnf", "--kill-child", "--mount-proc", "sh", "-c", script, "sh"]
-
-
-def env_for(build):
-    """What makes a process use that build's library, plugin and package."""
-    driver = [BUILD / "tests/simulated"] if TARGET == "simulated" else []
-    others = os.environ.get("LD_LIBRARY_PATH", "").split(":")
-    libraries = [build / "lib", *driver, *(p for p in others if p and p != str(BUILD / "lib"))]
-    return {
-        "LD_LIBRARY_PATH": ":".join(map(str, libraries)),
-        "PYTHONPATH": str(build / "lib/python"),
-        "GST_PLUGIN_PATH": str(build / "gst"),
-        "GST_REGISTRY": os.environ["GST_REGISTRY"] + (".released" if build == OLD else ""),
-    }
 
 
 class Peer:
@@ -296,26 +280,3 @@ class Scenario(unittest.TestCase):
         output = process.communicate(timeout=PATIENCE)[0]
         self.assertEqual(process.returncode, status, output)
         return output
-
-
-def main():
-    """Runs the calling file's tests, or those whose names contain one of the arguments."""
-    module = unittest.defaultTestLoader.loadTestsFromModule(sys.modules["__main__"])
-    number = failures = 0
-    for test in (test for suite in module for test in suite):
-        name = test.id().rsplit(".", 1)[1]
-        targets = getattr(getattr(test, name), "targets", getattr(test, "targets", [TARGET]))
-        if TARGET not in targets or not any(word in name for word in sys.argv[1:] or [""]):
-            continue
-        result = unittest.TestResult()
-        test.run(result)
-        number += 1
-        failures += not result.wasSuccessful()
-        verdict = "ok" if result.wasSuccessful() else "not ok"
-        note = f" # SKIP {result.skipped[0][1]}" if result.skipped else ""
-        print(f"{verdict} {number} - {Path(sys.argv[0]).stem}.{name.removeprefix('test_')}{note}")
-        for _, trace in result.failures + result.errors:
-            print("# " + trace.strip().replace("\n", "\n# "))
-        sys.stdout.flush()
-    print(f"1..{number}")
-    sys.exit(1 if failures else 0)

@@ -1,27 +1,28 @@
 # gst-launch-1.0 cannot load a sanitized plugin.
-scenarios = ['environments', 'peers', 'chaos', 'chains'] + (is_sanitized ? [] : ['cameras', 'clip', 'names'])
+scenarios = ['environments', 'peers'] + (is_sanitized ? [] : ['clip', 'names', 'rtsp'])
+chaos = [files('chaos.py'), '--faults=20', '--seed=1', is_sanitized ? '--sanitized' : []]
+
+commands = {'chaos': chaos + '--frames=20000', 'chains': chaos + ['--chains', '--frames=2000']}
+foreach name : scenarios
+  commands += {name: pytest + files('test_@0@.py'.format(name))}
+endforeach
 
 foreach target : targets
-  foreach name : scenarios
-    if name in ['cameras', 'names'] and target == 'simulated'
+  foreach name, arguments : commands
+    if name in ['names', 'rtsp'] and target == 'simulated'
       continue
-    endif
-    arguments = []
-    if name in ['chaos', 'chains']
-      arguments = ['--faults=20', '--seed=1']
-      arguments += name == 'chains' ? ['--chains', '--frames=2000'] : ['--frames=20000']
-      arguments += is_sanitized ? ['--sanitized'] : []
     endif
     test(
       '@0@-@1@'.format(name, target),
       python,
-      args: [files(name == 'chains' ? 'chaos.py' : name + '.py'), arguments],
+      args: arguments,
       env: test_envs[target],
       depends: test_depends,
-      suite: target,
-      protocol: 'tap',
+      suite: [target, 'scenarios'] + (name in scenarios ? 'pytest' : []),
+      protocol: name in scenarios ? 'exitcode' : 'tap',
       timeout: 900,
-      is_parallel: name not in ['peers', 'chaos', 'chains'],
+      # These measure all of a GPU's memory.
+      is_parallel: target != 'cuda' or name not in ['peers', 'chaos', 'chains'],
     )
   endforeach
 endforeach

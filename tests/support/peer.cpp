@@ -12,13 +12,13 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <iomanip>
 #include <iostream>
 #include <mutex>
 #include <sstream>
 #include <thread>
 
 #include "os/poller.h"
-#include "status/facts.h"
 #include "support/stamp.h"
 
 using namespace cudaipc;
@@ -26,7 +26,9 @@ using namespace cudaipc::test;
 
 namespace {
 
-using facts::in_quotes;
+std::string in_quotes(std::string_view text) {
+  return cat(std::quoted(printable(text)));
+}
 
 std::string json(const GstStructure* structure);
 

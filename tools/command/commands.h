@@ -1,16 +1,42 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// The subcommands. Each returns the exit status, and throws Errc::invalid for bad usage.
+// The subcommands. argp reads their options, and makes the help from the same tables.
 #pragma once
 
-#include <span>
-#include <string_view>
+#include <argp.h>
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "os/clock.h"
 
 namespace cudaipc::command {
 
-using Arguments = std::span<const std::string_view>;
+// A table numbers its options from here, in order. argp gives such keys no short form.
+inline constexpr int first_key = 256;
 
-int doctor(Arguments arguments);
-int snapshot(Arguments arguments);
-int stat(Arguments arguments);
+struct Arguments {
+  bool has(int key) const { return options.contains(key); }
+  // Throws unless the option's value, if it has one, is a positive number.
+  std::optional<Duration> seconds(int key) const;
+
+  const argp_option* table = nullptr;
+  std::map<int, const char*> options;  // Null for one without a value.
+  std::vector<std::string> operands;
+};
+
+struct Command {
+  const char* name;
+  const char* operands;
+  const char* summary;
+  const argp_option* options;
+  // Returns the exit status, and throws Errc::invalid for bad usage.
+  int (*run)(const Arguments& arguments);
+};
+
+extern const Command doctor_command;
+extern const Command snapshot_command;
+extern const Command stat_command;
 
 }  // namespace cudaipc::command

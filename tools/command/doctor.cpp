@@ -20,11 +20,9 @@ const char* label_of(Finding::Verdict verdict) {
   return verdict == Finding::Verdict::ok ? "ok" : "skip";
 }
 
-}  // namespace
-
-int doctor(Arguments arguments) {
-  if (!arguments.empty())
-    throw Error(Errc::invalid, "doctor takes no arguments, and got ", quote(arguments[0]));
+int run_doctor(const Arguments& arguments) {
+  if (!arguments.operands.empty())
+    throw Error(Errc::invalid, "doctor takes no arguments, and got ", quote(arguments.operands[0]));
   bool is_well = true;
   for (const auto check : {check_sharing, check_elements}) {
     for (const Finding& finding : check()) {
@@ -37,5 +35,12 @@ int doctor(Arguments arguments) {
   }
   return is_well ? 0 : 1;
 }
+
+}  // namespace
+
+const Command doctor_command{
+    "doctor", nullptr,
+    "Checks the driver, sharing between two processes, and the GStreamer elements.", nullptr,
+    run_doctor};
 
 }  // namespace cudaipc::command

@@ -3,11 +3,11 @@
 
 #include <gst/gst.h>
 
+#include <array>
 #include <filesystem>
 
 #include "commands.h"
 #include "common/ref.h"
-#include "options.h"
 #include "status/survey.h"
 
 namespace cudaipc::command {
@@ -17,6 +17,11 @@ using gst::Ref;
 
 // Long enough for the key frame of most cameras.
 constexpr Duration default_timeout = std::chrono::seconds(10);
+
+constexpr int timeout_key = first_key;
+constexpr std::array<argp_option, 2> snapshot_options{{
+    {"timeout", timeout_key, "SECONDS", 0, "How long to wait for a picture, by default 10."},
+}};
 
 std::string take_message(GError* error) {
   std::string message = printable(error->message);
@@ -117,13 +122,9 @@ void save(GstBuffer* picture, const std::string& file) {
     throw Error(Errc::system, "cannot write ", quote(file), ": ", take_message(error));
 }
 
-}  // namespace
-
-int snapshot(Arguments arguments) {
-  Duration timeout = default_timeout;
-  const std::vector<std::string> words = parse_options(
-      arguments, {{"timeout", required_argument,
-                   [&](auto value) { timeout = parse_seconds("--timeout", value); }}});
+int run_snapshot(const Arguments& arguments) {
+  const Duration timeout = arguments.seconds(timeout_key).value_or(default_timeout);
+  const std::vector<std::string>& words = arguments.operands;
   if (words.size() != 2)
     throw Error(Errc::invalid, "snapshot needs an address and a file");
   const std::string& address = words[0];
@@ -132,9 +133,8 @@ int snapshot(Arguments arguments) {
   const wire::Status status = fetch_status(address, timeout);
   check_has_pictures(status.stream, address);
   gst_init(nullptr, nullptr);
-  // Release 1.0 cannot download its frames, so then we need its GPU.
   Pipeline pipeline(cat(
-      "cudapoolsrc name=snapshot backend=", status.release == wire::first_release ? "auto" : "host",
+      "cudapoolsrc name=snapshot backend=host",
       status.stream.is_raw_video() ? " ! video/x-raw"
                                    : " ! decodebin caps=video/x-raw(ANY) expose-all-streams=false",
       " ! videoscale ! video/x-raw,pixel-aspect-ratio=1/1 ! videoconvert ! ", encoder,
@@ -143,5 +143,11 @@ int snapshot(Arguments arguments) {
   save(pipeline.first_picture(timeout).get(), words[1]);
   return 0;
 }
+
+}  // namespace
+
+const Command snapshot_command{"snapshot", "ADDRESS FILE",
+                               "Saves a picture of the stream as FILE, which ends in .png or .jpg.",
+                               snapshot_options.data(), run_snapshot};
 
 }  // namespace cudaipc::command

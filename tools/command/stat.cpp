@@ -4,12 +4,12 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <iostream>
 #include <thread>
 
 #include "commands.h"
-#include "options.h"
 #include "stat_output.h"
 #include "status/json.h"
 
@@ -20,13 +20,24 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view lock_suffix = ".lock";
 
+enum Key { json = first_key, prometheus, watch, max_age, timeout };
+
+constexpr std::array<argp_option, 6> options{{
+    {"json", json, nullptr, 0, "One line of JSON instead of text."},
+    {"prometheus", prometheus, nullptr, 0, "Metrics in Prometheus's text format."},
+    {"watch", watch, "SECONDS", OPTION_ARG_OPTIONAL,
+     "Repeat until interrupted, by default every second."},
+    {"max-age", max_age, "SECONDS", 0, "Fail unless the last frame is at most this old."},
+    {"timeout", timeout, "SECONDS", 0, "How long the producers have to answer, by default 2."},
+}};
+
 struct Request {
   std::vector<std::string> places;  // Addresses and directories.
   bool json = false;
   bool prometheus = false;
   std::optional<Duration> period;
   std::optional<Duration> max_age;
-  Duration timeout = default_status_timeout;
+  Duration timeout;
 };
 
 bool is_lock_file(const std::string& path) {
@@ -45,19 +56,14 @@ void leave_out_lock_files(std::vector<std::string>& places) {
     path.resize(path.size() - lock_suffix.size());
 }
 
-Request parse(Arguments arguments) {
-  Request request;
-  const std::vector<Option> options{
-      {"json", no_argument, [&](auto) { request.json = true; }},
-      {"prometheus", no_argument, [&](auto) { request.prometheus = true; }},
-      {"watch", optional_argument,
-       [&](auto value) { request.period = parse_seconds("--watch", value ? value : "1"); }},
-      {"max-age", required_argument,
-       [&](auto value) { request.max_age = parse_seconds("--max-age", value); }},
-      {"timeout", required_argument,
-       [&](auto value) { request.timeout = parse_seconds("--timeout", value); }},
-  };
-  request.places = parse_options(arguments, options);
+Request request_in(const Arguments& arguments) {
+  Request request{.places = arguments.operands,
+                  .json = arguments.has(json),
+                  .prometheus = arguments.has(prometheus),
+                  .max_age = arguments.seconds(max_age),
+                  .timeout = arguments.seconds(timeout).value_or(default_status_timeout)};
+  if (arguments.has(watch))
+    request.period = arguments.seconds(watch).value_or(std::chrono::seconds(1));
   if (request.places.empty())
     throw Error(Errc::invalid, "stat needs an address or a directory");
   if (request.prometheus && (request.json || request.period)) {
@@ -77,14 +83,14 @@ std::vector<std::string> addresses_at(const std::string& place) {
   return sockets;
 }
 
-void check_age(Reading& reading, Duration max_age) {
+void check_age(Reading& reading, Duration limit) {
   if (!reading.status)
     return;
   const uint64_t age = reading.status->last_frame_age_ns;
   if (age == wire::none)
     reading.problem = "no frame yet";
-  else if (age > static_cast<uint64_t>(max_age.count()))
-    reading.problem = cat("the last frame is older than ", seconds(max_age), " s");
+  else if (age > static_cast<uint64_t>(limit.count()))
+    reading.problem = cat("the last frame is older than ", seconds(limit), " s");
 }
 
 std::vector<Reading> read(const Request& request) {
@@ -106,10 +112,8 @@ std::vector<Reading> read(const Request& request) {
   return readings;
 }
 
-}  // namespace
-
-int stat(Arguments arguments) {
-  const Request request = parse(arguments);
+int run_stat(const Arguments& arguments) {
+  const Request request = request_in(arguments);
   const auto format = request.json ? as_json : request.prometheus ? as_metrics : as_text;
   const bool redraws = request.period && !request.json && isatty(STDOUT_FILENO);
   // Metrics report an absent producer themselves, and a script must not throw them away for it.
@@ -126,5 +130,11 @@ int stat(Arguments arguments) {
     std::this_thread::sleep_until(start + *request.period);
   }
 }
+
+}  // namespace
+
+const Command stat_command{"stat", "ADDRESS|DIRECTORY...",
+                           "Shows each producer and its consumers, without taking frames.",
+                           options.data(), run_stat};
 
 }  // namespace cudaipc::command

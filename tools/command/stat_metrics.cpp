@@ -60,6 +60,10 @@ class Metrics {
   std::map<std::string, Family> families_;
 };
 
+std::string in_quotes(std::string_view text) {
+  return cat(std::quoted(printable(text)));
+}
+
 std::string label(const char* name, std::string_view value) {
   return cat(',', name, '=', in_quotes(value));
 }
@@ -90,15 +94,12 @@ void add_producer(Metrics& out, const wire::Status& status) {
   out.gauge("pool_slots", "Slots in the producer's pools.", status.slots);
   out.gauge("held_slots", "Slots that consumers hold.", status.held);
   out.gauge("consumers", "Consumers connected.", status.consumers.size());
-  if (has_times(status)) {
-    out.summary("fence_wait_seconds", "Waits for the producer's GPU work on a frame.",
-                status.fence_waits);
-    out.summary("download_seconds", "Waits for a frame to reach host memory.", status.downloads);
-  }
+  out.summary("fence_wait_seconds", "Waits for the producer's GPU work on a frame.",
+              status.fence_waits);
+  out.summary("download_seconds", "Waits for a frame to reach host memory.", status.downloads);
   for (const wire::Upstream& upstream : status.upstreams) {
     out.info("upstream_info", "A producer whose frames this one passes on, and its id there.",
-             label("upstream", upstream.address) +
-                 label("id", upstream.consumer == 0 ? "" : cat(upstream.consumer)));
+             label("upstream", upstream.address) + label("id", cat(upstream.consumer)));
   }
 }
 
@@ -116,12 +117,10 @@ void add_consumer(Metrics& out, const wire::ConsumerStatus& consumer) {
     out.gauge("consumer_oldest_hold_seconds", "Age of the oldest frame that the consumer holds.",
               in_seconds(consumer.oldest_hold_ns));
   }
-  if (has_times(consumer)) {
-    out.summary("consumer_hold_seconds", "Time from a frame's arrival to its release.",
-                consumer.holds);
-    out.summary("consumer_fence_wait_seconds", "Waits for the consumer's GPU work on a frame.",
-                consumer.fence_waits);
-  }
+  out.summary("consumer_hold_seconds", "Time from a frame's arrival to its release.",
+              consumer.holds);
+  out.summary("consumer_fence_wait_seconds", "Waits for the consumer's GPU work on a frame.",
+              consumer.fence_waits);
 }
 
 }  // namespace

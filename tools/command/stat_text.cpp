@@ -36,14 +36,14 @@ std::string mean_of(const char* what, const wire::Tally& tally) {
 }
 
 std::string consumer_text(const wire::ConsumerStatus& c) {
-  return cat(
-      "  consumer  '", printable(c.name), "' (uid ", c.uid, ", ", mode_of(c), "): holds ", c.held,
-      " of ", c.window, ", ", c.frames, " frames, ", c.skipped, " skipped, ", route_text(c.route),
-      "\n            id ", c.id, c.release.empty() ? "" : ", version " + printable(c.release),
-      mean_of("mean hold", c.holds), mean_of("mean fence wait", c.fence_waits),
-      c.oldest_hold_ns == wire::none ? ""
-                                     : cat(", oldest hold ", in_seconds(c.oldest_hold_ns, 3), " s"),
-      '\n');
+  return cat("  consumer  '", printable(c.name), "' (uid ", c.uid, ", ", mode_of(c), "): holds ",
+             c.held, " of ", c.window, ", ", c.frames, " frames, ", c.skipped, " skipped, ",
+             route_text(c.route), "\n            id ", c.id, ", version ", printable(c.release),
+             mean_of("mean hold", c.holds), mean_of("mean fence wait", c.fence_waits),
+             c.oldest_hold_ns == wire::none
+                 ? ""
+                 : cat(", oldest hold ", in_seconds(c.oldest_hold_ns, 3), " s"),
+             '\n');
 }
 
 std::string status_text(const wire::Status& status) {
@@ -64,9 +64,8 @@ std::string status_text(const wire::Status& status) {
               mean_of("mean fence wait", status.fence_waits),
               mean_of("mean download", status.downloads), '\n');
   for (const wire::Upstream& upstream : status.upstreams) {
-    text += cat("  upstream  ", printable(upstream.address),
-                upstream.consumer == 0 ? "" : cat(", as its consumer with id ", upstream.consumer),
-                '\n');
+    text += cat("  upstream  ", printable(upstream.address), ", as its consumer with id ",
+                upstream.consumer, '\n');
   }
   for (const wire::ConsumerStatus& consumer : status.consumers)
     text += consumer_text(consumer);

@@ -2,14 +2,10 @@
 // Stands in for the CUDA backend in a build without the Toolkit's headers.
 
 #include "memory/cuda/cuda.h"
-#include "memory/cuda/import_table.h"
 #include "memory/cuda/kernels.h"
 
 namespace cudaipc::cuda {
 namespace {
-
-// Otherwise the linker drops libcudaipc, and what a process loads would depend on the build.
-[[gnu::used]] constexpr auto needs_libcudaipc = &cudaipc_get_import_table;
 
 [[noreturn]] void fail() {
   throw Error(Errc::no_gpu,

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "memory/cuda/driver.h"
-#include "memory/cuda/import_table.h"
 #include "memory/device.h"
 
 namespace cudaipc::cuda {
@@ -53,15 +52,9 @@ std::unique_ptr<Fence> make_fence(const SharedContext& context, const Work& work
 // Held around every pool call: cuMemPoolDestroy is reported to crash beside a concurrent export.
 // It also guards the import table. It is never taken under a producer's or a consumer's mutex.
 class PoolLock {
- public:
-  PoolLock() { pthread_mutex_lock(&table_.mutex); }
-  PoolLock(const PoolLock&) = delete;
-  ~PoolLock() { pthread_mutex_unlock(&table_.mutex); }
-
-  cudaipc_import_table& table() const { return table_; }
-
  private:
-  cudaipc_import_table& table_ = *cudaipc_get_import_table();
+  static inline std::mutex mutex_;
+  const std::lock_guard<std::mutex> held_{mutex_};
 };
 
 inline constexpr const char* cannot_import =

@@ -6,59 +6,44 @@
 // freed by its last user.
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
+#include <map>
 
 #include "memory/cuda/context.h"
 
 namespace cudaipc::cuda {
 namespace {
 
-using Record = cudaipc_import;
-
-bool is_pool(const Record& record) {
-  return record.users > 0;
-}
-
-CUmemoryPool pool_of(const Record& record) {
-  return reinterpret_cast<CUmemoryPool>(as_pointer(record.handle));
-}
-
-// The table, locked. Adding a record moves the others.
-class Imports {
- public:
-  std::span<Record> all() const { return {table_.records, table_.count}; }
-
-  template <class Test>
-  Record* find(const Test& test) const {
-    const auto found = std::ranges::find_if(all(), test);
-    return found == all().end() ? nullptr : &*found;
-  }
-  Record* find_pool(uint64_t id) const {
-    return find([id](const Record& record) { return is_pool(record) && record.pool_id == id; });
-  }
-
-  // The room comes first, so that no import is made which the table cannot take.
-  template <class Import>
-  Record* add(const Import& import) {
-    // NOLINTNEXTLINE(cppcoreguidelines-no-malloc): other releases reallocate it too.
-    void* grown = std::realloc(table_.records, (table_.count + 1) * sizeof(Record));
-    if (!grown)
-      throw std::bad_alloc();
-    table_.records = static_cast<Record*>(grown);
-    table_.records[table_.count] = import();
-    return &table_.records[table_.count++];
-  }
-  void remove_pool(uint64_t id) {
-    const Record* end = std::remove_if(table_.records, table_.records + table_.count,
-                                       [id](const Record& record) { return record.pool_id == id; });
-    table_.count = static_cast<size_t>(end - table_.records);
-  }
-
- private:
-  PoolLock lock_;
-  cudaipc_import_table& table_ = lock_.table();
+struct SlotImport {
+  CUdeviceptr address = 0;
+  uint64_t size = 0;  // As the driver reports it.
 };
+
+struct PoolImport {
+  CUmemoryPool handle = nullptr;
+  size_t users = 0;  // The last one frees the pool and its slots.
+  std::map<uint64_t, SlotImport> slots;
+};
+
+// By pool id. Never destroyed, since threads can outlive main().
+std::map<uint64_t, PoolImport>& import_table(const PoolLock& /*held*/) {
+  static auto* const table = new std::map<uint64_t, PoolImport>;
+  return *table;
+}
+
+// The entry comes first, so that no import is made which the table has no memory for.
+template <class Entry, class Import>
+Entry& find_or_import(std::map<uint64_t, Entry>& entries, uint64_t id, const Import& import) {
+  const auto [entry, is_new] = entries.try_emplace(id);
+  try {
+    if (is_new)
+      entry->second = import();
+  } catch (...) {
+    entries.erase(entry);
+    throw;
+  }
+  return entry->second;
+}
 
 // The driver does not support read-only access to an import.
 CUresult grant_access(CUmemoryPool pool, CUdevice device) {
@@ -66,33 +51,31 @@ CUresult grant_access(CUmemoryPool pool, CUdevice device) {
   return driver().pool_set_access(pool, &access, 1);
 }
 
-Record import_new_pool(const Imports& imports, uint64_t id, CUdevice device, const Fd& fd) {
+PoolImport import_new_pool(const PoolLock& lock, CUdevice device, const Fd& fd) {
   CUmemoryPool pool = nullptr;
   // Unlike the export call, this one takes the fd's value, cast to a pointer.
   check(driver().pool_import(&pool, as_pointer(static_cast<CUdeviceptr>(fd.get())),
                              CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0),
         "cuMemPoolImportFromShareableHandle", cannot_import);
-  if (imports.find(
-          [pool](const Record& other) { return is_pool(other) && pool_of(other) == pool; }))
+  if (std::ranges::any_of(import_table(lock),
+                          [pool](const auto& other) { return other.second.handle == pool; }))
     throw Error(Errc::protocol, "one pool under two ids");
 
   const CUresult result = grant_access(pool, device);
   if (result != CUDA_SUCCESS)
     driver().pool_destroy(pool);
   check(result, "cuMemPoolSetAccess", cannot_import);
-  return {.pool_id = id, .handle = reinterpret_cast<uintptr_t>(pool), .users = 1};
+  return {pool};
 }
 
-Record import_new_slot(const Imports& imports, const Record& pool, uint64_t id,
-                       const ExportData& export_data) {
+SlotImport import_new_slot(const PoolImport& pool, const ExportData& export_data) {
   CUmemPoolPtrExportData data{};
   std::memcpy(&data, export_data.data(), sizeof data);
   CUdeviceptr address = 0;
-  check(driver().pointer_import(&address, pool_of(pool), &data), "cuMemPoolImportPointer",
+  check(driver().pointer_import(&address, pool.handle, &data), "cuMemPoolImportPointer",
         cannot_import);
-  if (imports.find([&](const Record& other) {
-        return !is_pool(other) && other.pool_id == pool.pool_id && other.handle == address;
-      }))
+  if (std::ranges::any_of(pool.slots,
+                          [&](const auto& other) { return other.second.address == address; }))
     throw Error(Errc::protocol, "one slot under two ids");
 
   CUdeviceptr base = 0;
@@ -101,8 +84,7 @@ Record import_new_slot(const Imports& imports, const Record& pool, uint64_t id,
   if (result != CUDA_SUCCESS)
     driver().free(address);
   check(result, "cuMemGetAddressRange");
-  return {
-      .pool_id = pool.pool_id, .slot_id = id, .handle = address, .size = size - (address - base)};
+  return {address, size - (address - base)};
 }
 
 class CudaImport : public ImportedPool {
@@ -110,51 +92,41 @@ class CudaImport : public ImportedPool {
   CudaImport(SharedContext context, uint64_t id, const Fd& fd)
       : context_(std::move(context)), id_(id) {
     const Scope scope(context_->handle());
-    Imports imports;
-    if (Record* pool = imports.find_pool(id_)) {
-      // Its other users may be on another GPU.
-      check(grant_access(pool_of(*pool), context_->device()), "cuMemPoolSetAccess", cannot_import);
-      ++pool->users;
-    } else {
-      imports.add([&] { return import_new_pool(imports, id_, context_->device(), fd); });
-    }
+    const PoolLock lock;
+    pool_ = &find_or_import(import_table(lock), id_,
+                            [&] { return import_new_pool(lock, context_->device(), fd); });
+    // Its other users may be on another GPU.
+    if (pool_->users > 0)
+      check(grant_access(pool_->handle, context_->device()), "cuMemPoolSetAccess", cannot_import);
+    ++pool_->users;
   }
 
   ~CudaImport() override {
     clean_up(context_->handle(), [this] {
-      Imports imports;
-      Record& pool = *imports.find_pool(id_);
-      if (pool.users > 1) {
-        --pool.users;
+      const PoolLock lock;
+      if (--pool_->users > 0)
         return;
-      }
-      for (const Record& record : imports.all()) {
-        if (record.pool_id == id_ && !is_pool(record))
-          driver().free(record.handle);
-      }
-      driver().pool_destroy(pool_of(pool));
-      imports.remove_pool(id_);
+      for (const auto& [id, slot] : pool_->slots)
+        driver().free(slot.address);
+      driver().pool_destroy(pool_->handle);
+      import_table(lock).erase(id_);
     });
   }
 
   Pointer import(uint64_t slot_id, uint64_t size, const ExportData& export_data) override {
     const Scope scope(context_->handle());
-    Imports imports;
-    const Record* slot = imports.find([&](const Record& record) {
-      return !is_pool(record) && record.pool_id == id_ && record.slot_id == slot_id;
-    });
-    if (!slot) {
-      slot = imports.add(
-          [&] { return import_new_slot(imports, *imports.find_pool(id_), slot_id, export_data); });
-    }
-    if (size > slot->size)
+    const PoolLock lock;
+    const SlotImport& slot =
+        find_or_import(pool_->slots, slot_id, [&] { return import_new_slot(*pool_, export_data); });
+    if (size > slot.size)
       throw Error(Errc::protocol, "a slot that reaches beyond its allocation");
-    return as_pointer(slot->handle);
+    return as_pointer(slot.address);
   }
 
  private:
   SharedContext context_;
   uint64_t id_;
+  PoolImport* pool_ = nullptr;  // Guarded by the PoolLock.
 };
 
 }  // namespace

@@ -15,7 +15,7 @@
 namespace cudaipc::cuda {
 namespace {
 
-constexpr const char* cannot_export =
+constexpr const char* cannot_export_block =
     "this GPU or driver cannot export VMM blocks; use pool-type=mempool, or backend=host";
 
 // As in a memory pool. A texture needs this much.
@@ -87,15 +87,15 @@ class VmmPool : public ExportedPool {
     const Scope scope(context->handle());
     size_t step = 0;
     check(driver().block_granularity(&step, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM),
-          "cuMemGetAllocationGranularity", cannot_export);
+          "cuMemGetAllocationGranularity", cannot_export_block);
     const uint64_t size = round_up(capacity, step);
     CUmemGenericAllocationHandle handle = 0;
-    check(driver().block_create(&handle, size, &properties, 0), "cuMemCreate", cannot_export);
-    block_.map(handle, size, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, cannot_export);
+    check(driver().block_create(&handle, size, &properties, 0), "cuMemCreate", cannot_export_block);
+    block_.map(handle, size, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, cannot_export_block);
 
     int fd = -1;
     check(driver().block_export(&fd, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0),
-          "cuMemExportToShareableHandle", cannot_export);
+          "cuMemExportToShareableHandle", cannot_export_block);
     fd_ = std::make_shared<Fd>(Fd(fd));
     // A copy in a child process would keep the GPU memory for as long as the child lives.
     fcntl(fd, F_SETFD, FD_CLOEXEC);

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""Loads the process's one libcudaipc.so.1, whose import table the extension shares."""
+"""Loads the process's one libcudaipc, which the package shares with the GStreamer plugin."""
 
 import ctypes
 import importlib.util
@@ -8,21 +8,26 @@ import sys
 from pathlib import Path
 
 DIRECTORY = Path(__file__).parent
-_SONAME = "libcudaipc.so.1"
+(_OURS,) = DIRECTORY.glob("libcudaipc.so.*")
 
-# If the plugin came first, this finds its copy. If it comes later, it is given ours.
+# If the plugin came first, this finds its library. If it comes later, it is given ours.
 try:
-    _library = ctypes.CDLL(_SONAME, mode=os.RTLD_NOLOAD)
+    _library = ctypes.CDLL(_OURS.name, mode=os.RTLD_NOLOAD)
 except OSError:
-    _library = ctypes.CDLL(str(DIRECTORY / _SONAME))
+    _library = ctypes.CDLL(str(_OURS))
 
-if not hasattr(_library, "cudaipc_get_import_table"):
-    raise ImportError(
-        "this process has already loaded release 1.0 of libcudaipc or of its GStreamer plugin, "
-        "and the two could unmap each other's frames; update that to 1.1 or later"
-    )
 if not importlib.util.find_spec("._native", __package__):
     raise ImportError(
         f"{DIRECTORY} was not built for Python {sys.version_info[0]}.{sys.version_info[1]}; "
         "run `pip install .` in the checkout with this Python"
     )
+try:
+    importlib.import_module("._native", __package__)
+except ImportError as error:
+    if "FROM_ONE_RELEASE" not in str(error):
+        raise
+    _library.cudaipc_version.restype = ctypes.c_char_p
+    raise ImportError(
+        f"this process has already loaded cudaipc {_library.cudaipc_version().decode()}, and "
+        f"{DIRECTORY} is of another release; install the plugin and the Python package from one"
+    ) from None

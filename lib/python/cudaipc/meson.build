@@ -25,27 +25,22 @@ python_package += shared_module(
   '../native/tensors.cpp',
   '../native/values.cpp',
   '../native/vision.cpp',
-  '../../vision/batcher.cpp',
-  '../../vision/source.cpp',
-  # So that a batch on the host has the GPU's bits.
-  cpp_args: '-ffp-contract=off',
   name_prefix: '',
   name_suffix: extension_suffix,
-  dependencies: [nanobind_dep, own_link_dep],
+  dependencies: [nanobind_dep, cudaipc_dep],
   gnu_symbol_visibility: 'hidden',
-  # Its copy of the C API is its own, whatever else the process has loaded.
-  link_args: [library_flags, '-Wl,--exclude-libs,ALL'],
+  link_args: library_flags,
   kwargs: linked,
 )
 
 python_package += executable(
   'cudaipc',
   objects: cudaipc_command.extract_all_objects(recursive: false),
-  dependencies: [own_link_dep, gst_dep],
+  dependencies: [cudaipc_dep, gst_dep],
   kwargs: linked,
 )
 
-copies = {'libcudaipc.so.1': libcudaipc}
+copies = {'libcudaipc.so.@0@'.format(soversion): libcudaipc}
 foreach name : [
   '__init__.py',
   '__main__.py',

@@ -77,12 +77,15 @@ std::string typestr_of(const Layout& layout) {
   return std::string{bits == 8 ? '|' : '<', kinds[code]} + std::to_string(bits / 8);
 }
 
-DLDevice device_of(const Pixels& pixels) {
-  return pixels.gpu() >= 0 ? DLDevice{kDLCUDA, pixels.gpu()} : DLDevice{kDLCPU, 0};
+constexpr nb::dlpack::device host_memory{nb::device::cpu::value, 0};
+
+nb::dlpack::device device_of(const Pixels& pixels) {
+  return pixels.gpu() >= 0 ? nb::dlpack::device{nb::device::cuda::value, pixels.gpu()}
+                           : host_memory;
 }
 
-nb::tuple pair_of(DLDevice device) {
-  return nb::make_tuple(static_cast<int>(device.device_type), device.device_id);
+nb::tuple pair_of(nb::dlpack::device device) {
+  return nb::make_tuple(device.device_type, device.device_id);
 }
 
 // For the protocols in which the reader does not name its stream.
@@ -173,7 +176,7 @@ Pixels Pixels::copy(cudaipc_backend backend) const {
 nb::object Pixels::to_dlpack(nb::handle stream, nb::handle max_version, nb::handle device,
                              nb::handle copy) const {
   const bool moves = !device.is_none() && !nb::tuple(device).equal(pair_of(device_of(*this)));
-  if (moves && (copy.is(Py_False) || !nb::tuple(device).equal(pair_of({kDLCPU, 0}))))
+  if (moves && (copy.is(Py_False) || !nb::tuple(device).equal(pair_of(host_memory))))
     throw nb::buffer_error("a frame can leave its device only as a copy in host memory");
   const bool copies = moves || is_true(copy);
   const Pixels part =
@@ -185,8 +188,7 @@ nb::object Pixels::to_dlpack(nb::handle stream, nb::handle max_version, nb::hand
     record_readers_stream(*hold, stream, part.gpu());
   const bool is_versioned = !max_version.is_none() && nb::cast<int>(max_version[0]) >= 1;
   return export_tensor(std::move(hold), layout, device_of(part), is_versioned,
-                       (frame.is_writable ? 0 : DLPACK_FLAG_BITMASK_READ_ONLY) |
-                           (copies ? DLPACK_FLAG_BITMASK_IS_COPIED : 0));
+                       (frame.is_writable ? 0 : read_only_flag) | (copies ? copied_flag : 0));
 }
 
 nb::dict Pixels::interface(bool is_read_only) {

@@ -23,11 +23,11 @@ nb::object dtype_of(const Tensor& self) {
   return call(package().dtype_name, nb::make_tuple(code, bits, lanes));
 }
 
-const char* backend_of(const Tensor& self) {
+const char* memory_of(const Tensor& self) {
   return self.gpu() >= 0 ? "cuda" : "host";
 }
 
-nb::bytes to_bytes(const Tensor& self) {
+nb::bytes tensor_to_bytes(const Tensor& self) {
   const Tensor host = self.gpu() >= 0 ? Tensor(self.copy(CUDAIPC_BACKEND_HOST).frame()) : self;
   const SharedHold hold = host.frame()->held();
   return nb::bytes(fields_of(host).data, fields_of(host).size);
@@ -39,7 +39,7 @@ void bind_tensors(nb::module_& module) {
   nb::class_<Tensor, Pixels>(module, "Tensor", tensor_doc)
       .def_prop_ro("dtype", dtype_of, "Its type's name, such as 'float16'.")
       .def_prop_ro("nbytes", [](const Tensor& self) { return fields_of(self).size; })
-      .def_prop_ro("backend", backend_of)
+      .def_prop_ro("backend", memory_of)
       .def_prop_ro(
           "device",
           [](const Tensor& self) { return self.gpu() >= 0 ? nb::cast(self.gpu()) : nb::none(); })
@@ -50,7 +50,7 @@ void bind_tensors(nb::module_& module) {
           },
           "backend"_a.none() = "auto",
           "A writable copy that takes up no window, by default in the same kind of memory.")
-      .def("tobytes", to_bytes)
+      .def("tobytes", tensor_to_bytes)
       .def(
           "record_stream",
           [](const Tensor& self, nb::handle stream) { self.frame()->held()->record(stream); },
@@ -63,7 +63,7 @@ void bind_tensors(nb::module_& module) {
       .def("__repr__", [](nb::handle self) {
         const Tensor& tensor = nb::cast<const Tensor&>(self);
         return "<cudaipc.Tensor {} {} in {} memory>"_s.format(dtype_of(tensor), self.attr("shape"),
-                                                              backend_of(tensor));
+                                                              memory_of(tensor));
       });
   module.def("is_borrowed",
              [](const Tensor& tensor) { return tensor.frame()->held()->frame->loan != nullptr; });

@@ -4,10 +4,29 @@
 namespace cudaipc::python {
 namespace {
 
+using nb::dlpack::dltensor;
+
+// What the two kinds of capsule point to. nanobind has the tensor, but its own capsules take the
+// GIL as they are deleted.
+struct Unversioned {
+  dltensor dl_tensor;
+  void* manager_ctx = nullptr;
+  void (*deleter)(Unversioned*) = nullptr;
+};
+
+struct Versioned {
+  uint32_t major = 1;
+  uint32_t minor = 0;  // We use nothing of the later ones.
+  void* manager_ctx = nullptr;
+  void (*deleter)(Versioned*) = nullptr;
+  uint64_t flags = 0;
+  dltensor dl_tensor;
+};
+
 template <class Managed>
 constexpr const char* capsule_name = "dltensor";
 template <>
-constexpr const char* capsule_name<DLManagedTensorVersioned> = "dltensor_versioned";
+constexpr const char* capsule_name<Versioned> = "dltensor_versioned";
 
 template <class Managed>
 struct Export {
@@ -24,7 +43,8 @@ Managed* unconsumed(PyObject* capsule) {
 }
 
 template <class Managed>
-nb::object capsule_of(const Managed& head, SharedHold hold, const Layout& layout, DLDevice device) {
+nb::object capsule_of(const Managed& head, SharedHold hold, const Layout& layout,
+                      nb::dlpack::device device) {
   std::unique_ptr<Export<Managed>> made(new Export<Managed>{head, layout, std::move(hold)});
   made->managed.dl_tensor = {.data = layout.data,
                              .device = device,
@@ -48,27 +68,25 @@ nb::object capsule_of(const Managed& head, SharedHold hold, const Layout& layout
   return nb::steal(capsule);
 }
 
-const DLTensor& tensor_in(const nb::capsule& capsule) {
-  if (const auto* managed = unconsumed<DLManagedTensorVersioned>(capsule.ptr()))
+const dltensor& tensor_in(const nb::capsule& capsule) {
+  if (const auto* managed = unconsumed<Versioned>(capsule.ptr()))
     return managed->dl_tensor;
-  if (const auto* managed = unconsumed<DLManagedTensor>(capsule.ptr()))
+  if (const auto* managed = unconsumed<Unversioned>(capsule.ptr()))
     return managed->dl_tensor;
   throw nb::value_error("the array's __dlpack__ gave no DLPack capsule");
 }
 
 }  // namespace
 
-nb::object export_tensor(SharedHold hold, const Layout& layout, DLDevice device, bool is_versioned,
-                         uint64_t flags) {
+nb::object export_tensor(SharedHold hold, const Layout& layout, nb::dlpack::device device,
+                         bool is_versioned, uint64_t flags) {
   if (!is_versioned)
-    return capsule_of(DLManagedTensor{}, std::move(hold), layout, device);
-  // We use nothing of the later minor versions.
-  return capsule_of(DLManagedTensorVersioned{.version = {1, 0}, .flags = flags}, std::move(hold),
-                    layout, device);
+    return capsule_of(Unversioned{}, std::move(hold), layout, device);
+  return capsule_of(Versioned{.flags = flags}, std::move(hold), layout, device);
 }
 
 nb::tuple describe_tensor(const nb::capsule& capsule) {
-  const DLTensor& tensor = tensor_in(capsule);
+  const dltensor& tensor = tensor_in(capsule);
   const auto dimensions = static_cast<size_t>(tensor.ndim);
   return nb::make_tuple(reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset,
                         tuple_of({tensor.shape, dimensions}),
@@ -77,8 +95,8 @@ nb::tuple describe_tensor(const nb::capsule& capsule) {
 }
 
 bool is_read_only(const nb::capsule& capsule) {
-  const auto* managed = unconsumed<DLManagedTensorVersioned>(capsule.ptr());
-  return managed && (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) != 0;
+  const auto* managed = unconsumed<Versioned>(capsule.ptr());
+  return managed && (managed->flags & read_only_flag) != 0;
 }
 
 }  // namespace cudaipc::python

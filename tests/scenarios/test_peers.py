@@ -9,7 +9,6 @@ from harness import (
     POOL_STEP,
     Scenario,
     gpu_memory,
-    main,
     memory_in_use,
     only_on,
     stamp_caps,
@@ -199,7 +198,3 @@ class Stalls(Scenario):
             return switches() == before
 
         wait_until(stays_asleep, patience=5)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """Whose elements a pipeline gets, and that nvcodec's pipelines run on ours."""
 
-from harness import BUILD, CUDA_MEMORY, Scenario, main, only_on
+from harness import BUILD, CUDA_MEMORY, Scenario, only_on
 
 
 class Names(Scenario):
@@ -55,7 +55,3 @@ class Nvcodec(Scenario):
         theirs = {"GST_TRACERS": ""}
         self.launch(f"videotestsrc ! cudaupload ! cudaipcsink address={self.address}", env=theirs)
         self.assertIn("nvcodec's cudaipcsink", self.consumer().take_error())
-
-
-if __name__ == "__main__":
-    main()

@@ -12,7 +12,6 @@ from harness import (
     TARGET,
     Scenario,
     isolated,
-    main,
     only_on,
     stamp_caps,
     wait_until,
@@ -30,7 +29,7 @@ class Users(Scenario):
         self.directory.chmod(0o777)
         # The build directory may be out of other users' reach.
         self.build = self.directory / "build"
-        libraries = "lib/*.so.1", "lib/*-link-*.so", "tests/simulated/*.so.1"
+        libraries = "lib/*.so.2", "tests/simulated/*.so.1"
         for pattern in ("tests/peer", "gst/*.so", *libraries):
             for path in BUILD.glob(pattern):
                 copy = self.build / path.relative_to(BUILD)
@@ -224,7 +223,3 @@ class Descriptors(Scenario):
         self.assertIn("out of file descriptors", consumer.take_error())
         self.check_that_it_does_not_spin(consumer)
         wait_until(lambda: producer.stats("sink")["held"] == 0)
-
-
-if __name__ == "__main__":
-    main()

@@ -9,7 +9,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness import PATIENCE, ROOT, Scenario, main, wait_until
+from harness import PATIENCE, ROOT, Scenario, wait_until
 
 FRAME = 0.04
 # A flash and a beep start at each. No two gaps are alike, so no offset can pass for none.
@@ -132,7 +132,3 @@ class Cameras(Scenario):
         wait_until(lambda: any("lost the producer" in text for text in dying.all("warning")))
         living.gets_frames(25, "src")
         self.assertEqual(living.all("cudaipc-disconnected") + dying.all("eos"), [])
-
-
-if __name__ == "__main__":
-    main()

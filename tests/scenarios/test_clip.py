@@ -14,7 +14,6 @@ from harness import (
     TARGET,
     Scenario,
     isolated,
-    main,
     only_on,
     wait_until,
 )
@@ -173,7 +172,3 @@ class Clip(Scenario):
         producer, consumer = self.launch(commands[0]), self.launch(commands[1], env=headless)
         self.assertIn("Got EOS", self.output_of(consumer))
         self.output_of(producer)
-
-
-if __name__ == "__main__":
-    main()
