@@ -114,6 +114,7 @@ class Stat(AppTest):
         version = self.output_of(self.spawn(COMMAND, "--version"))
         self.assertEqual(version, f"cudaipc {cudaipc.__version__}\n")
 
+    @only_on("host")
     def test_python_m_cudaipc_is_the_command(self):
         self.producer()
         for arguments, status, stream, expected in (
