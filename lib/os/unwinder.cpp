@@ -48,7 +48,9 @@ _Unwind_Reason_Code note_caller() {
 }  // namespace
 }  // namespace cudaipc::unwinder
 
-extern "C" [[noreturn]] void __wrap__Unwind_Resume(_Unwind_Exception* exception) {
+// TSan would give it a clean-up of its own, which would call it again.
+extern "C" [[noreturn, gnu::no_sanitize_thread]] void __wrap__Unwind_Resume(
+    _Unwind_Exception* exception) {
   cudaipc::unwinder::resume(exception);
   std::abort();
 }

@@ -73,10 +73,10 @@ sanitized_suites = [
 ]
 launcher = [python.full_path()]
 if is_sanitized
-  libraries = []
-  foreach name : ['libasan.so', 'libstdc++.so']
-    libraries += run_command(cpp.cmd_array(), '-print-file-name=' + name, check: true).stdout().strip()
-  endforeach
+  asan = run_command(cpp.cmd_array(), '-print-file-name=libasan.so', check: true).stdout().strip()
+  # The C++ library must be there as the sanitizer starts. A GStreamer may bring a newer one.
+  runtime = gst_dep.get_variable('libdir') / 'libstdc++.so.6'
+  libraries = [asan, fs.exists(runtime) ? runtime : 'libstdc++.so.6']
   launcher = ['LD_PRELOAD=' + ':'.join(libraries), 'LSAN_OPTIONS=detect_leaks=0'] + launcher
 endif
 

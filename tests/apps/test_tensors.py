@@ -88,7 +88,7 @@ class Tensors(AppTest):
         held = [viewer.receive(30) for _ in range(2)]
         self.assertEqual([described(frame) for frame in held], [expected] * 2)
         wait_until(lambda: camera.stats.held == 0)
-        self.assertEqual([stage.stats(name)["copied"] for name in ("src", "sink")], [2, 2])
+        wait_until(lambda: [stage.stats(name)["copied"] for name in ("src", "sink")] == [2, 2])
 
     def test_a_borrowed_tensor_is_written_in_place(self):
         camera, viewer = self.link()

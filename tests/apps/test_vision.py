@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """cudaipc.vision, against FFmpeg, against plain arithmetic, and on the GPU against the host."""
 
+import os
 import subprocess
 
 from support import (
@@ -204,7 +205,8 @@ class AgainstFfmpeg(Vision):
     def ffmpeg(self, source, filters, pixel_format, data=None):
         command = f"ffmpeg -v error {source} -frames:v 1 -vf {filters} -pix_fmt {pixel_format}"
         arguments = [*command.split(), "-f", "rawvideo", "-"]
-        return subprocess.run(arguments, input=data, stdout=subprocess.PIPE, check=True).stdout
+        unsanitized = {**os.environ, "LD_PRELOAD": ""}
+        return subprocess.check_output(arguments, input=data, env=unsanitized)
 
     def compare(self, name, matrix, colorimetry, is_full, size):
         """The mean and the largest difference, in steps of 8 bits."""
