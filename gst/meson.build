@@ -5,22 +5,22 @@ plugin_folders = {
   'common': ['job_queue', 'report'],
   'devices': ['device', 'finder', 'provider', 'watcher'],
   'metas': [
-    'analytics', 'audio', 'core', 'custom', 'labels', 'metas', 'network', 'overlay', 'regions',
-    'tensors', 'video', 'video_layout',
+    'analytics', 'audio', 'core', 'custom', 'labels', 'lineage', 'metas', 'network', 'overlay',
+    'regions', 'tensors', 'video', 'video_layout',
   ] + (has_masks ? 'masks' : []),
   'plugin': ['names', 'plugin', 'tracer'],
   'sink': [
     'buffer_exporter', 'element', 'input', 'pipeline_errors', 'reporter', 'sink', 'sink_stream',
-    'slot_pool', 'tensor_exporter',
+    'slot_pool',
   ],
   'source': [
     'base_src_workarounds', 'buffer_importer', 'byte_buffers', 'element', 'event_order',
     'live_timeline', 'offer', 'original_timeline', 'parts', 'shared_shift', 'source',
     'source_stream', 'timeline', 'uri',
   ],
-  'stream': [
-    'clock_bridge', 'events', 'headers', 'mp4_fragments', 'omissions', 'picture',
-    'plain_structures', 'structures', 'tags', 'toc',
+  'translate': [
+    'clock_bridge', 'events', 'fields', 'headers', 'mp4_fragments', 'omissions', 'picture',
+    'structures', 'tags', 'toc',
   ],
 }
 

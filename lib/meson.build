@@ -6,26 +6,27 @@ cuda_backend = [
 ]
 lib_folders = {
   'api': [
-    'app_device', 'boundary', 'consumer', 'copies', 'formats', 'frame', 'frame_kind', 'log',
-    'metas', 'private_memory', 'producer', 'publisher',
+    'app_device', 'boundary', 'consumer', 'copies', 'formats', 'frame', 'log', 'metas', 'output',
+    'private_memory', 'producer',
   ],
   'consumer': [
-    'cadence', 'connection', 'consumer', 'core', 'delivery_queue', 'dialer', 'frame', 'notifier',
-    'receiver_wait', 'router', 'service', 'subscription',
+    'cadence', 'connection', 'consumer', 'core', 'delivery_queue', 'dialer', 'frame', 'intake',
+    'notifier', 'receiver_wait', 'router', 'service', 'subscription',
   ],
   'os': [
-    'address', 'error', 'fd', 'one_library', 'poller', 'shared_memory', 'socket', 'socket_file',
-    'text', 'thread', 'unwinder',
+    'address', 'error', 'fd', 'link_mutex', 'one_library', 'poller', 'shared_memory', 'socket',
+    'socket_file', 'text', 'thread', 'unwinder',
   ],
   'producer': [
-    'admission', 'arena', 'client_holds', 'client_session', 'core', 'downloader', 'leases',
-    'listener', 'loan', 'outgoing', 'output', 'producer', 'publication', 'service',
+    'admission', 'arena', 'client_holds', 'client_session', 'core', 'downloader', 'frame_sender',
+    'leases', 'listener', 'loan', 'output', 'producer', 'publication', 'service', 'upstreams',
   ],
   'slots': ['allocator', 'ledger', 'store'],
   'status': ['json', 'survey'],
+  'stream': ['app_meta', 'kind', 'options', 'publisher', 'receiver', 'relay'],
   'transport': ['ring', 'ring_carrier', 'transport'],
   'vision': ['batcher', 'source'],
-  'wire': ['codec', 'colorimetry', 'layout', 'meta_records', 'structure_text', 'tensor'],
+  'wire': ['codec', 'colorimetry', 'layout', 'meta_records', 'tensor'],
   'memory': ['cuda/choice', 'fence_queue', 'host/host'] + (cuda_dep.found() ? cuda_backend : 'cuda/absent'),
 }
 

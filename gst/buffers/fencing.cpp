@@ -5,20 +5,9 @@
 #include <atomic>
 
 #include "buffers/gstcuda.h"
-#include "common/properties.h"
 #include "os/clock.h"
 
 namespace cudaipc::gst {
-
-GParamSpec* fence_spec() {
-  static constexpr auto scopes =
-      std::to_array<GEnumValue>({{0, "All the work in the CUDA context", "context"},
-                                 {1, "Only the work on the memory's own CUDA stream", "stream"},
-                                 {}});
-  static const GType type = register_enum("GstCUDAIpcFence", scopes.data());
-  return g_param_spec_enum("fence", "Fence", "The GPU work that each frame waits for", type,
-                           static_cast<gint>(FenceScope::context), until_ready);
-}
 
 // Tells a context that is often busy with other work from one that has a slow moment. The score
 // grows only while more than one fence in eight is delayed. Thread-safe.

@@ -10,12 +10,20 @@
 
 #include "memory/device.h"
 #include "os/origin.h"
+#include "stream/options.h"
 
 namespace cudaipc::gst {
 
 enum class FenceScope { context, stream };
 
-GParamSpec* fence_spec();
+inline constexpr auto fence_scopes =
+    std::to_array<Option::Choice>({{"context", "All the work in the CUDA context"},
+                                   {"stream", "Only the work on the memory's own CUDA stream"}});
+inline constexpr Option fence_option{.name = "fence",
+                                     .nick = "Fence",
+                                     .meaning = "The GPU work that each frame waits for",
+                                     .choices = fence_scopes,
+                                     .type_name = "GstCUDAIpcFence"};
 
 // Used on the streaming thread only, unless noted. The work that it returns may go to any thread,
 // and outlive it.

@@ -10,7 +10,7 @@
 #include "buffers/slot_memory.h"
 #include "common/ref.h"
 #include "memory/cuda/cuda.h"
-#include "stream/picture.h"
+#include "translate/picture.h"
 
 namespace cudaipc::gst::gstcuda {
 

@@ -45,7 +45,7 @@ const char* class_of(const wire::Stream& stream) {
 }  // namespace
 
 Ref<GstDevice> make_device(const std::string& address, const wire::Stream& stream) {
-  Ref<GstCaps> caps = caps_offer(stream, 0, stream.location.backend == Backend::cuda);
+  Ref<GstCaps> caps = caps_offer(stream, stream.location.backend == Backend::cuda);
   if (!caps)
     caps.reset(gst_caps_new_any());
   const Ref<GstStructure> properties(

@@ -7,7 +7,7 @@
 #include <array>
 
 #include "metas/codec.h"
-#include "stream/structures.h"
+#include "translate/structures.h"
 
 namespace cudaipc::gst {
 namespace {

@@ -7,17 +7,18 @@
 #include <array>
 
 #include "metas/codec.h"
-#include "stream/structures.h"
+#include "translate/fields.h"
+#include "translate/structures.h"
 
 namespace cudaipc::gst {
 namespace {
 
 bool encode_reference_time(GstMeta* meta, MetaOutput& out) {
   const auto& reference = as<GstReferenceTimestampMeta>(meta);
-  std::string info;
+  wire::Bytes info;
 #if GST_CHECK_VERSION(1, 28, 0)
   if (reference.info)
-    info = to_text(reference.info).value_or("");
+    info = encode_structure(reference.info).value_or(info);
   if (reference.info && info.empty())
     out.left_out.emplace_back("reference timestamp info");
 #endif
@@ -34,21 +35,21 @@ bool decode_reference_time(GstBuffer* buffer, wire::Reader& read) {
   [[maybe_unused]] auto* reference =
       gst_buffer_add_reference_timestamp_meta(buffer, caps.get(), timestamp, duration);
 #if GST_CHECK_VERSION(1, 28, 0)
-  if (const auto info = read.next<std::string>(); !info.empty())
-    reference->info = parse_structure(info).release();
+  if (const auto info = read.next<wire::ByteView>(); !info.empty())
+    reference->info = decode_structure(info).release();
 #endif
   return true;
 }
 
 bool encode_protection(GstMeta* meta, MetaOutput& out) {
-  const auto text = to_text(as<GstProtectionMeta>(meta).info);
-  if (text)
-    out.write(*text);
-  return text.has_value();
+  const auto info = encode_structure(as<GstProtectionMeta>(meta).info);
+  if (info)
+    out.write(*info);
+  return info.has_value();
 }
 
 bool decode_protection(GstBuffer* buffer, wire::Reader& read) {
-  Ref<GstStructure> info = parse_structure(read.next<std::string>());
+  Ref<GstStructure> info = decode_structure(read.next<wire::ByteView>());
   return info && gst_buffer_add_protection_meta(buffer, info.release());
 }
 

@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "metas/codec.h"
-#include "stream/structures.h"
-#include "wire/meta_records.h"
+#include "stream/app_meta.h"
+#include "translate/fields.h"
 
 namespace cudaipc::gst {
 namespace {
@@ -27,6 +27,10 @@ const Registration& remember(const GstMetaInfo* info) {
   return met.emplace_back(std::move(found));
 }
 
+Names names_in(std::string_view meta) {
+  return meta == app_meta_name ? Names::spelt : Names::as_they_are;
+}
+
 bool is_custom(const GstMeta* meta) {
   return gst_meta_info_is_custom(meta->info);
 }
@@ -34,10 +38,11 @@ bool is_custom(const GstMeta* meta) {
 [[gnu::hot]] bool encode_custom(GstMeta* meta, MetaOutput& out) {
   const auto known = std::ranges::find(met, meta->info, &Registration::info);
   const Registration& registration = known != met.end() ? *known : remember(meta->info);
-  const auto text = to_text(gst_custom_meta_get_structure(&as<GstCustomMeta>(meta)));
-  if (text)
-    out.write(registration.name, registration.tags, *text);
-  return text.has_value();
+  const auto fields = encode_fields(gst_custom_meta_get_structure(&as<GstCustomMeta>(meta)),
+                                    names_in(registration.name));
+  if (fields)
+    out.write(wire::CustomMeta{registration.name, registration.tags, *fields});
+  return fields.has_value();
 }
 
 // A consumer that only passes a meta on has never heard of it, so we register it. A GType is for
@@ -72,11 +77,11 @@ const GstMetaInfo* find_or_register(const std::string& name, const std::vector<s
 }
 
 [[gnu::hot]] bool decode_custom(GstBuffer* buffer, wire::Reader& read) {
-  const auto name = read.next<std::string_view>();
-  const GstMetaInfo* info = info_named(name, read.next<std::vector<std::string>>());
-  const auto text = read.next<std::string_view>();
+  const auto [name, tags, fields] = read.next<wire::CustomMeta>();
+  const GstMetaInfo* info = info_named(name, tags);
   GstMeta* meta = info ? gst_buffer_add_meta(buffer, info, nullptr) : nullptr;
-  if (meta && !parse_fields(gst_custom_meta_get_structure(&as<GstCustomMeta>(meta)), text))
+  if (meta && !decode_fields(fields, names_in(name),
+                             gst_custom_meta_get_structure(&as<GstCustomMeta>(meta))))
     gst_buffer_remove_meta(buffer, std::exchange(meta, nullptr));
   return meta != nullptr;
 }

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "stream/bytes.h"
+#include "translate/bytes.h"
 
 namespace cudaipc::gst {
 namespace {

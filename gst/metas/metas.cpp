@@ -7,7 +7,9 @@
 
 #include "metas/codec.h"
 #include "metas/labels.h"
+#include "metas/lineage.h"
 #include "metas/regions.h"
+#include "translate/fields.h"
 #include "wire/meta_records.h"
 
 namespace cudaipc::gst {
@@ -36,8 +38,9 @@ struct MetaType {
   const GstMetaInfo* info;
   const MetaCodec* codec;  // Null if there is none.
   std::string_view name;
-  // A parent buffer only keeps memory alive, as the consumer's hold does.
-  bool is_parent_buffer;
+  // A parent buffer only keeps memory alive, as the consumer's hold does, and a lineage is the
+  // sink's own.
+  bool stays_here;
   bool is_video;
   bool holds_tensors;
 };
@@ -47,10 +50,19 @@ struct MetaType {
   thread_local std::vector<MetaType> met;
   if (const auto known = std::ranges::find(met, meta->info, &MetaType::info); known != met.end())
     return *known;
-  return met.emplace_back(
-      MetaType{meta->info, find_codec([&](const auto& c) { return c.handles(meta); }),
-               g_type_name(meta->info->type), meta->info->api == GST_PARENT_BUFFER_META_API_TYPE,
-               meta->info->api == GST_VIDEO_META_API_TYPE, holds_tensors(meta)});
+  return met.emplace_back(MetaType{
+      meta->info, find_codec([&](const auto& c) { return c.handles(meta); }),
+      g_type_name(meta->info->type),
+      meta->info->api == GST_PARENT_BUFFER_META_API_TYPE || meta->info == lineage_meta_info(),
+      meta->info->api == GST_VIDEO_META_API_TYPE, holds_tensors(meta)});
+}
+
+[[gnu::hot]] bool has_packed_fields(GstBuffer* buffer, const Record& record) {
+  if (record.body.size() < most_fields)
+    return false;
+  GstCustomMeta* meta =
+      gst_buffer_get_custom_meta(buffer, wire::unpack<std::string>(record.body).c_str());
+  return meta && gst_structure_has_field(gst_custom_meta_get_structure(meta), packed_fields_name);
 }
 
 }  // namespace
@@ -71,7 +83,7 @@ struct MetaType {
   while (GstMeta* meta = gst_buffer_iterate_meta(buffer, &state)) {
     const MetaType type = type_of(meta);
     const bool is_layout = type.is_video && frame.layout.plane_count > 0;
-    if (is_layout ? !video_flags_codec.handles(meta) : type.is_parent_buffer || type.holds_tensors)
+    if (is_layout ? !video_flags_codec.handles(meta) : type.stays_here || type.holds_tensors)
       continue;
     const MetaCodec* codec = is_layout ? &video_flags_codec : type.codec;
     body.clear();
@@ -110,6 +122,10 @@ struct MetaType {
     wire::Reader body(record.body);
     if (!codec || !codec->decode(buffer, body))
       omissions.note("meta", record.name, is_unknown_here);
+    else if (codec->kind == Record::custom_kind && has_packed_fields(buffer, record))
+      omissions.note(
+          "fields of the meta", record.name,
+          "it has over 10,000, and the elements see the rest as one field, which a sink unpacks");
   }
   // The other regions repeat the metas.
   const auto bare = std::span(frame.regions).last(frame.bare_regions);

@@ -5,7 +5,7 @@
 #include <gst/gst.h>
 
 #include "metas/tensors.h"
-#include "stream/omissions.h"
+#include "translate/omissions.h"
 #include "wire/messages.h"
 
 namespace cudaipc::gst {

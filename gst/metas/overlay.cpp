@@ -6,7 +6,7 @@
 #include <array>
 
 #include "metas/codec.h"
-#include "stream/bytes.h"
+#include "translate/bytes.h"
 
 namespace cudaipc::gst {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/ref.h"
-#include "stream/omissions.h"
+#include "translate/omissions.h"
 #include "wire/tensor.h"
 
 namespace cudaipc::gst {

@@ -8,7 +8,7 @@
 
 #include "metas/codec.h"
 #include "metas/labels.h"
-#include "stream/structures.h"
+#include "translate/fields.h"
 
 namespace cudaipc::gst {
 namespace {
@@ -20,15 +20,15 @@ bool encode_roi(GstMeta* meta, MetaOutput& out) {
                       .width = static_cast<int32_t>(roi.w),
                       .height = static_cast<int32_t>(roi.h),
                       .label = label_of(roi.roi_type)};
-  std::vector<std::string> parameters;
+  std::vector<wire::Bytes> parameters;
   for (const GList* item = roi.params; item; item = item->next) {
     const auto* parameter = static_cast<const GstStructure*>(item->data);
     if (double confidence = 0; gst_structure_get_double(parameter, "confidence", &confidence))
       region.confidence = static_cast<float>(confidence);
     if (guint64 track = 0; gst_structure_get_uint64(parameter, "track", &track))
       region.track = track;
-    if (std::optional<std::string> text = to_text(parameter))
-      parameters.push_back(std::move(*text));
+    if (std::optional<wire::Bytes> encoded = encode_structure(parameter))
+      parameters.push_back(std::move(*encoded));
     else
       out.left_out.push_back(cat("ROI parameter ", gst_structure_get_name(parameter)));
   }
@@ -42,8 +42,8 @@ bool decode_roi(GstBuffer* buffer, wire::Reader& read) {
   auto* roi = gst_buffer_add_video_region_of_interest_meta_id(buffer, type, 0, 0, 0, 0);
   read(roi->id, roi->parent_id, roi->x, roi->y, roi->w, roi->h);
   bool is_whole = true;
-  for (const std::string& text : read.next<std::vector<std::string>>()) {
-    if (Ref<GstStructure> parameter = parse_structure(text))
+  for (const wire::ByteView encoded : read.next<std::vector<wire::ByteView>>()) {
+    if (Ref<GstStructure> parameter = decode_structure(encoded))
       gst_video_region_of_interest_meta_add_param(roi, parameter.release());
     else
       is_whole = false;

@@ -5,7 +5,7 @@
 #include "common/report.h"
 #include "memory/host/host.h"
 #include "sink/slot_pool.h"
-#include "stream/structures.h"
+#include "translate/structures.h"
 
 namespace cudaipc::gst {
 namespace {
@@ -14,9 +14,20 @@ bool is_raw_video(const GstCaps* caps) {
   return caps && gst_structure_has_name(gst_caps_get_structure(caps, 0), "video/x-raw");
 }
 
-void describe_video(const GstStructure* fields, wire::Stream& stream) {
-  const char* format = gst_structure_get_string(fields, "format");
-  stream.format = format ? format : "UNKNOWN";
+void describe_video(const GstCaps* caps, wire::Stream& stream, Omissions& omissions) {
+  const GstStructure* fields = gst_caps_get_structure(caps, 0);
+  const auto text = [fields](const char* name, const char* otherwise) {
+    const char* value = gst_structure_get_string(fields, name);
+    return value ? value : otherwise;
+  };
+  stream.format = text("format", "UNKNOWN");
+  stream.colorimetry = text("colorimetry", "");
+  stream.chroma_site = text("chroma-site", "");
+  GstStructure* rest = gst_structure_copy(fields);
+  gst_structure_remove_fields(rest, "format", "width", "height", "framerate", "colorimetry",
+                              "chroma-site", nullptr);
+  stream.other_caps = to_text(adopt(gst_caps_new_full(rest, nullptr)).get(), omissions)
+                          .substr(strlen("video/x-raw"));
   int width = 0;
   int height = 0;
   int numerator = 0;
@@ -36,6 +47,11 @@ bool matches(const GstVideoMeta& meta, const wire::Layout& layout) {
     is_same &= meta.offset[i] == layout.plane[i].offset &&
                std::cmp_equal(meta.stride[i], layout.plane[i].stride);
   return is_same;
+}
+
+bool is_on_gpu(GstBuffer* data) {
+  GstMemory* memory = gst_buffer_n_memory(data) > 0 ? gst_buffer_peek_memory(data, 0) : nullptr;
+  return memory && (gstcuda::context_of(memory) || device_of(memory));
 }
 
 // No flag stops a writer that has mapped the memory already.
@@ -123,23 +139,19 @@ ElementDevice BufferExporter::device_for(const GstCaps* caps) {
 std::shared_ptr<Arena> BufferExporter::arena_for(Producer& producer, const ElementDevice& where,
                                                  const std::optional<Picture>& picture) {
   const uint64_t slot_size = picture ? picture->slot_on(*where.device).size : 0;
-  std::shared_ptr<Arena> arena = newest_arena_.lock();
-  if (arena && &arena->device() == where.device.get() && slot_size == newest_slot_size_)
+  return arenas_.get(*where.device, slot_size, [&] {
+    std::shared_ptr<Arena> arena = producer.make_arena(where.device);
+    // A GPU that cannot export should fail now, and not when the first consumer comes.
+    arena->acquire(picture ? slot_size : slot_size_for(1), Arena::Spare::none, [] { return true; });
     return arena;
-
-  arena = producer.make_arena(where.device);
-  // A GPU that cannot export should fail now, and not when the first consumer comes.
-  arena->acquire(picture ? slot_size : slot_size_for(1), Arena::Spare::none, [] { return true; });
-  newest_arena_ = arena;
-  newest_slot_size_ = slot_size;
-  return arena;
+  });
 }
 
 wire::Stream BufferExporter::set_caps(Producer& producer, const GstCaps* caps) {
   check_readable(caps);
   wire::Stream stream{.caps = caps ? to_text(caps, omissions_) : ""};
   if (is_raw_video(caps))
-    describe_video(gst_caps_get_structure(caps, 0), stream);
+    describe_video(caps, stream, omissions_);
   stream.is_tensors =
       caps && gst_structure_has_name(gst_caps_get_structure(caps, 0), wire::tensors_caps);
   wire::check(stream);
@@ -190,6 +202,7 @@ void BufferExporter::propose(Producer& producer, GstQuery* allocation) {
 }
 
 [[gnu::hot]] void BufferExporter::describe(GstBuffer* buffer, wire::Frame& frame) {
+  arenas_.note_frame();
   frame.size = gst_buffer_get_size(buffer);
   frame.layout = {};
   wire::check_frame_size(frame.size);
@@ -288,14 +301,28 @@ Loan BufferExporter::copy(GstBuffer* buffer, wire::Frame& frame,
   return loan;
 }
 
-const ElementDevice& BufferExporter::device_for_tensor(bool is_on_gpu) {
-  return is_on_gpu && backend_ != BackendChoice::host ? gpu_device() : host_;
-}
-
-void BufferExporter::copy_bytes(GstBuffer* buffer, uint64_t size, const ElementDevice& where,
-                                Pointer to) {
-  Input input(buffer, where, foreign_devices_, fencing_);
-  where.device->copy(input.copies(to, size));
+[[gnu::hot]] bool BufferExporter::place_tensors(const BufferTensors& tensors, FrameParts& parts,
+                                                Producer& producer, const Arena::GiveUp& give_up) {
+  for (const BufferTensor& tensor : std::span(tensors).subspan(parts.tensors.size())) {
+    GstBuffer* data = tensor.data.get();
+    const ElementDevice& where =
+        is_on_gpu(data) && backend_ != BackendChoice::host ? gpu_device() : host_;
+    const ReceivedPart part = received_part_of(data);
+    // With new pixels, passing the hold on would keep a whole old picture for a tensor's sake.
+    if (part.frame && part.ref.view().device->location() == where.device->location() &&
+        (!parts.pixels || parts.is_forwarded()) && parts.may_forward(*part.frame)) {
+      parts.tensors.push_back(parts.keep(part.ref, *part.frame));
+      continue;
+    }
+    const uint64_t size = tensor.description.size();
+    Loan loan = producer.side_arena(*where.device).acquire_bytes(size, Arena::Spare::none, give_up);
+    if (!loan)
+      return false;
+    Input input(data, where, foreign_devices_, fencing_);
+    where.device->copy(input.copies(loan.data(), size));
+    parts.tensors.push_back(parts.keep(std::move(loan)));
+  }
+  return true;
 }
 
 }  // namespace cudaipc::gst

@@ -8,9 +8,12 @@
 #include "buffers/fencing.h"
 #include "buffers/received.h"
 #include "common/properties.h"
+#include "metas/tensors.h"
+#include "producer/arena_cache.h"
 #include "producer/producer.h"
 #include "sink/input.h"
-#include "stream/omissions.h"
+#include "stream/frame_parts.h"
+#include "translate/omissions.h"
 
 namespace cudaipc::gst {
 
@@ -40,10 +43,10 @@ class BufferExporter {
   // none.
   Loan copy(GstBuffer* buffer, wire::Frame& frame, const std::function<bool()>& give_up);
 
-  // Where a tensor's copy goes: on the GPU if it is there and the sink may use one.
-  const ElementDevice& device_for_tensor(bool is_on_gpu);
-  // Copies the first `size` bytes of any buffer.
-  void copy_bytes(GstBuffer* buffer, uint64_t size, const ElementDevice& where, Pointer to);
+  // Adds those tensors that `parts` lacks. Those that came with a forwarded frame stay where they
+  // are, and the others are copied. False if there is no slot for one; it may then be called again.
+  bool place_tensors(const BufferTensors& tensors, FrameParts& parts, Producer& producer,
+                     const Arena::GiveUp& give_up);
 
  private:
   ElementDevice device_for(const GstCaps* caps);
@@ -69,8 +72,7 @@ class BufferExporter {
   wire::Layout last_layout_;  // Of the last buffer with a GstVideoMeta.
   std::shared_ptr<Arena> arena_;
   // The allocation query may come before the caps event or after it, and both need one arena.
-  std::weak_ptr<Arena> newest_arena_;
-  uint64_t newest_slot_size_ = 0;
+  ArenaCache arenas_;
 };
 
 // Whether the sink can read the memory that these features name.

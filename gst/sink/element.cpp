@@ -18,8 +18,6 @@
  * ]|
  */
 
-#include <array>
-
 #include "common/properties.h"
 #include "common/report.h"
 #include "sink/sink.h"
@@ -43,23 +41,7 @@ G_DEFINE_TYPE_WITH_CODE(GstCUDAIpcSink, gst_cudaipc_sink, GST_TYPE_BASE_SINK,
 namespace cudaipc::gst {
 namespace {
 
-enum Property : guint {
-  address = 1,
-  device_id,
-  backend,
-  fence,
-  min_clients,
-  max_clients,
-  num_clients,
-  allow_lossless,
-  stall_timeout,
-  perms,
-  allowed_uids,
-  ipc_mode,
-  keep_last,
-  pool_type,
-  stats,
-};
+enum Property : guint { num_clients = 1, stats };
 
 Sink& sink_of(gpointer element) {
   return *static_cast<GstCUDAIpcSink*>(element)->sink;
@@ -69,149 +51,28 @@ GstBaseSinkClass& parent() {
   return *GST_BASE_SINK_CLASS(gst_cudaipc_sink_parent_class);
 }
 
-void set_property(GObject* object, guint id, const GValue* value, GParamSpec* spec) {
-  sink_of(object).with_settings([&](SinkSettings& settings) {
-    switch (id) {
-      case address:
-        settings.address = string_of(value);
-        break;
-      case device_id:
-        settings.device_id = g_value_get_int(value);
-        break;
-      case backend:
-        settings.backend = static_cast<BackendChoice>(g_value_get_enum(value));
-        break;
-      case fence:
-        settings.fence = static_cast<FenceScope>(g_value_get_enum(value));
-        break;
-      case min_clients:
-        settings.min_clients = g_value_get_uint(value);
-        break;
-      case max_clients:
-        settings.max_clients = g_value_get_uint(value);
-        break;
-      case allow_lossless:
-        settings.allow_lossless = g_value_get_boolean(value);
-        break;
-      case keep_last:
-        settings.keep_last = g_value_get_boolean(value);
-        break;
-      case pool_type:
-        settings.pool_type = static_cast<PoolType>(g_value_get_enum(value));
-        break;
-      case stall_timeout:
-        settings.stall_timeout = g_value_get_double(value);
-        break;
-      case perms:
-        settings.perms = g_value_get_uint(value);
-        break;
-      case allowed_uids:
-        settings.allowed_uids = string_of(value);
-        break;
-      case ipc_mode:
-        settings.ipc_mode = g_value_get_enum(value);
-        break;
-      default:
-        G_OBJECT_WARN_INVALID_PROPERTY_ID(object, id, spec);
-    }
-  });
+void set_property(GObject* object, guint id, const GValue* value, GParamSpec* /*spec*/) {
+  sink_of(object).with_settings([&](SinkSettings& settings) { set_option(settings, id, value); });
 }
 
-void get_property(GObject* object, guint id, GValue* value, GParamSpec* spec) {
+void get_property(GObject* object, guint id, GValue* value, GParamSpec* /*spec*/) {
   Sink& sink = sink_of(object);
+  if (id == num_clients)
+    return g_value_set_uint(value, sink.client_count());
   if (id == stats) {
     GstStructure* fields = gst_base_sink_get_stats(GST_BASE_SINK_CAST(object));
     sink.add_stats(fields);
     return g_value_take_boxed(value, fields);
   }
-  sink.with_settings([&](const SinkSettings& settings) {
-    switch (id) {
-      case address:
-        return g_value_set_string(value, settings.address.c_str());
-      case device_id:
-        return g_value_set_int(value, settings.device_id);
-      case backend:
-        return g_value_set_enum(value, static_cast<gint>(settings.backend));
-      case fence:
-        return g_value_set_enum(value, static_cast<gint>(settings.fence));
-      case min_clients:
-        return g_value_set_uint(value, settings.min_clients);
-      case max_clients:
-        return g_value_set_uint(value, settings.max_clients);
-      case num_clients:
-        return g_value_set_uint(value, sink.client_count());
-      case allow_lossless:
-        return g_value_set_boolean(value, settings.allow_lossless);
-      case keep_last:
-        return g_value_set_boolean(value, settings.keep_last);
-      case pool_type:
-        return g_value_set_enum(value, static_cast<gint>(settings.pool_type));
-      case stall_timeout:
-        return g_value_set_double(value, settings.stall_timeout);
-      case perms:
-        return g_value_set_uint(value, settings.perms);
-      case allowed_uids:
-        return g_value_set_string(value, settings.allowed_uids.c_str());
-      case ipc_mode:
-        return g_value_set_enum(value, settings.ipc_mode);
-      default:
-        G_OBJECT_WARN_INVALID_PROPERTY_ID(object, id, spec);
-    }
-  });
+  sink.with_settings([&](const SinkSettings& settings) { get_option(settings, id, value); });
 }
 
 void install_properties(GObjectClass* klass) {
-  static constexpr auto pool_types = std::to_array<GEnumValue>(
-      {{0, "A memory pool, or VMM where the GPU cannot export one", "auto"},
-       {1, "A CUDA memory pool", "mempool"},
-       {2, "VMM blocks, which consumers map read-only", "vmm"},
-       {}});
-  static constexpr auto backends = std::to_array<GEnumValue>(
-      {{0, "Raw video and CUDA memory on the GPU, the rest in host memory", "auto"},
-       {1, "GPU memory", "cuda"},
-       {2, "Sealed host memory", "host"},
-       {}});
-  static constexpr auto ipc_modes =
-      std::to_array<GEnumValue>({{0, "No effect", "legacy"}, {1, "No effect", "mmap"}, {}});
-  const SinkSettings defaults;
-  const auto install = [klass](Property id, GParamSpec* spec) {
-    g_object_class_install_property(klass, id, spec);
-  };
-
-  install(address, address_spec());
-  install(device_id, device_id_spec("The GPU; -1 follows the pipeline's context"));
-  install(backend, enum_spec("backend", "Backend", "Where the frames live", "GstCUDAIpcBackend",
-                             backends.data(), 0));
-  install(pool_type, enum_spec("pool-type", "Pool type", "How frames on the GPU are kept",
-                               "GstCUDAIpcPoolType", pool_types.data(), 0));
-  install(fence, fence_spec());
-  install(min_clients, g_param_spec_uint("min-clients", "Minimum clients",
-                                         "Start only when this many consumers have connected", 0,
-                                         G_MAXINT, defaults.min_clients, until_ready));
-  install(max_clients,
-          g_param_spec_uint("max-clients", "Maximum clients", "Refuse consumers beyond this many",
-                            1, G_MAXINT, defaults.max_clients, until_ready));
-  install(num_clients, g_param_spec_uint("num-clients", "Clients", "Consumers connected now", 0,
-                                         G_MAXINT, 0, read_only));
-  install(allow_lossless, g_param_spec_boolean("allow-lossless", "Allow lossless",
-                                               "Admit consumers that the producer must wait for",
-                                               defaults.allow_lossless, until_ready));
-  install(keep_last, g_param_spec_boolean("keep-last", "Keep last",
-                                          "Give a consumer that joins the newest raw frame at once",
-                                          defaults.keep_last, until_ready));
-  install(stall_timeout, g_param_spec_double(
-                             "stall-timeout", "Stall timeout",
-                             "Seconds that a lossless consumer may block the producer before it is "
-                             "skipped; 0 waits for ever",
-                             0, G_MAXINT, defaults.stall_timeout, until_ready));
-  install(perms, g_param_spec_uint("perms", "Permissions", "The socket file's mode, such as 0660",
-                                   0, G_MAXUINT, defaults.perms, until_ready));
-  install(allowed_uids, g_param_spec_string(
-                            "allowed-uids", "Allowed uids",
-                            "If set, admit only these uids (such as 1000,1001) and the sink's own",
-                            "", until_ready));
-  install(ipc_mode, enum_spec("ipc-mode", "IPC mode", "Accepted for nvcodec's pipelines; no effect",
-                              "GstCUDAIpcMode", ipc_modes.data(), 0));
+  install_options<SinkSettings>(klass);
+  g_object_class_install_property(
+      klass, num_clients,
+      g_param_spec_uint("num-clients", "Clients", "Consumers connected now", 0, G_MAXINT, 0,
+                        read_only));
   g_object_class_override_property(klass, stats, "stats");
 }
 
@@ -275,7 +136,7 @@ gboolean query(GstBaseSink* base, GstQuery* query) {
 gboolean event(GstBaseSink* base, GstEvent* event) {
   Sink& sink = sink_of(base);
   const GstFlowReturn flow =
-      GST_EVENT_IS_SERIALIZED(event)
+      is_serialized(event)
           ? sink.streaming([event](SinkStream& stream) { return stream.handle_event(event); })
           : guarded(GST_ELEMENT_CAST(base), GST_FLOW_ERROR,
                     [&] { return sink.send_out_of_band(event), GST_FLOW_OK; });

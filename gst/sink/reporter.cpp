@@ -2,7 +2,7 @@
 #include "sink/reporter.h"
 
 #include "common/report.h"
-#include "stream/events.h"
+#include "translate/events.h"
 
 namespace cudaipc::gst {
 

@@ -11,7 +11,7 @@
 #include "common/job_queue.h"
 #include "common/ref.h"
 #include "producer/notifier.h"
-#include "stream/omissions.h"
+#include "translate/omissions.h"
 
 namespace cudaipc::gst {
 

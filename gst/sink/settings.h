@@ -1,27 +1,33 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// The sink's properties.
+// The sink's properties, besides those that every producer has.
 #pragma once
 
-#include <string>
-
-#include "sink/buffer_exporter.h"
+#include "buffers/fencing.h"
+#include "stream/options.h"
 
 namespace cudaipc::gst {
 
-struct SinkSettings {
-  std::string address;
-  int device_id = -1;
-  BackendChoice backend = BackendChoice::automatic;
-  PoolType pool_type = PoolType::automatic;
+struct SinkSettings : ProducerSettings {
+  enum class IpcMode { legacy, mmap };
+
   FenceScope fence = FenceScope::context;
-  guint min_clients = 0;
-  guint max_clients = 64;
-  bool allow_lossless = true;
-  bool keep_last = false;
-  double stall_timeout = 5;
-  guint perms = 0660;
-  std::string allowed_uids;
-  int ipc_mode = 0;
+  uint32_t min_clients = 0;
+  IpcMode ipc_mode = IpcMode::legacy;
+
+  static constexpr auto ipc_modes =
+      std::to_array<Option::Choice>({{"legacy", "No effect"}, {"mmap", "No effect"}});
+
+  static void options(auto& self, const auto& visit) {
+    ProducerSettings::options(self, visit);
+    visit(self.fence, fence_option);
+    visit(self.min_clients, Option{"min-clients", "Minimum clients",
+                                   "Start only when this many consumers have connected"});
+    visit(self.ipc_mode, Option{.name = "ipc-mode",
+                                .nick = "IPC mode",
+                                .meaning = "Accepted for nvcodec's pipelines; no effect",
+                                .choices = ipc_modes,
+                                .type_name = "GstCUDAIpcMode"});
+  }
 };
 
 }  // namespace cudaipc::gst

@@ -24,11 +24,7 @@ class StreamLock {
 }  // namespace
 
 Sink::Sink(GstBaseSink* base, GstDebugCategory* category)
-    : base_(base),
-      category_(category),
-      contexts_(GST_ELEMENT_CAST(base)),
-      reporter_(base),
-      settings_{.address = default_address} {}
+    : base_(base), category_(category), contexts_(GST_ELEMENT_CAST(base)), reporter_(base) {}
 
 void Sink::start() {
   require_descriptors_to_start();

@@ -3,8 +3,7 @@
 
 #include "common/report.h"
 #include "metas/metas.h"
-#include "sink/tensor_exporter.h"
-#include "stream/bytes.h"
+#include "translate/bytes.h"
 
 namespace cudaipc::gst {
 namespace {
@@ -16,13 +15,14 @@ mode_t mode_for(guint perms) {
   throw Error(Errc::invalid, "perms=", perms, " is no mode for a socket; write one such as 0660");
 }
 
-Admission admission_for(const SinkSettings& settings) {
+ProducerOptions link_options(SinkSettings settings, SinkReporter& reporter, Log log) {
   if (settings.min_clients > settings.max_clients) {
     throw Error(Errc::invalid, "min-clients=", settings.min_clients, " can never be reached with ",
                 "max-clients=", settings.max_clients);
   }
-  return {mode_for(settings.perms), parse_uids(settings.allowed_uids), settings.max_clients,
-          settings.allow_lossless};
+  settings.perms = mode_for(settings.perms);
+  return settings.for_link([&reporter](ProducerNotice n) { reporter.observe(std::move(n)); },
+                           std::move(log));
 }
 
 }  // namespace
@@ -31,16 +31,9 @@ SinkStream::SinkStream(GstBaseSink* base, const SinkSettings& settings, Contexts
                        SinkReporter& reporter, Log log)
     : base_(base),
       reporter_(reporter),
-      exporter_(pad(), contexts, reporter.omissions(), settings.backend, settings.device_id,
+      exporter_(pad(), contexts, reporter.omissions(), settings.backend, settings.device,
                 {settings.fence, std::bind_front(&SinkReporter::warn, &reporter)}),
-      producer_({.address = settings.address,
-                 .admission = admission_for(settings),
-                 .stall_timeout = std::chrono::ceil<Duration>(
-                     std::chrono::duration<double>(settings.stall_timeout)),
-                 .keep_last = settings.keep_last,
-                 .pool_type = settings.pool_type,
-                 .observer = [&reporter](ProducerNotice n) { reporter.observe(std::move(n)); },
-                 .log = std::move(log)}),
+      producer_(link_options(settings, reporter, std::move(log))),
       errors_(pad()),
       awaited_clients_(settings.min_clients) {
   if (awaited_clients_ == 0)
@@ -151,7 +144,7 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
   headers_.before_publishing(buffer);
   if (!headers_.has_news())
     return GST_FLOW_OK;
-  const GstFlowReturn flow = send(to_wire(headers_.event()));
+  const GstFlowReturn flow = send(event_of(headers_.event()));
   if (flow == GST_FLOW_OK)
     headers_.mark_sent();
   return flow;
@@ -175,47 +168,49 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
     frame.buffer_flags |= GST_BUFFER_FLAG_DISCONT;
   frame.dependent = !is_raw_video_ && !headers_.is_entry_point();
 
-  if (!producer_.has_takers()) {
-    if (const Frame* received = received_part_of(buffer).frame)
-      producer_.note_upstream(received->upstream());
-    producer_.pass_over();
-    return GST_FLOW_OK;
-  }
-
-  return export_and_publish(buffer, frame);
+  const LineageMeta* received = lineage_of(buffer);
+  if (producer_.has_takers())
+    return export_and_publish(buffer, frame, received);
+  publisher_.pass_over(received ? received->lineage : Lineage());
+  return GST_FLOW_OK;
 }
 
-[[gnu::hot]] GstFlowReturn SinkStream::export_and_publish(GstBuffer* buffer, wire::Frame& frame) {
+[[gnu::hot]] GstFlowReturn SinkStream::export_and_publish(GstBuffer* buffer, wire::Frame& frame,
+                                                          const LineageMeta* received) {
+  FrameParts parts;
+  Work work;
   const char* why_copy = frame.size > 0 ? exporter_.reason_to_copy(producer_, buffer) : nullptr;
-  const Loan* sealed = frame.size > 0 && !why_copy ? &exporter_.seal(buffer) : nullptr;
-  const ReceivedPart received = why_copy ? exporter_.received_part(buffer) : ReceivedPart();
-  const Work work = sealed ? exporter_.work_on(buffer) : Work();
-  Loan copy;
-  const SlotRef& pixels = received.frame ? static_cast<const SlotRef&>(received.ref)
-                          : sealed       ? *sealed
-                                         : copy;
-  TensorExporter tensors(encode_metas(buffer, frame, reporter_.omissions()), frame, received.frame);
+  if (frame.size > 0 && !why_copy) {
+    parts.pixels = &exporter_.seal(buffer);
+    work = exporter_.work_on(buffer);
+  } else if (const ReceivedPart part = exporter_.received_part(buffer); why_copy && part.frame) {
+    parts.pixels = parts.keep(part.ref, *part.frame);
+  }
+  const BufferTensors tensors = encode_metas(buffer, frame, reporter_.omissions());
+  frame.tensors.clear();
+  for (const BufferTensor& tensor : tensors)
+    frame.tensors.push_back(tensor.description);
+
   const Arena::GiveUp is_unlocked = [this] { return is_unlocked_.load(); };
+  const Lineage none;
   return persist([&] {
-    if (why_copy && !pixels) {
-      copy = exporter_.copy(buffer, frame, is_unlocked);
-      if (copy)
-        producer_.count_copy(why_copy);
+    if (Loan copy =
+            why_copy && !parts.pixels ? exporter_.copy(buffer, frame, is_unlocked) : Loan()) {
+      parts.pixels = parts.keep(std::move(copy));
+      producer_.count_copy(why_copy);
     }
-    if ((why_copy && !pixels) || !tensors.place(producer_, exporter_, is_unlocked)) {
+    if ((why_copy && !parts.pixels) ||
+        !exporter_.place_tensors(tensors, parts, producer_, is_unlocked)) {
       if (is_unlocked_)
         return Producer::Outcome::interrupted;
       producer_.drop("consumers hold every slot that there is memory for");
       return Producer::Outcome::done;
     }
-    frame.clock_time = clock_time_of(frame.pts != wire::none ? frame.pts : frame.dts);
-    if (tensors.origin())
-      producer_.note_upstream(tensors.origin()->upstream());
-    const ForeignFrame origin =
-        tensors.origin() ? tensors.origin()->as_origin(Frame::Stage::element) : ForeignFrame();
-    const Producer::Outcome outcome = producer_.publish_parts(
-        frame, {pixels, tensors.slots(), origin.keeper ? &origin : nullptr}, work);
-    if (outcome == Producer::Outcome::done && !pixels && !origin.keeper && tensors.has_copied())
+    frame.clock_time = clock_time_of(frame.pts != wire::none ? frame.pts : frame.dts, received);
+    const Producer::Outcome outcome =
+        publisher_.publish(frame, parts, work, received ? received->lineage : none);
+    if (outcome == Producer::Outcome::done && !parts.pixels && !parts.is_forwarded() &&
+        parts.has_loans())
       producer_.count_copy("only pictures have a pool");
     return outcome;
   });
@@ -228,7 +223,7 @@ GstFlowReturn SinkStream::handle_event(GstEvent* event) {
       producer_.forget_events(stream_toc_key);
       producer_.resume_stream();
       has_ended_ = false;
-      return send(to_wire(StreamStartEvent::from(event, ++streams_)));
+      return send(event_of(StreamStartEvent::from(event, ++streams_)));
     case GST_EVENT_FLUSH_STOP:
       errors_.forget();
       has_ended_ = false;
@@ -240,7 +235,7 @@ GstFlowReturn SinkStream::handle_event(GstEvent* event) {
       SegmentEvent segment{.flushes = flushes_, .serial = ++segments_};
       gst_event_copy_segment(event, &segment.segment);
       latency_seen_.reset();
-      return send(to_wire(segment));
+      return send(event_of(segment));
     }
     case GST_EVENT_GAP:
       return await_clients();
@@ -272,7 +267,7 @@ GstFlowReturn SinkStream::handle_synced_event(GstEvent* event) {
   gap.flags = flags;
   gap.clock_time = clock_time_of(gap.timestamp);
   const GstFlowReturn flow = update_latency();
-  return flow == GST_FLOW_OK ? send(to_wire(gap)) : flow;
+  return flow == GST_FLOW_OK ? send(event_of(gap)) : flow;
 }
 
 GstFlowReturn SinkStream::end_stream() {
@@ -302,16 +297,22 @@ GstFlowReturn SinkStream::end_stream() {
   upstream_is_live_ = is_live;
 
   const bool syncs = gst_base_sink_get_sync(base_);
-  const LatencyEvent latency{std::max(syncs ? configured : 0, is_live ? least : 0),
-                             syncs || is_live};
-  return std::exchange(latency_sent_, latency) == latency ? GST_FLOW_OK : send(to_wire(latency));
+  is_paced_ = syncs || is_live;
+  publisher_.set_pipeline_latency(
+      {std::max(syncs ? configured : 0, is_live ? least : 0), is_paced_});
+  return send_by([this](Time deadline) { return publisher_.send_latency(deadline); });
 }
 
 GstFlowReturn SinkStream::send(const wire::Event& event) {
+  return send_by([&](Time deadline) { return producer_.send_event(event, deadline); });
+}
+
+template <class Send>
+GstFlowReturn SinkStream::send_by(const Send& send) {
   // A wait for room would keep the preroll from completing. So an event that finds none completes
   // it, and waits as a buffer does.
   if (base_->need_preroll) {
-    if (producer_.send_event(event, Time()) == Producer::Outcome::done)
+    if (send(Time()) == Producer::Outcome::done)
       return GST_FLOW_OK;
     const Ref<GstEvent> stand_in(gst_event_new_gap(0, 0));
     const GstFlowReturn flow =
@@ -319,14 +320,22 @@ GstFlowReturn SinkStream::send(const wire::Event& event) {
     if (flow != GST_FLOW_OK)
       return flow;
   }
-  return persist([&] { return producer_.send_event(event); });
+  return persist([&] { return send(never); });
 }
 
-[[gnu::hot]] int64_t SinkStream::clock_time_of(GstClockTime timestamp) {
+[[gnu::hot]] int64_t SinkStream::clock_time_of(GstClockTime timestamp,
+                                               const LineageMeta* received) {
   const std::optional<int64_t> running = running_time_of(base_->segment, timestamp);
   if (!running)
     return wire::no_clock_time;
-  return clock_.origin(GST_ELEMENT_CAST(base_)) + *running + gst_base_sink_get_ts_offset(base_);
+  const int64_t ours = clock_.origin(GST_ELEMENT_CAST(base_)) + *running;
+  // A stage that neither is live nor waits for its clock is paced by the producer before it.
+  if (is_paced_ || (received && !received->lineage.context->latency.paced))
+    clock_shift_ = 0;
+  else if (received && received->timestamp == timestamp &&
+           wire::is_sane(received->lineage.clock_time))
+    clock_shift_ = received->lineage.clock_time - ours;
+  return ours + clock_shift_ + gst_base_sink_get_ts_offset(base_);
 }
 
 }  // namespace cudaipc::gst

@@ -6,11 +6,14 @@
 
 #include <atomic>
 
+#include "metas/lineage.h"
+#include "sink/buffer_exporter.h"
 #include "sink/pipeline_errors.h"
 #include "sink/reporter.h"
 #include "sink/settings.h"
-#include "stream/clock_bridge.h"
-#include "stream/headers.h"
+#include "stream/publisher.h"
+#include "translate/clock_bridge.h"
+#include "translate/headers.h"
 
 namespace cudaipc::gst {
 
@@ -43,18 +46,22 @@ class SinkStream {
   GstFlowReturn await_clients();
   GstFlowReturn send_headers_for(GstBuffer* buffer);
   GstFlowReturn publish(GstBuffer* buffer);
-  GstFlowReturn export_and_publish(GstBuffer* buffer, wire::Frame& frame);
+  GstFlowReturn export_and_publish(GstBuffer* buffer, wire::Frame& frame,
+                                   const LineageMeta* received);
   GstFlowReturn end_stream();
   GstFlowReturn update_latency();
   GstFlowReturn send(const wire::Event& event);
+  template <class Send>
+  GstFlowReturn send_by(const Send& send);
   template <class Attempt>
   GstFlowReturn persist(const Attempt& attempt);
-  int64_t clock_time_of(GstClockTime timestamp);
+  int64_t clock_time_of(GstClockTime timestamp, const LineageMeta* received = nullptr);
 
   GstBaseSink* base_;
   SinkReporter& reporter_;
   BufferExporter exporter_;
   Producer producer_;
+  Publisher publisher_{producer_};
   PipelineErrors errors_;
   HeaderCollector headers_;
   ClockBridge clock_;
@@ -70,7 +77,8 @@ class SinkStream {
   bool was_flushed_ = false;
   bool upstream_is_live_ = false;
   std::optional<GstClockTime> latency_seen_;  // The pipeline's, when upstream was last asked.
-  std::optional<LatencyEvent> latency_sent_;
+  bool is_paced_ = false;                     // By this pipeline.
+  int64_t clock_shift_ = 0;  // From this pipeline's clock times to those that its frames came with.
 };
 
 }  // namespace cudaipc::gst

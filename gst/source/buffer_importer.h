@@ -10,7 +10,7 @@
 #include "buffers/fencing.h"
 #include "consumer/consumer.h"
 #include "metas/tensors.h"
-#include "stream/omissions.h"
+#include "translate/omissions.h"
 
 namespace cudaipc::gst {
 

@@ -47,25 +47,7 @@ G_DEFINE_TYPE_WITH_CODE(GstCUDAIpcSrc, gst_cudaipc_src, GST_TYPE_BASE_SRC,
 namespace cudaipc::gst {
 namespace {
 
-enum Property : guint {
-  address = 1,
-  device_id,
-  io_mode,
-  fence,
-  lossless,
-  buffer_size,
-  window,
-  client_name,
-  connection_timeout,
-  forward_eos,
-  timestamp_mode,
-  processing_deadline,
-  busy_poll,
-  wake_ahead,
-  max_rate,
-  backend,
-  stats,
-};
+enum Property : guint { processing_deadline = 1, stats };
 
 Source& source_of(gpointer element) {
   return *static_cast<GstCUDAIpcSrc*>(element)->source;
@@ -75,64 +57,14 @@ GstBaseSrcClass& parent() {
   return *GST_BASE_SRC_CLASS(gst_cudaipc_src_parent_class);
 }
 
-void store(SourceSettings& settings, guint id, const GValue* value) {
-  switch (id) {
-    case address:
-      settings.address = string_of(value);
-      break;
-    case device_id:
-      settings.device_id = g_value_get_int(value);
-      break;
-    case io_mode:
-      settings.io_mode = static_cast<IoMode>(g_value_get_enum(value));
-      break;
-    case fence:
-      settings.fence = static_cast<FenceScope>(g_value_get_enum(value));
-      break;
-    case lossless:
-      settings.lossless = g_value_get_boolean(value);
-      break;
-    case buffer_size:
-      settings.buffer_size = g_value_get_uint(value);
-      break;
-    case window:
-      settings.window = g_value_get_uint(value);
-      break;
-    case client_name:
-      settings.client_name = string_of(value);
-      break;
-    case connection_timeout:
-      settings.connection_timeout = g_value_get_uint(value);
-      break;
-    case forward_eos:
-      settings.forward_eos = g_value_get_boolean(value);
-      break;
-    case timestamp_mode:
-      settings.timestamp_mode = static_cast<TimestampMode>(g_value_get_enum(value));
-      break;
-    case processing_deadline:
+void set_property(GObject* object, guint id, const GValue* value, GParamSpec* spec) {
+  source_of(object).with_settings([&](SourceSettings& settings) {
+    if (id == processing_deadline)
       settings.processing_deadline = g_value_get_uint64(value);
-      break;
-    case busy_poll:
-      settings.busy_poll = g_value_get_uint64(value);
-      break;
-    case wake_ahead:
-      settings.wake_ahead = g_value_get_uint64(value);
-      break;
-    case max_rate:
-      settings.max_rate = g_value_get_double(value);
-      break;
-    case backend:
-      settings.backend = static_cast<BackendChoice>(g_value_get_enum(value));
-      break;
-    default:
-      g_warn_if_reached();
-  }
-}
-
-void set_property(GObject* object, guint id, const GValue* value, GParamSpec* /*spec*/) {
-  source_of(object).with_settings([&](SourceSettings& settings) { store(settings, id, value); });
-  if (id == timestamp_mode) {
+    else
+      set_option(settings, id, value);
+  });
+  if (g_str_equal(spec->name, "timestamp-mode")) {
     gst_base_src_set_live(GST_BASE_SRC_CAST(object),
                           g_value_get_enum(value) == static_cast<gint>(TimestampMode::live));
   } else if (id == processing_deadline) {
@@ -141,116 +73,25 @@ void set_property(GObject* object, guint id, const GValue* value, GParamSpec* /*
   }
 }
 
-void get_property(GObject* object, guint id, GValue* value, GParamSpec* spec) {
+void get_property(GObject* object, guint id, GValue* value, GParamSpec* /*spec*/) {
+  if (id == stats)
+    return g_value_take_boxed(value, source_of(object).stats().release());
   const SourceSettings settings = source_of(object).settings();
-  switch (id) {
-    case address:
-      return g_value_set_string(value, settings.address.c_str());
-    case device_id:
-      return g_value_set_int(value, settings.device_id);
-    case io_mode:
-      return g_value_set_enum(value, static_cast<gint>(settings.io_mode));
-    case fence:
-      return g_value_set_enum(value, static_cast<gint>(settings.fence));
-    case lossless:
-      return g_value_set_boolean(value, settings.lossless);
-    case buffer_size:
-      return g_value_set_uint(value, settings.buffer_size);
-    case window:
-      return g_value_set_uint(value, settings.window);
-    case client_name:
-      return g_value_set_string(value, settings.client_name.c_str());
-    case connection_timeout:
-      return g_value_set_uint(value, settings.connection_timeout);
-    case forward_eos:
-      return g_value_set_boolean(value, settings.forward_eos);
-    case timestamp_mode:
-      return g_value_set_enum(value, static_cast<gint>(settings.timestamp_mode));
-    case processing_deadline:
-      return g_value_set_uint64(value, settings.processing_deadline);
-    case busy_poll:
-      return g_value_set_uint64(value, settings.busy_poll);
-    case wake_ahead:
-      return g_value_set_uint64(value, settings.wake_ahead);
-    case max_rate:
-      return g_value_set_double(value, settings.max_rate);
-    case backend:
-      return g_value_set_enum(value, static_cast<gint>(settings.backend));
-    case stats:
-      return g_value_take_boxed(value, source_of(object).stats().release());
-    default:
-      G_OBJECT_WARN_INVALID_PROPERTY_ID(object, id, spec);
-  }
+  if (id == processing_deadline)
+    return g_value_set_uint64(value, settings.processing_deadline);
+  get_option(settings, id, value);
 }
 
 void install_properties(GObjectClass* klass) {
-  static constexpr auto io_modes = std::to_array<GEnumValue>({{0, "Always copy", "copy"},
-                                                              {1, "Never copy", "import"},
-                                                              {2, "Copy only where needed", "auto"},
-                                                              {}});
-  static constexpr auto backends = std::to_array<GEnumValue>(
-      {{0, "The producer's GPU, or else another, or else host memory", "auto"},
-       {1, "A GPU, or an error", "cuda"},
-       {2, "Host memory, without loading CUDA", "host"},
-       {}});
-  static constexpr auto timestamp_modes =
-      std::to_array<GEnumValue>({{0, "A live source, on this pipeline's clock", "live"},
-                                 {1, "Not live, with the producer's PTS and DTS", "original"},
-                                 {}});
-  const SourceSettings defaults;
-  const auto install = [klass](Property id, GParamSpec* spec) {
-    g_object_class_install_property(klass, id, spec);
-  };
-
-  install(address, address_spec());
-  install(device_id, device_id_spec("The GPU; -1 prefers the producer's"));
-  install(backend, enum_spec("backend", "Backend", "Where to have frames that are on a GPU",
-                             "GstCUDAIpcSrcBackend", backends.data(), 0));
-  install(io_mode,
-          enum_spec("io-mode", "I/O mode", "Whether frames are used in place", "GstCUDAIpcIoMode",
-                    io_modes.data(), static_cast<gint>(defaults.io_mode)));
-  install(fence, fence_spec());
-  install(lossless, g_param_spec_boolean("lossless", "Lossless",
-                                         "Make the producer wait, instead of dropping old frames",
-                                         defaults.lossless, until_ready));
-  install(buffer_size, g_param_spec_uint("buffer-size", "Buffer size",
-                                         "Raw video frames that may wait, kept below the window", 1,
-                                         G_MAXINT, defaults.buffer_size, until_ready));
-  install(window, g_param_spec_uint("window", "Window",
-                                    "Frames held at once; 0 means 8 for raw video, 64 for the rest",
-                                    0, wire::max_window, defaults.window, until_ready));
-  install(client_name,
-          g_param_spec_string("client-name", "Client name",
-                              "How the producer names this consumer; by default program/element",
-                              nullptr, until_ready));
-  install(connection_timeout,
-          g_param_spec_uint("connection-timeout", "Connection timeout",
-                            "Seconds to wait for a producer; 0 waits for ever", 0, G_MAXINT,
-                            defaults.connection_timeout, until_ready));
-  install(forward_eos,
-          g_param_spec_boolean("forward-eos", "Forward EOS",
-                               "End with the producer, instead of waiting for the next",
-                               defaults.forward_eos, until_ready));
-  install(timestamp_mode,
-          enum_spec("timestamp-mode", "Timestamp mode", "Which times the buffers get",
-                    "GstCUDAIpcTimestampMode", timestamp_modes.data(),
-                    static_cast<gint>(defaults.timestamp_mode)));
-  install(processing_deadline,
-          g_param_spec_uint64("processing-deadline", "Processing deadline",
-                              "Nanoseconds of latency to report on top of the producer's", 0,
-                              G_MAXUINT64, defaults.processing_deadline, any_time));
-  install(busy_poll, g_param_spec_uint64("busy-poll", "Busy poll",
-                                         "Nanoseconds to poll for the next frame before sleeping",
-                                         0, G_MAXUINT64, defaults.busy_poll, until_ready));
-  install(wake_ahead,
-          g_param_spec_uint64("wake-ahead", "Wake ahead",
-                              "Nanoseconds to poll before and after the next frame is due", 0,
-                              G_MAXUINT64, defaults.wake_ahead, until_ready));
-  install(max_rate, g_param_spec_double("max-rate", "Maximum rate",
-                                        "Evenly spaced frames a second; 0 takes them all", 0,
-                                        G_MAXINT, defaults.max_rate, until_ready));
-  install(stats, g_param_spec_boxed("stats", "Statistics", "Counters of the link",
-                                    GST_TYPE_STRUCTURE, read_only));
+  install_options<SourceSettings>(klass);
+  g_object_class_install_property(
+      klass, processing_deadline,
+      g_param_spec_uint64("processing-deadline", "Processing deadline",
+                          "Nanoseconds of latency to report on top of the producer's", 0,
+                          G_MAXUINT64, SourceSettings().processing_deadline, any_time));
+  g_object_class_install_property(klass, stats,
+                                  g_param_spec_boxed("stats", "Statistics", "Counters of the link",
+                                                     GST_TYPE_STRUCTURE, read_only));
 }
 
 GstElementClass& parent_element() {

@@ -9,7 +9,7 @@
 #include <atomic>
 
 #include "source/timeline.h"
-#include "stream/clock_bridge.h"
+#include "translate/clock_bridge.h"
 
 namespace cudaipc::gst {
 

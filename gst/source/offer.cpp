@@ -2,23 +2,11 @@
 #include "source/offer.h"
 
 #include "buffers/gstcuda.h"
-#include "stream/structures.h"
+#include "stream/kind.h"
+#include "translate/structures.h"
 
 namespace cudaipc::gst {
 namespace {
-
-Ref<GstCaps> caps_from_fields(const wire::Stream& stream) {
-  if (gst_video_format_from_string(stream.format.c_str()) == GST_VIDEO_FORMAT_UNKNOWN)
-    throw Error(Errc::format, "this GStreamer lacks the video format ", quote(stream.format));
-  Ref<GstCaps> caps(gst_caps_new_simple(
-      "video/x-raw", "format", G_TYPE_STRING, stream.format.c_str(), "width", G_TYPE_INT,
-      static_cast<int>(stream.width), "height", G_TYPE_INT, static_cast<int>(stream.height),
-      "framerate", GST_TYPE_FRACTION, static_cast<int>(stream.rate_numerator),
-      static_cast<int>(stream.rate_denominator), nullptr));
-  if (stream.location.backend == Backend::cuda)
-    gst_caps_set_features(caps.get(), 0, gst_caps_features_from_string(gstcuda::caps_feature));
-  return caps;
-}
 
 // Keeps the features that are not about memory.
 Ref<GstCaps> in_memory(const GstCaps* caps, bool cuda) {
@@ -41,22 +29,15 @@ Ref<GstCaps> in_memory(const GstCaps* caps, bool cuda) {
 
 }  // namespace
 
-Ref<GstCaps> caps_offer(const wire::Stream& stream, double max_rate, bool has_gpu) {
+Ref<GstCaps> caps_offer(const wire::Stream& stream, bool has_gpu) {
   if (stream.caps.empty() && !stream.is_raw_video())
     return nullptr;
-  const Ref<GstCaps> theirs =
-      stream.caps.empty() ? caps_from_fields(stream) : parse_caps(stream.caps);
+  if (stream.caps.empty() &&
+      gst_video_format_from_string(stream.format.c_str()) == GST_VIDEO_FORMAT_UNKNOWN)
+    throw Error(Errc::format, "this GStreamer lacks the video format ", quote(stream.format));
+  const Ref<GstCaps> theirs = parse_caps(stream.caps.empty() ? caps_for(stream) : stream.caps);
   if (!theirs || !gst_caps_is_fixed(theirs.get()))
     throw Error(Errc::protocol, "caps that are malformed or not fixed: ", quote(stream.caps));
-
-  if (stream.is_raw_video() && max_rate > 0 &&
-      stream.rate_numerator > max_rate * stream.rate_denominator) {
-    int numerator = 0;
-    int denominator = 1;
-    gst_util_double_to_fraction(max_rate, &numerator, &denominator);
-    gst_caps_set_simple(theirs.get(), "framerate", GST_TYPE_FRACTION, numerator, denominator,
-                        nullptr);
-  }
 
   Ref<GstCaps> system = in_memory(theirs.get(), false);
   const std::optional<Picture> picture = Picture::from(theirs.get());

@@ -10,9 +10,9 @@
 namespace cudaipc::gst {
 
 // The producer's own caps first, then the same in the other kind of memory where the frames allow
-// it. Null for a stream without caps. Raw video has at most `max_rate`, unless that is 0.
+// it. Null for a stream without caps.
 // `has_gpu` is false if the frames are in host memory here, wherever the producer has them.
-Ref<GstCaps> caps_offer(const wire::Stream& stream, double max_rate, bool has_gpu);
+Ref<GstCaps> caps_offer(const wire::Stream& stream, bool has_gpu);
 
 // The first of the offer that `pad`'s peer takes, or null.
 Ref<GstCaps> choose_caps(GstCaps* offer, GstPad* pad);

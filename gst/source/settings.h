@@ -1,32 +1,39 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// The source's properties.
+// The source's properties, besides those that every consumer has.
 #pragma once
 
-#include <string>
-
-#include "common/properties.h"
 #include "source/buffer_importer.h"
 #include "source/shared_shift.h"
+#include "stream/options.h"
 
 namespace cudaipc::gst {
 
-struct SourceSettings {
-  std::string address;
-  int device_id = -1;
-  BackendChoice backend = BackendChoice::automatic;
+struct SourceSettings : ConsumerSettings {
   IoMode io_mode = IoMode::automatic;
   FenceScope fence = FenceScope::context;
-  bool lossless = false;
-  guint buffer_size = 3;
-  guint window = 0;
-  double max_rate = 0;
-  std::string client_name;  // Empty for the program's and the element's.
-  guint connection_timeout = 5;
-  bool forward_eos = true;
   TimestampMode timestamp_mode = TimestampMode::live;
-  guint64 processing_deadline = 20 * GST_MSECOND;
-  guint64 busy_poll = 0;
-  guint64 wake_ahead = 0;
+  guint64 processing_deadline = 20 * GST_MSECOND;  // No option, since it may change at any time.
+
+  static constexpr auto io_modes = std::to_array<Option::Choice>(
+      {{"copy", "Always copy"}, {"import", "Never copy"}, {"auto", "Copy only where needed"}});
+  static constexpr auto timestamp_modes =
+      std::to_array<Option::Choice>({{"live", "A live source, on this pipeline's clock"},
+                                     {"original", "Not live, with the producer's PTS and DTS"}});
+
+  static void options(auto& self, const auto& visit) {
+    ConsumerSettings::options(self, visit);
+    visit(self.io_mode, Option{.name = "io-mode",
+                               .nick = "I/O mode",
+                               .meaning = "Whether frames are used in place",
+                               .choices = io_modes,
+                               .type_name = "GstCUDAIpcIoMode"});
+    visit(self.fence, fence_option);
+    visit(self.timestamp_mode, Option{.name = "timestamp-mode",
+                                      .nick = "Timestamp mode",
+                                      .meaning = "Which times the buffers get",
+                                      .choices = timestamp_modes,
+                                      .type_name = "GstCUDAIpcTimestampMode"});
+  }
 };
 
 }  // namespace cudaipc::gst

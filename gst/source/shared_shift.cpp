@@ -48,12 +48,12 @@ struct SharedShift::Pipeline {
   static std::shared_ptr<Pipeline> of(GstElement* source) {
     static std::mutex mutex;  // Guards `all`. No other lock is taken under it.
     static auto& all = *new std::map<const GstObject*, std::weak_ptr<Pipeline>>;
-    const GstObject* top = top_level_of(source).get();
+    const Ref<GstObject> top = top_level_of(source);
     const std::lock_guard lock(mutex);
     std::erase_if(all, [](const auto& entry) { return entry.second.expired(); });
-    std::shared_ptr<Pipeline> found = all[top].lock();
+    std::shared_ptr<Pipeline> found = all[top.get()].lock();
     if (!found)
-      all[top] = found = std::make_shared<Pipeline>();
+      all[top.get()] = found = std::make_shared<Pipeline>();
     return found;
   }
 

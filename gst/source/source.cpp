@@ -10,8 +10,7 @@ namespace cudaipc::gst {
 Source::Source(GstBaseSrc* base, GstDebugCategory* category)
     : category_(category),
       parts_(base),
-      omissions_([this](const std::string& text, Origin origin) { warn(text, origin); }),
-      settings_{.address = default_address} {
+      omissions_([this](const std::string& text, Origin origin) { warn(text, origin); }) {
   // However the stream ends here, the producer must not go on waiting for us.
   gst_pad_add_probe(
       GST_BASE_SRC_PAD(base), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM,
@@ -39,11 +38,11 @@ SourceSettings Source::settings() {
   std::unique_lock lock(mutex_);
   SourceSettings settings = settings_;
   lock.unlock();
-  if (settings.client_name.empty()) {
+  if (settings.name.empty()) {
     const char* program = g_get_prgname();
-    settings.client_name = cat(program ? program : program_invocation_short_name, '/',
-                               take_string(gst_element_get_name(element())))
-                               .substr(0, wire::max_name_size);
+    settings.name = cat(program ? program : program_invocation_short_name, '/',
+                        take_string(gst_element_get_name(element())))
+                        .substr(0, wire::max_name_size);
   }
   return settings;
 }

@@ -3,21 +3,34 @@
 
 #include "common/report.h"
 #include "memory/host/host.h"
-#include "slots/frame_thinner.h"
+#include "metas/lineage.h"
 #include "source/offer.h"
-#include "stream/bytes.h"
-#include "stream/headers.h"
+#include "translate/bytes.h"
+#include "translate/headers.h"
 
 namespace cudaipc::gst {
 namespace {
 
-RouteWishes wishes_of(const SourceSettings& settings) {
-  using Memory = RouteWishes::Memory;
-  if (settings.backend == BackendChoice::host)
-    return {Memory::host};
-  if (settings.io_mode == IoMode::import)
-    return {Memory::in_place, settings.device_id};
-  return {settings.backend == BackendChoice::cuda ? Memory::gpu : Memory::any, settings.device_id};
+ConsumerOptions link_options(const SourceSettings& settings, SourceParts& parts, const Log& log) {
+  ConsumerOptions options =
+      settings.for_link([&parts](ConsumerNotice notice) { parts.report(std::move(notice)); }, log);
+  options.taking = settings.timestamp_mode != TimestampMode::live;
+  if (settings.io_mode == IoMode::import && settings.backend != BackendChoice::host)
+    options.wishes.memory = RouteWishes::Memory::in_place;
+  return options;
+}
+
+// Most programs do not answer the latency message, and their sinks would drop every late frame.
+// This runs on a thread of GStreamer's, since it takes the locks that a state change holds.
+void recalculate_latency(GstElement* source) {
+  const auto recalculate = [](GstElement* element, gpointer) {
+    const Ref<GstObject> top = top_level_of(element);
+    if (GST_IS_PIPELINE(top.get()))
+      gst_bin_recalculate_latency(GST_BIN_CAST(top.get()));
+  };
+  G_GNUC_BEGIN_IGNORE_DEPRECATIONS  // Its successor is only in 1.28.
+      gst_element_call_async(source, recalculate, nullptr, nullptr);
+  G_GNUC_END_IGNORE_DEPRECATIONS
 }
 
 }  // namespace
@@ -35,20 +48,7 @@ SourceStream::SourceStream(SourceParts& parts, const SourceSettings& settings, O
                 std::bind_front(&SourceStream::device_for, this), parts.copies, log),
       timeline_(Timeline::make(element(), settings.timestamp_mode)),
       events_(pad(), parts.workarounds, *timeline_),
-      consumer_({.address = settings.address,
-                 .name = settings.client_name,
-                 .lossless = settings.lossless,
-                 .taking = !is_live(),
-                 .forward_eos = settings.forward_eos,
-                 .window = settings.window,
-                 .buffer_size = settings.buffer_size,
-                 .connection_timeout = std::chrono::seconds(settings.connection_timeout),
-                 .max_rate = settings.max_rate,
-                 .wishes = wishes_of(settings),
-                 .busy_poll = Duration(std::min<guint64>(settings.busy_poll, G_MAXINT64)),
-                 .wake_ahead = Duration(std::min<guint64>(settings.wake_ahead, G_MAXINT64)),
-                 .observer = [&parts](ConsumerNotice notice) { parts.report(std::move(notice)); },
-                 .log = log}) {}
+      receiver_(link_options(settings, parts, log), Receiver::Events::not_kept) {}
 
 Ref<GstCaps> SourceStream::offer() {
   const std::lock_guard lock(offer_mutex_);
@@ -69,7 +69,7 @@ void SourceStream::reconfigure() {
   } catch (const std::exception& error) {
     has_failed_ = true;
     const Error named = blamed_on("producer", Error::from(error));
-    consumer_.fail(named);
+    consumer().fail(named);
     parts_.messages.deliver();
     post_error(element(), named);
     // For GST_FLOW_ERROR the base class would post a second, vaguer error, and send EOS.
@@ -86,7 +86,7 @@ void SourceStream::reconfigure() {
 
 [[gnu::hot]] GstFlowReturn SourceStream::fill_ready() {
   std::optional<Consumer::Delivery>& kept = unhandled_;
-  Consumer::Delivery delivery = kept ? std::move(*kept) : consumer_.receive(never);
+  Consumer::Delivery delivery = kept ? std::move(*kept) : receiver_.receive(never);
   kept.reset();
   if (delivery.kind == Consumer::Delivery::Kind::interrupted)
     return GST_FLOW_FLUSHING;
@@ -137,8 +137,7 @@ void SourceStream::reconfigure() {
     const Location& location = delivery.stream->location;
     if (!where_.device || stream_->location != location)
       where_ = may_upload(location) ? ElementDevice{host_device()} : device_for(location);
-    Ref<GstCaps> offer =
-        caps_offer(*delivery.stream, settings_.max_rate, consumer_.gpu_for(location).has_value());
+    Ref<GstCaps> offer = caps_offer(*delivery.stream, consumer().gpu_for(location).has_value());
     stream_ = delivery.stream;
     const std::lock_guard lock(offer_mutex_);
     offer_ = std::move(offer);
@@ -155,13 +154,13 @@ void SourceStream::reconfigure() {
 }
 
 ElementDevice SourceStream::device_for(const Location& location) {
-  const std::optional<cuda::GpuChoice> choice = consumer_.gpu_for(location);
+  const std::optional<cuda::GpuChoice> choice = consumer().gpu_for(location);
   return choice ? parts_.contexts.choose(*choice, pad()) : ElementDevice{host_device()};
 }
 
 // Then the caps decide, so that a downstream which reads system memory needs no CUDA context.
 bool SourceStream::may_upload(const Location& location) {
-  return location.backend == Backend::cuda && consumer_.route_from(location) == Route::upload;
+  return location.backend == Backend::cuda && consumer().route_from(location) == Route::upload;
 }
 
 bool SourceStream::negotiate() {
@@ -202,18 +201,15 @@ GstFlowReturn SourceStream::wait_playing() {
     return flow;
 
   const wire::Frame& description = frame.description;
-  const bool resumes = frame.follows_gap;
+  const bool resumes = frame.follows_drop;
   const guint flags = (description.buffer_flags & portable_buffer_flags) |
-                      (resumes || frame.is_first ? guint{GST_BUFFER_FLAG_DISCONT} : 0U);
+                      (frame.follows_gap || frame.is_first ? guint{GST_BUFFER_FLAG_DISCONT} : 0U);
   const auto offsets = std::pair(description.offset, description.offset_end);
-  // A picture also stands for those that max-rate has left out after it.
-  const uint64_t interval = stream_->is_raw_video() ? frame_interval_for(settings_.max_rate) : 0;
-  const Timeline::Arrival arrival{
-      .times = {description.pts, description.dts, std::max(description.duration, interval)},
-      .clock_time = description.clock_time,
-      .arrived = Duration(frame.arrived().time_since_epoch()).count(),
-      .follows_drop = resumes,
-      .is_delta = (flags & GST_BUFFER_FLAG_DELTA_UNIT) != 0};
+  const Timeline::Arrival arrival{.times = {description.pts, description.dts, description.duration},
+                                  .clock_time = description.clock_time,
+                                  .arrived = receiver_.lineage().arrived,
+                                  .follows_drop = resumes,
+                                  .is_delta = (flags & GST_BUFFER_FLAG_DELTA_UNIT) != 0};
   Ref<GstBuffer> buffer = importer_.buffer_for(std::move(frame), omissions_);
 
   const Timeline::Times times = place(arrival);
@@ -222,6 +218,8 @@ GstFlowReturn SourceStream::wait_playing() {
   GST_BUFFER_DURATION(buffer.get()) = times.duration;
   std::tie(buffer->offset, buffer->offset_end) = offsets;
   GST_BUFFER_FLAG_SET(buffer.get(), flags);
+  add_lineage(buffer.get(), receiver_.lineage(),
+              GST_CLOCK_TIME_IS_VALID(times.pts) ? times.pts : times.dts);
   events_.catch_up();
 
   if (!resumes) {
@@ -242,8 +240,10 @@ Timeline::Times SourceStream::place(const Timeline::Arrival& arrival) {
 
 [[gnu::hot]] void SourceStream::announce_latency() {
   const GstClockTime latency = timeline_->latency();
-  if (std::exchange(announced_latency_, latency) != latency)
-    gst_element_post_message(element(), gst_message_new_latency(GST_OBJECT_CAST(parts_.base)));
+  if (std::exchange(announced_latency_, latency) == latency)
+    return;
+  gst_element_post_message(element(), gst_message_new_latency(GST_OBJECT_CAST(parts_.base)));
+  recalculate_latency(element());
 }
 
 GstFlowReturn SourceStream::handle_event(const Consumer::Delivery& delivery) {
@@ -267,12 +267,10 @@ GstFlowReturn SourceStream::handle_event(const Consumer::Delivery& delivery) {
     if (const GstFlowReturn flow = wait_playing(); flow != GST_FLOW_OK)
       return flow;
     const auto gap = wire::unpack<GapEvent>(event.payload);
-    const bool has_time = gap.clock_time != wire::no_clock_time && wire::is_sane(gap.clock_time);
-    const Timeline::Times times = place(
-        {.times = {.pts = gap.timestamp, .duration = gap.duration},
-         .clock_time = has_time ? gap.clock_time + delivery.clock_offset : wire::no_clock_time,
-         .arrived = monotonic_ns(),
-         .is_gap = true});
+    const Timeline::Times times = place({.times = {.pts = gap.timestamp, .duration = gap.duration},
+                                         .clock_time = gap.clock_time,
+                                         .arrived = monotonic_ns(),
+                                         .is_gap = true});
     if (GST_CLOCK_TIME_IS_VALID(times.pts)) {
       Ref<GstEvent> built(gst_event_new_gap(times.pts, times.duration));
       if (gap.flags & GST_GAP_FLAG_MISSING_DATA)

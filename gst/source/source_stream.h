@@ -11,6 +11,7 @@
 #include "source/event_order.h"
 #include "source/parts.h"
 #include "source/settings.h"
+#include "stream/receiver.h"
 
 namespace cudaipc::gst {
 
@@ -21,7 +22,7 @@ class SourceStream {
                const Log& log);
 
   // Any thread.
-  Consumer& consumer() { return consumer_; }
+  Consumer& consumer() { return receiver_.link(); }
   bool is_live() const { return settings_.timestamp_mode == TimestampMode::live; }
   GstClockTime latency() const { return timeline_->latency(); }
   // Our running time less the producer's.
@@ -57,7 +58,7 @@ class SourceStream {
   BufferImporter importer_;
   const std::unique_ptr<Timeline> timeline_;
   EventOrder events_;
-  Consumer consumer_;
+  Receiver receiver_;
   std::atomic<GstClockTimeDiff> lead_{0};
 
   std::optional<Consumer::Delivery> unhandled_;  // A flush came in between.

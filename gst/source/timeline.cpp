@@ -6,7 +6,7 @@
 
 #include "source/live_timeline.h"
 #include "source/original_timeline.h"
-#include "stream/clock_bridge.h"
+#include "translate/clock_bridge.h"
 
 namespace cudaipc::gst {
 

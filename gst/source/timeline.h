@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "source/shared_shift.h"
-#include "stream/events.h"
+#include "translate/events.h"
 
 namespace cudaipc::gst {
 

@@ -59,10 +59,17 @@ cudaipc_result report_current_exception() noexcept {
   }
 }
 
-Duration timeout_option(int32_t milliseconds, const char* name) {
+double timeout_option(int32_t milliseconds, const char* name) {
   if (milliseconds == 0)
     throw Error(Errc::invalid, name, " is 0; give milliseconds, or CUDAIPC_FOREVER");
-  return std::chrono::milliseconds(milliseconds < 0 ? 0 : milliseconds);
+  return std::max(milliseconds, 0) / 1000.0;
+}
+
+BackendChoice backend_option(cudaipc_backend backend) {
+  constexpr std::array choices{BackendChoice::automatic, BackendChoice::host, BackendChoice::cuda};
+  if (static_cast<size_t>(backend) >= choices.size())
+    throw Error(Errc::invalid, "'backend' is not a cudaipc_backend");
+  return choices.at(backend);
 }
 
 ForkGuard::ForkGuard() : forks_(forks) {

@@ -9,6 +9,7 @@
 #include "cudaipc.h"
 #include "os/clock.h"
 #include "os/error.h"
+#include "stream/options.h"
 
 namespace cudaipc::api {
 
@@ -82,8 +83,9 @@ inline Time deadline_in(int32_t milliseconds) {
   return milliseconds < 0 ? never : Clock::now() + std::chrono::milliseconds(milliseconds);
 }
 
-// For the link's own timeouts, where zero means "for ever".
-Duration timeout_option(int32_t milliseconds, const char* name);
+// In seconds, where zero means "for ever".
+double timeout_option(int32_t milliseconds, const char* name);
+BackendChoice backend_option(cudaipc_backend backend);
 
 // A forked child has the handles, but neither their descriptors nor their threads, and their locks
 // may be held. Closing a producer there would remove its parent's socket file.

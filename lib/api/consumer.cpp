@@ -8,27 +8,12 @@
 #include "api/log.h"
 #include "api/warnings.h"
 #include "memory/cuda/cuda.h"
+#include "stream/receiver.h"
 
 using namespace cudaipc;
 using namespace cudaipc::api;
 
 namespace {
-
-RouteWishes wishes_of(const cudaipc_consumer_options& options) {
-  using Memory = RouteWishes::Memory;
-  if (options.device < -1)
-    throw Error(Errc::invalid, "device is ", options.device, "; give a GPU's ordinal");
-  switch (options.backend) {
-    case CUDAIPC_BACKEND_AUTO:
-      return {Memory::any, options.device};
-    case CUDAIPC_BACKEND_CUDA:
-      return {Memory::gpu, options.device};
-    case CUDAIPC_BACKEND_HOST:
-      return {Memory::host};
-    default:
-      throw Error(Errc::invalid, "'backend' is not a cudaipc_backend");
-  }
-}
 
 // The stream as it would be if its producer had the frames where we do.
 wire::Stream as_seen_at(const Location& location, wire::Stream stream) {
@@ -42,34 +27,29 @@ wire::Stream as_seen_at(const Location& location, wire::Stream stream) {
 
 Consumer::Options link_options(const char* address, const cudaipc_consumer_options& options,
                                Warnings& warnings) {
-  if (options.buffer_size == 0)
-    throw Error(Errc::invalid, "buffer_size is 0; at least one frame must be able to wait");
   if (options.wake_ahead_ns < 0)
     throw Error(Errc::invalid, "wake_ahead is negative; give a time, or 0 to sleep as usual");
-  return {.address = address,
-          .name = options.name ? options.name : program_invocation_short_name,
-          .lossless = options.lossless,
-          .forward_eos = options.forward_eos,
-          .window = options.window,
-          .buffer_size = options.buffer_size,
-          .connection_timeout = timeout_option(options.connection_timeout, "connection_timeout"),
-          .max_rate = options.max_rate,
-          .wishes = wishes_of(options),
-          .busy_poll = Duration(options.busy_poll_ns),
-          .wake_ahead = Duration(options.wake_ahead_ns),
-          .observer =
-              [&warnings](Consumer::Notice notice) {
-                if (notice.kind == Consumer::Notice::Kind::warning)
-                  warnings.add(std::move(notice.text));
-              },
-          .log = log_for("consumer", address)};
+  const ConsumerSettings settings{
+      .address = address,
+      .device = options.device,
+      .backend = backend_option(options.backend),
+      .lossless = options.lossless,
+      .buffer_size = options.buffer_size,
+      .window = options.window,
+      .name = options.name ? options.name : program_invocation_short_name,
+      .connection_timeout = timeout_option(options.connection_timeout, "connection_timeout"),
+      .forward_eos = options.forward_eos,
+      .busy_poll = static_cast<uint64_t>(std::max<int64_t>(options.busy_poll_ns, 0)),
+      .wake_ahead = static_cast<uint64_t>(options.wake_ahead_ns),
+      .max_rate = options.max_rate};
+  return settings.for_link(warnings.observer(), log_for("consumer", address));
 }
 
 }  // namespace
 
 struct cudaipc_consumer {
   cudaipc_consumer(const char* address, const cudaipc_consumer_options& options)
-      : link(link_options(address, options, warnings)) {}
+      : receiver(link_options(address, options, warnings), Receiver::Events::kept) {}
 
   const AppDevice& device_for(const Location& location) {
     if (location.backend == Backend::host)
@@ -101,7 +81,7 @@ struct cudaipc_consumer {
     frame->description = std::move(delivery.frame.description);
     for (const auto& [bytes, device] : tensors)
       frame->place_tensor(bytes, device);
-    frame->events = events;
+    frame->lineage = receiver.lineage();
     frame->describe(data, delivery.connection, delivery.frame.follows_gap);
     frame->received = std::move(delivery.frame);
     frame->copies_made = copies_made;
@@ -116,10 +96,9 @@ struct cudaipc_consumer {
   void* context = nullptr;                     // The one that was current when `gpu` was chosen.
   std::shared_ptr<const wire::Stream> stream;  // Of the last frame.
   SharedKind kind;                             // Of `stream`.
-  uint64_t connection = 0;
-  SharedEvents events;  // Of that connection.
   Warnings warnings;
-  Consumer link;  // After what its observer uses.
+  Receiver receiver;  // After what its observer uses.
+  Consumer& link = receiver.link();
 };
 
 cudaipc_result cudaipc_consumer_open(const char* address, const cudaipc_consumer_options* options,
@@ -149,23 +128,15 @@ cudaipc_result cudaipc_consumer_receive(cudaipc_consumer* consumer, int32_t time
     required(consumer, "consumer").fork_guard.check();
     for (const Time deadline = deadline_in(timeout);;) {
       Consumer::Delivery delivery =
-          consumer->link.receive(std::min(deadline, Clock::now() + window_patience));
-      if (delivery.connection > consumer->connection) {
-        consumer->connection = delivery.connection;
-        consumer->events.reset();
-      }
+          consumer->receiver.receive(std::min(deadline, Clock::now() + window_patience));
       if (delivery.kind == Consumer::Delivery::Kind::frame) {
         *frame = consumer->wrap(delivery);
         return CUDAIPC_OK;
       }
       if (delivery.kind == Consumer::Delivery::Kind::end)
         return CUDAIPC_END;
-      if (delivery.kind == Consumer::Delivery::Kind::event) {
-        if (delivery.event.sticky)
-          consumer->events =
-              with_event(consumer->events, std::move(delivery.event), delivery.connection);
+      if (delivery.kind == Consumer::Delivery::Kind::event)
         continue;
-      }
       if (consumer->link.stats().window_is_lent) {
         return report(CUDAIPC_ERROR_WINDOW_FULL,
                       "this consumer holds its whole window, so no frame can arrive; release "

@@ -79,7 +79,7 @@ cudaipc_result copy_frame(cudaipc_frame* frame, cudaipc_backend backend, bool is
   required(frame, "frame").fork_guard.check();
   auto made = std::make_unique<cudaipc_frame>(target_for(*frame, frame->info.backend, backend),
                                               frame->kind);
-  made->events = frame->events;
+  made->lineage = frame->lineage;
   made->description = frame->description;
   const bool packs = is_dense && made->description.layout.plane_count > 0;
   if (packs)

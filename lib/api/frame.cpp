@@ -88,7 +88,8 @@ void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_g
           .keyframe = !description.dependent,
           .colorimetry = kind->colorimetry.c_str(),
           .tensor_count = tensors_.size(),
-          .tensors = tensors_.data()};
+          .tensors = tensors_.data(),
+          .origin = {description.origin.stream, description.origin.frame}};
   for (size_t i = 0; i < layout.plane_count; ++i) {
     info.planes[i] = shape_of(kind->format, layout, i);
     info.planes[i].data = data + layout.plane.at(i).offset;

@@ -8,10 +8,10 @@
 
 #include "api/app_device.h"
 #include "api/boundary.h"
-#include "api/frame_kind.h"
-#include "api/sticky_events.h"
 #include "consumer/consumer.h"
 #include "producer/producer.h"
+#include "stream/kind.h"
+#include "stream/lineage.h"
 
 namespace cudaipc::api {
 
@@ -30,7 +30,7 @@ inline intptr_t value_of(cudaipc_stream stream) {
 }  // namespace cudaipc::api
 
 struct cudaipc_frame {
-  cudaipc_frame(cudaipc::api::AppDevice on_device, cudaipc::api::SharedKind of_kind)
+  cudaipc_frame(cudaipc::api::AppDevice on_device, cudaipc::SharedKind of_kind)
       : where(std::move(on_device)), kind(std::move(of_kind)) {}
 
   // A frame that is one tensor. Its bytes are the caller's to keep.
@@ -51,8 +51,8 @@ struct cudaipc_frame {
 
   const cudaipc::api::ForkGuard fork_guard;
   const cudaipc::api::AppDevice where;
-  const cudaipc::api::SharedKind kind;
-  cudaipc::api::SharedEvents events;
+  const cudaipc::SharedKind kind;
+  cudaipc::Lineage lineage;  // Of a received frame or its copy.
   cudaipc::wire::Frame description;
   cudaipc::Pointer data = nullptr;
   cudaipc_frame_info info{};

@@ -23,14 +23,13 @@ class FramePlan {
                         .rate_denominator = format.rate_denominator,
                         .caps = is_video ? "" : format.caps};
     if (format.colorimetry) {
-      colorimetry_ = format.colorimetry;
-      if (!is_video || !wire::Colorimetry::named(colorimetry_)) {
-        throw Error(Errc::invalid, "the colorimetry is ", quote(colorimetry_), "; raw video may ",
+      stream.colorimetry = format.colorimetry;
+      if (!is_video || !wire::Colorimetry::named(stream.colorimetry)) {
+        throw Error(Errc::invalid, "the colorimetry is ", quote(stream.colorimetry),
+                    "; raw video may ",
                     "have one of GStreamer's, such as bt709, bt601, bt2020, sRGB or 1:4:0:0");
       }
-      wire::Structure caps = caps_for(stream);
-      caps.fields.push_back({"colorimetry", "string", colorimetry_});
-      stream.caps = caps.text();
+      stream.caps = caps_for(stream);
     }
     wire::check(stream);
     kind_ = std::make_shared<FrameKind>(std::move(stream));
@@ -47,8 +46,8 @@ class FramePlan {
             ? format.name && stream.format == format.name && !format.caps && format.size == 0
             : format.caps && stream.caps == format.caps && !format.name;
     const bool is_same_color = format.colorimetry
-                                   ? *format.colorimetry && colorimetry_ == format.colorimetry
-                                   : colorimetry_.empty();
+                                   ? *format.colorimetry && stream.colorimetry == format.colorimetry
+                                   : stream.colorimetry.empty();
     return is_same_kind && is_same_color && stream.location == device.location() &&
            stream.width == format.width && stream.height == format.height &&
            stream.rate_numerator == format.rate_numerator &&
@@ -65,7 +64,6 @@ class FramePlan {
 
  private:
   SharedKind kind_;
-  std::string colorimetry_;  // As the format named it.
   wire::Layout layout_;
   uint64_t picture_size_ = 0;
 };

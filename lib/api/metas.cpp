@@ -1,37 +1,153 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// A frame's custom and reference timestamp metas, for C.
+// Metas for C, where every value is text.
+
+#include "api/metas.h"
+
+#include <charconv>
+#include <cmath>
+#include <iomanip>
 
 #include "api/frame.h"
-#include "wire/meta_records.h"
+#include "stream/app_meta.h"
 
 using namespace cudaipc;
 using namespace cudaipc::api;
 
 namespace {
 
+using FieldType = wire::Field::Type;
+
+// GStreamer's, in the order of FieldType.
+constexpr auto type_names = std::to_array<std::string_view>(
+    {"boolean", "int", "uint", "gint64", "guint64", "float", "double", "string", "string",
+     "GstValueArray", "GstValueList", "structure"});
+
+// Nothing if the text is no such number.
+template <class Number>
+std::optional<wire::Bytes> number_in(std::string_view text) {
+  if constexpr (std::is_same_v<Number, bool>) {
+    return text == "true" || text == "false" ? std::optional(wire::pack(text == "true"))
+                                             : std::nullopt;
+  } else {
+    Number number{};
+    const auto [end, failure] = std::from_chars(text.begin(), text.end(), number);
+    // To GStreamer an integer with a leading zero is octal.
+    const bool is_octal = std::is_integral_v<Number> && text != "0" &&
+                          (text.starts_with('0') || text.starts_with("-0"));
+    const bool is_valid = failure == std::errc() && end == text.end() && std::isfinite(number);
+    return is_valid && !is_octal ? std::optional(wire::pack(number)) : std::nullopt;
+  }
+}
+
+void write_field(const cudaipc_field& given, wire::Bytes& fields) {
+  const std::string_view name = &required(given.name, "a field's name");
+  const std::string_view type = &required(given.type, "a field's type");
+  const std::string_view text = &required(given.value, "a field's value");
+  constexpr std::string_view in_names =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+/:.";
+  if (name.empty() || name.find_first_not_of(in_names) != name.npos) {
+    throw Error(Errc::invalid, "a field of the meta is named ", quote(name),
+                "; use letters, digits and _-+/:.");
+  }
+  const auto index = static_cast<size_t>(std::ranges::find(type_names, type) - type_names.begin());
+  if (index > static_cast<size_t>(FieldType::string)) {
+    throw Error(Errc::invalid, "the meta's field ", quote(name), " has the type ", quote(type),
+                "; use string, boolean, int, uint, gint64, guint64, float or double");
+  }
+  wire::check_limit("a frame's metadata", fields.size() + text.size(), wire::max_metadata_size,
+                    "16 MiB");
+
+  constexpr std::array<uint8_t, sizeof(double)> zero{};
+  wire::Field field{wire::bytes_in(name), static_cast<FieldType>(index), zero};
+  std::optional<wire::Bytes> number;
+  const bool is_number =
+      field.use_number([&](auto kind) { number = number_in<decltype(kind)>(text); });
+  if (is_number ? !number : !is_utf8(text))
+    throw Error(Errc::invalid, "the meta's field ", quote(name), " is no ", type, ": ",
+                quote(text));
+  field.data = number ? *number : wire::bytes_in(text);
+  write_spelt(field, fields);
+}
+
+std::string_view type_of(const wire::Field& field) {
+  return field.type == FieldType::other ? wire::unpack<wire::OtherValue>(field.data).type
+                                        : type_names.at(static_cast<size_t>(field.type));
+}
+
+// As GStreamer writes it. Only a string inside another value has quotes.
+void append_value(const wire::Field& field, int depth, std::string& text) {
+  const auto append_number = [&](auto number) {
+    std::array<char, 32> digits{};
+    if constexpr (std::is_same_v<decltype(number), bool>)
+      text += number ? "true" : "false";
+    else
+      text.append(digits.data(), std::to_chars(digits.begin(), digits.end(), number).ptr);
+  };
+  const auto append_all = [&](wire::ByteView fields, const char* separator) {
+    wire::for_each_field(fields, [&](const wire::Field& inner) {
+      text.append(std::exchange(separator, ", ")).append(wire::text_in(inner.name));
+      text.append(inner.name.empty() ? "(" : "=(").append(type_of(inner)).append(")");
+      append_value(inner, wire::deeper_than(depth), text);
+    });
+  };
+  if (field.use_number(append_number))
+    return;
+  if (field.type == FieldType::other) {
+    text += wire::unpack<wire::OtherValue>(field.data).text;
+  } else if (field.type == FieldType::structure) {
+    const auto structure = wire::unpack<wire::Structure>(field.data);
+    text.append("[").append(structure.name);
+    append_all(structure.content, ", ");
+    text += ";]";
+  } else if (field.type == FieldType::array || field.type == FieldType::list) {
+    text += field.type == FieldType::array ? "< " : "{ ";
+    append_all(field.data, "");
+    text += field.type == FieldType::array ? " >" : " }";
+  } else {
+    text += depth == 0 ? std::string(wire::text_in(field.data))
+                       : cat(std::quoted(wire::text_in(field.data)));
+  }
+}
+
 class Metas : public cudaipc_metas {
  public:
-  explicit Metas(wire::ByteView metas) : cudaipc_metas{}, plain_(wire::read_plain_metas(metas)) {
-    for (const wire::Structure& meta : plain_.custom) {
+  explicit Metas(wire::ByteView metas) : cudaipc_metas{} {
+    const wire::PlainMetas plain = wire::read_plain_metas(metas);
+    for (const wire::CustomMeta& meta : plain.custom) {
       std::vector<cudaipc_field>& fields = fields_.emplace_back();
-      for (const wire::Field& field : meta.fields)
-        fields.push_back({field.name.c_str(), field.type.c_str(), field.value.c_str()});
-      custom_.push_back({meta.name.c_str(), fields.size(), fields.data()});
+      wire::for_each_field(meta.content, [&](const wire::Field& field) {
+        std::string value;
+        append_value(field, 0, value);
+        fields.push_back({meta.name == app_meta_name ? keep(spelling_of(field))
+                                                     : keep(wire::text_in(field.name)),
+                          keep(type_of(field)), keep(value)});
+      });
+      custom_.push_back({keep(meta.name), fields.size(), fields.data()});
     }
-    for (const wire::ReferenceTime& time : plain_.reference_times)
-      times_.push_back({time.reference.c_str(), time_of(time.timestamp), time_of(time.duration)});
+    for (const wire::ReferenceTime& time : plain.reference_times)
+      times_.push_back({keep(time.reference), time_of(time.timestamp), time_of(time.duration)});
     static_cast<cudaipc_metas&>(*this) = {sizeof(cudaipc_metas), custom_.size(), custom_.data(),
                                           times_.size(), times_.data()};
   }
 
  private:
-  wire::PlainMetas plain_;
+  const char* keep(std::string_view text) { return texts_.emplace_back(text).c_str(); }
+
+  std::deque<std::string> texts_;
   std::deque<std::vector<cudaipc_field>> fields_;
   std::vector<cudaipc_custom_meta> custom_;
   std::vector<cudaipc_reference_time> times_;
 };
 
 }  // namespace
+
+[[gnu::hot]] void cudaipc::api::add_fields(const TypedMetadata& metadata, wire::Bytes& metas) {
+  wire::Bytes fields;
+  for (const cudaipc_field& field : required_list(metadata.fields, metadata.field_count, "fields"))
+    write_field(field, fields);
+  if (!fields.empty() || !metadata.typed_fields.empty())
+    add_app_meta(fields.empty() ? metadata.typed_fields : fields, metas);
+}
 
 cudaipc_result cudaipc_frame_get_metas(cudaipc_frame* frame, const cudaipc_metas** metas) {
   return guarded([&] {

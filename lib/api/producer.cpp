@@ -3,8 +3,9 @@
 
 #include "api/frame_plan.h"
 #include "api/log.h"
-#include "api/publisher.h"
+#include "api/output.h"
 #include "api/warnings.h"
+#include "producer/arena_cache.h"
 
 using namespace cudaipc;
 using namespace cudaipc::api;
@@ -12,10 +13,8 @@ using namespace cudaipc::api;
 namespace {
 
 AppDevice choose_device(const cudaipc_producer_options& options, Warnings& warnings) {
-  if (options.backend == CUDAIPC_BACKEND_HOST)
+  if (backend_option(options.backend) == BackendChoice::host)
     return app_device_on_host();
-  if (options.backend != CUDAIPC_BACKEND_AUTO && options.backend != CUDAIPC_BACKEND_CUDA)
-    throw Error(Errc::invalid, "'backend' is not a cudaipc_backend");
   try {
     return app_device_on_gpu(options.device);
   } catch (const Error& error) {
@@ -29,30 +28,19 @@ AppDevice choose_device(const cudaipc_producer_options& options, Warnings& warni
 
 Producer::Options link_options(const char* address, const cudaipc_producer_options& options,
                                const Location& location, Warnings& warnings) {
-  if (options.pool_type != CUDAIPC_POOL_AUTO && options.pool_type != CUDAIPC_POOL_MEMPOOL &&
-      options.pool_type != CUDAIPC_POOL_VMM)
-    throw Error(Errc::invalid, "'pool_type' is not a cudaipc_pool_type");
-  if (options.perms > 0777)
-    throw Error(Errc::invalid, "perms is ", options.perms,
-                ", which is beyond 0777; write it in octal");
-  if (options.max_clients == 0)
-    throw Error(Errc::invalid, "max_clients is 0, so no consumer could connect");
-  return {
+  const ProducerSettings settings{
       .address = address,
-      .admission = {.perms = options.perms,
-                    .allowed_uids = parse_uids(options.allowed_uids ? options.allowed_uids : ""),
-                    .max_clients = options.max_clients,
-                    .allow_lossless = options.allow_lossless},
-      .stall_timeout = timeout_option(options.stall_timeout, "stall_timeout"),
+      .pool_type = static_cast<PoolType>(std::min<uint32_t>(options.pool_type, UINT8_MAX)),
+      .max_clients = options.max_clients,
+      .allow_lossless = options.allow_lossless,
       .keep_last = options.keep_last,
-      .pool_type = static_cast<PoolType>(options.pool_type),
-      .expected_location = location,
-      .observer =
-          [&warnings](Producer::Notice notice) {
-            if (notice.kind == Producer::Notice::Kind::warning)
-              warnings.add(std::move(notice.text));
-          },
-      .log = log_for("producer", address)};
+      .stall_timeout = timeout_option(options.stall_timeout, "stall_timeout"),
+      .perms = options.perms,
+      .allowed_uids = options.allowed_uids ? options.allowed_uids : ""};
+  Producer::Options link = settings.for_link(warnings.observer(), log_for("producer", address));
+  link.passes_events_upstream = true;
+  link.expected_location = location;
+  return link;
 }
 
 // No loan if it timed out.
@@ -103,13 +91,10 @@ struct cudaipc_producer {
     return tensors;
   }
 
-  // Pictures of a new size get a new pool, so that the old one's memory returns.
   Arena& arena_for(const cudaipc_frame& frame) {
-    const std::pair use(frame.where.backend(),
-                        frame.kind->stream.is_raw_video() ? frame.description.size : 0);
-    if (std::exchange(arena_use, use) != use || !arena)
-      arena = link.make_arena(frame.where.device);
-    return *arena;
+    const uint64_t slot_size = frame.kind->stream.is_raw_video() ? frame.description.size : 0;
+    return *arenas.get(*frame.where.device, slot_size,
+                       [&] { return link.make_arena(frame.where.device); });
   }
 
   const ForkGuard fork_guard;
@@ -118,9 +103,8 @@ struct cudaipc_producer {
   Producer link;  // After what its observer uses.
   std::optional<FramePlan> plan;
   SharedKind tensors = FrameKind::of_tensors();
-  Publisher publisher{link};
-  std::shared_ptr<Arena> arena;
-  std::pair<Backend, uint64_t> arena_use;  // With the size of its pictures, or 0.
+  api::Output output{link};
+  ArenaCache arenas;
 };
 
 cudaipc_result cudaipc_producer_open(const char* address, const cudaipc_producer_options* options,
@@ -140,10 +124,12 @@ cudaipc_result cudaipc_producer_close(cudaipc_producer* producer, const char* fa
     return CUDAIPC_OK;
   return guarded([&] {
     const std::unique_ptr<cudaipc_producer> owned(producer);
-    std::string warning;
-    if (failure)
+    if (failure) {
       owned->link.fail(Error(Errc::system, *failure ? failure : "it failed"));
-    else if (owned->link.end_stream(&warning) == Producer::Outcome::timed_out)
+      return CUDAIPC_OK;
+    }
+    owned->output.send_last_events();
+    if (std::string warning; owned->link.end_stream(&warning) == Producer::Outcome::timed_out)
       return report(CUDAIPC_ERROR_STALLED, warning.c_str());
     return CUDAIPC_OK;
   });
@@ -192,7 +178,7 @@ cudaipc_result cudaipc_producer_publish(cudaipc_producer* producer, cudaipc_fram
       throw Error(Errc::invalid, "only a frame borrowed from this producer can be published, once");
     // With another reference, work may be added after the link has fenced the frame.
     const bool is_only_reference = lent->references == 1;
-    if (producer->publisher.publish(*lent, metadata, stream, deadline_in(timeout)) != CUDAIPC_OK)
+    if (producer->output.publish(*lent, metadata, stream, deadline_in(timeout)) != CUDAIPC_OK)
       return CUDAIPC_TIMEOUT;
 
     *frame = nullptr;
@@ -238,8 +224,8 @@ cudaipc_result cudaipc_producer_publish_tensors(cudaipc_producer* producer,
     required(producer, "producer").fork_guard.check();
     const auto given = read_struct(format, CUDAIPC_FORMAT_INIT, "format");
     cudaipc_frame empty(app_device_on_host(), producer->tensors_at(given));
-    return producer->publisher.publish(empty, &required(metadata, "metadata"), stream,
-                                       deadline_in(timeout));
+    return producer->output.publish(empty, &required(metadata, "metadata"), stream,
+                                    deadline_in(timeout));
   });
 }
 
@@ -253,7 +239,7 @@ cudaipc_result cudaipc_producer_forward(cudaipc_producer* producer, cudaipc_fram
       throw Error(Errc::invalid, "only a received frame can be forwarded; publish an edited one ",
                   "with the received frame as its 'like'");
     }
-    return producer->publisher.publish(*frame, metadata, stream, deadline_in(timeout));
+    return producer->output.publish(*frame, metadata, stream, deadline_in(timeout));
   });
 }
 

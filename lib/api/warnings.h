@@ -10,6 +10,14 @@ namespace cudaipc::api {
 
 class Warnings {
  public:
+  // For a producer's or a consumer's options. The link must not outlive us.
+  auto observer() {
+    return [this](auto notice) {
+      if (notice.kind == decltype(notice.kind)::warning)
+        this->add(std::move(notice.text));
+    };
+  }
+
   void add(std::string text) {
     const std::lock_guard lock(mutex_);
     if (waiting_.size() == most)

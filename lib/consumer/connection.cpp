@@ -45,7 +45,6 @@ void Connection::accept(const wire::Pool& pool, Fd fd) {
   require(pools_.size() < wire::max_pools, "too many pools");
   auto& added = pools_[pool.id] = std::make_unique<RemotePool>();
   added->description = pool;
-  has_had_forwarded_pool_ |= pool.origin != 0;
   added->fd = std::make_shared<Fd>(std::move(fd));
   if (lease_)
     added->leases.push_back(lease_);
@@ -83,7 +82,7 @@ void Connection::accept(wire::Stream stream) {
   require(stream_ != nullptr, "a frame before its stream");
   require(frame.sequence > last_sequence_, "a frame out of order");
   const wire::SlotId shared = shared_place(frame, requested_window_);
-  require(held_.has_room(shared, window()), "more frames than the window");
+  require(held_.has_room(shared, window() + overdraft_), "more frames than the window");
   require(frame.slot != wire::no_slot || frame.size == 0, "a frame with bytes and no slot");
 
   Hold hold{
@@ -134,30 +133,46 @@ void Connection::accept(const wire::Retire& retire) {
   const auto pool = pools_.find(retire.pool);
   require(pool != pools_.end() && !pool->second->retired, "a retirement of an unknown pool");
   pool->second->retired = true;
+  ++retired_pools_;
 }
 
 [[gnu::hot]] uint64_t Connection::advance_to(wire::Sequence sequence) {
   return sequence > last_sequence_ ? sequence - std::exchange(last_sequence_, sequence) : 0;
 }
 
-[[gnu::hot]] void Connection::drop(const Hold& hold) {
-  held_.remove(hold.shared);
-  for_each_slot(hold, [](RemoteSlot& slot) { --slot.pool->holds; });
+[[gnu::hot]] void Connection::release(std::span<const Hold> holds, wire::Release::Kind kind) {
+  const Time now = Clock::now();
+  release_.kind = kind;
+  release_.sequences.clear();
+  release_.held_ns = 0;
+  release_.fence_waits = std::exchange(fence_waits, {});
+  for (const Hold& hold : holds) {
+    assert(hold.connection == this);
+    release_.sequences.push_back(hold.sequence);
+    release_.held_ns += static_cast<uint64_t>(Duration(now - hold.arrived).count());
+    if (hold.is_passed_on)
+      --passed_on_;
+    else
+      held_.remove(hold.shared);
+    if (kind == wire::Release::Kind::passed_on)
+      ++passed_on_;
+    else
+      for_each_slot(hold, [](RemoteSlot& slot) { --slot.pool->holds; });
+  }
+  transport.send(release_);
 }
 
-[[gnu::hot]] void Connection::lend(const Hold& hold) {
-  lent_.add(hold.shared);
-  lent_places_.store(lent_.places(), std::memory_order_relaxed);
-}
-
-[[gnu::hot]] void Connection::take_back(const Hold& hold) {
-  lent_.remove(hold.shared);
-  lent_places_.store(lent_.places(), std::memory_order_relaxed);
+[[gnu::hot]] bool Connection::start_forwarding(const Hold& hold) {
+  if (!forwarded_.has_room(hold.shared, wire::max_passed_on))
+    return false;
+  forwarded_.add(hold.shared);
+  return true;
 }
 
 [[gnu::hot]] bool Connection::has_unused_pool() const {
-  return std::ranges::any_of(
-      pools_, [](const auto& pool) { return pool.second->retired && pool.second->holds == 0; });
+  return retired_pools_ > 0 && std::ranges::any_of(pools_, [](const auto& pool) {
+           return pool.second->retired && pool.second->holds == 0;
+         });
 }
 
 std::vector<std::unique_ptr<RemotePool>> Connection::take_unused_pools() {
@@ -172,6 +187,7 @@ std::vector<std::unique_ptr<RemotePool>> Connection::take_unused_pools() {
     unused.push_back(std::move(pool));
   }
   std::erase_if(pools_, [](const auto& pool) { return !pool.second; });
+  retired_pools_ -= unused.size();
   return unused;
 }
 
@@ -179,6 +195,7 @@ void Connection::stop_listening() {
   listening_ = false;
   for (auto& [id, pool] : pools_)
     pool->retired = true;
+  retired_pools_ = pools_.size();
 }
 
 uint64_t Connection::pool_bytes() const {

@@ -6,10 +6,12 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <span>
 #include <unordered_map>
 
 #include "memory/device.h"
 #include "slots/foreign.h"
+#include "slots/upstream.h"
 #include "slots/window_use.h"
 #include "transport/transport.h"
 
@@ -52,14 +54,19 @@ struct Hold {
   std::vector<RemoteSlot*> tensors;
   bool is_on_gpu = false;    // Some part of it.
   bool is_rerouted = false;  // It has been downloaded, or is to be copied from its GPU.
+  bool is_passed_on = false;
   Time arrived;
 };
 
 // Not thread-safe.
 class Connection {
  public:
-  Connection(Transport to_producer, uint64_t serial, uint32_t requested_window)
-      : transport(std::move(to_producer)), serial_(serial), requested_window_(requested_window) {}
+  Connection(Transport to_producer, uint64_t serial, uint32_t requested_window,
+             bool is_lossless = true)
+      : transport(std::move(to_producer)),
+        serial_(serial),
+        requested_window_(requested_window),
+        overdraft_(is_lossless ? 0 : 1) {}
 
   // Each throws Errc::protocol if the message does not fit.
   void accept(const wire::Welcome& welcome, Fd ring);
@@ -74,8 +81,12 @@ class Connection {
   // The producer has published up to `sequence`. Returns how many of those are news.
   uint64_t advance_to(wire::Sequence sequence);
 
-  // Ends the hold here. Telling the producer is the caller's business.
-  void drop(const Hold& hold);
+  // Ends the holds, which are all of this connection, or takes them out of the window. It tells the
+  // producer.
+  void release(std::span<const Hold> holds, wire::Release::Kind kind);
+  // A producer of this process may take the frame as it is. False at the limit of those.
+  bool start_forwarding(const Hold& hold);
+  void end_forwarding(const Hold& hold) { forwarded_.remove(hold.shared); }
   bool has_unused_pool() const;
   // Hands over the retired pools without holds, to be destroyed when no lock is held.
   std::vector<std::unique_ptr<RemotePool>> take_unused_pools();
@@ -83,20 +94,19 @@ class Connection {
   void stop_listening();
 
   // The user has received, or released, the frame of this hold.
-  void lend(const Hold& hold);
-  void take_back(const Hold& hold);
+  void lend(const Hold& hold) { lent_.add(hold.shared); }
+  void take_back(const Hold& hold) { lent_.remove(hold.shared); }
   const WindowUse& lent() const { return lent_; }
-  const std::atomic<size_t>& lent_places() const { return lent_places_; }
 
-  bool has_had_forwarded_pool() const { return has_had_forwarded_pool_; }
   uint64_t serial() const { return serial_; }
   wire::Sequence last_sequence() const { return last_sequence_; }
   bool is_welcomed() const { return welcomed_; }
   bool is_listening() const { return listening_; }
   const std::shared_ptr<const wire::Stream>& stream() const { return stream_; }
   uint32_t window() const { return wire::window_for(requested_window_, stream_.get()); }
-  size_t holds() const { return held_.frames(); }
+  size_t holds() const { return held_.frames() + passed_on_; }
   bool window_is_full() const { return held_.places() >= window(); }
+  bool is_overdrawn() const { return overdraft_ > 0 && held_.places() == window() + overdraft_; }
   uint64_t pool_bytes() const;
   // What to add to a time on the producer's CLOCK_MONOTONIC to get ours.
   int64_t clock_offset() const { return clock_offset_; }
@@ -104,14 +114,13 @@ class Connection {
   Transport transport;
   wire::Decoder<wire::ToConsumer> decoder;
   wire::LeftOut left_out;   // Since the last frame.
-  size_t forwarded = 0;     // Lent frames that a producer of this process has been given.
-  size_t most_kept = 0;     // Lent at once, and not forwarded.
-  size_t frames_kept = 0;   // As the producer was last told; see wire::Keeping.
   wire::Tally fence_waits;  // That the producer has not been told of.
   // Set by the welcome, so the holder of a frame may read it with no lock.
-  std::shared_ptr<const wire::Upstream> upstream;
+  std::shared_ptr<const Upstream> upstream;
   wire::Sequence last_delivered = 0;
+  uint64_t earlier_gaps = 0;  // As that frame had them.
   bool ended = false;
+  bool is_former = false;  // We have said goodbye, and keep it only for the frames that we hold.
   std::optional<Location> question;  // Until it is answered.
   Location gpu{Backend::cuda};       // That it last asked about.
   Route route = Route::in_place;
@@ -122,15 +131,19 @@ class Connection {
 
   uint64_t serial_;
   uint32_t requested_window_;
+  size_t
+      overdraft_;  // The last frame of a stream may come to a lossy consumer whose window is full.
   bool welcomed_ = false;
   bool listening_ = true;
-  bool has_had_forwarded_pool_ = false;
   int64_t clock_offset_ = 0;
   wire::Sequence last_sequence_ = 0;
   SharedFd lease_;
-  WindowUse held_;
-  WindowUse lent_;
-  std::atomic<size_t> lent_places_{0};  // For producers, which do not take the consumer's mutex.
+  WindowUse held_;       // The frames in the window.
+  WindowUse lent_;       // Those of them that the user has.
+  WindowUse forwarded_;  // Those that a producer of this process has, in the window or not.
+  size_t passed_on_ = 0;
+  size_t retired_pools_ = 0;
+  wire::Release release_;  // Kept, so that a release costs no allocation.
   std::shared_ptr<const wire::Stream> stream_;
   std::map<wire::PoolId, std::unique_ptr<RemotePool>> pools_;
   std::unordered_map<wire::SlotId, RemoteSlot*> slots_;

@@ -11,10 +11,16 @@ namespace {
 
 using Lock = ConsumerCore::Lock;
 
+std::shared_ptr<ConsumerCore> make_core(ConsumerOptions options) {
+  auto core = std::make_shared<ConsumerCore>(std::move(options));
+  core->subscription.replier = core;
+  return core;
+}
+
 }  // namespace
 
 Consumer::Consumer(Options options)
-    : core_(std::make_shared<ConsumerCore>(std::move(options))),
+    : core_(make_core(std::move(options))),
       wait_(*core_),
       service_(spawn("cudaipc-watch", [core = core_] { ConsumerService(core).run(); })) {}
 
@@ -81,7 +87,7 @@ Consumer::~Consumer() {
 }
 
 [[gnu::hot]] bool Consumer::take_next(Delivery& delivery) {
-  std::optional<Subscription::Next> next = core_->subscription.take_next();
+  const std::optional<Intake::Next> next = core_->subscription.take_next();
   if (!next)
     return false;
   DeliveryQueue::Arrival& arrival = *next->arrival;
@@ -103,6 +109,7 @@ Consumer::~Consumer() {
   frame.gpu_ = frame.hold_.connection->gpu;
   frame.description = std::move(held->description);
   wait_.note_arrival(frame.arrived());
+  frame.follows_drop = next->follows_drop;
   frame.follows_gap = next->follows_gap;
   frame.is_first = next->is_first;
   frame.fills_window = next->fills_window;
@@ -142,14 +149,9 @@ void Consumer::fail(const Error& error) {
 Consumer::Sent Consumer::send_upstream(const wire::Event& event) {
   wire::check(event);
   const Lock lock(core_->mutex);
-  Connection* current = core_->subscription.current();
-  if (!current)
+  if (!core_->subscription.current())
     return Sent::no_producer;
-  if (!current->transport.backlog().fits(event.key.size() + event.payload.size()))
-    return Sent::no_room;
-  current->transport.send(event);
-  core_->notifier.service().set();
-  return Sent::yes;
+  return core_->subscription.send(event) ? Sent::yes : Sent::no_room;
 }
 
 std::optional<cuda::GpuChoice> Consumer::gpu_for(const Location& location) {
@@ -162,10 +164,10 @@ Route Consumer::route_from(const Location& gpu) {
 
 Consumer::Stats Consumer::stats() {
   const Lock lock(core_->mutex);
-  const Subscription& subscription = core_->subscription;
+  Subscription& subscription = core_->subscription;
   const Connection* current = subscription.current();
-  Stats stats{.frames = subscription.frames(),
-              .skipped = subscription.skipped(),
+  Stats stats{.frames = subscription.intake().frames(),
+              .skipped = subscription.intake().skipped(),
               .imports = core_->imports.load(std::memory_order_relaxed),
               .rerouted = core_->rerouted.load(std::memory_order_relaxed),
               .connected = current && current->is_welcomed(),

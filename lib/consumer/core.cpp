@@ -45,6 +45,12 @@ void ConsumerCore::release_share(std::shared_ptr<void> share, Connection& connec
   conclude_share(nullptr);
 }
 
+void ConsumerCore::reply(uint64_t connection, const wire::ToProducer& message) {
+  const Lock lock(mutex);
+  if (subscription.current() && subscription.current()->serial() == connection)
+    subscription.send(message);
+}
+
 [[gnu::hot]] void ConsumerCore::answer_questions(Lock& lock) {
   while (const std::optional<Location> gpu = subscription.question()) {
     const Router::Verdict verdict = [&] {
@@ -106,7 +112,7 @@ void ConsumerCore::conclude(std::span<const Hold> holds, const Error* failure) {
   if (failure)
     subscription.fail(*failure);
   else
-    subscription.release(holds, false);
+    subscription.intake().release(holds);
 }
 
 }  // namespace cudaipc

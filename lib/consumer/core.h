@@ -4,17 +4,17 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 
 #include "consumer/release_batcher.h"
 #include "consumer/subscription.h"
 #include "memory/fence_queue.h"
+#include "os/link_mutex.h"
 
 namespace cudaipc {
 
-class ConsumerCore {
+class ConsumerCore final : public Upstream::Replier {
  public:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = std::unique_lock<LinkMutex>;
 
   explicit ConsumerCore(ConsumerOptions chosen)
       : options(std::move(chosen)),
@@ -27,6 +27,7 @@ class ConsumerCore {
   // Drops one share of a hold once `work` is complete. Takes the mutex.
   void release_share(std::shared_ptr<void> share, Connection& connection, Device* device,
                      const Work& work);
+  void reply(uint64_t connection, const wire::ToProducer& message) override;
   // Answers the producers that ask about a GPU. It unlocks the mutex for a while.
   void answer_questions(Lock& lock);
   // Releases those that were kept back. It unlocks the mutex for a while.
@@ -39,7 +40,7 @@ class ConsumerCore {
 
   // Guards all that follows. The lock order is: an element's own mutex, this one, and last those of
   // whatever the observer and the log use. Nothing blocks under it, and no driver call is made.
-  std::mutex mutex;
+  LinkMutex mutex;
   ConsumerNotifier notifier;
   Subscription subscription;
   ReleaseBatcher batcher;

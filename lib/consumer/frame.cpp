@@ -7,24 +7,55 @@
 
 namespace cudaipc {
 
+namespace {
+
+void release_or_log(ConsumerCore& core, const Hold& hold, wire::Release::Kind kind) {
+  try {
+    core.subscription.intake().release({&hold, 1}, kind);
+  } catch (const std::bad_alloc&) {
+    CUDAIPC_LOG(core.notifier.log(), warning, "no memory to release frame ", hold.sequence);
+  }
+}
+
+}  // namespace
+
+// The producers that forward a frame share this with its user. The frame is released when it ends.
+struct Frame::ForwardedHold {
+  ForwardedHold(std::shared_ptr<ConsumerCore> of_core, Hold held)
+      : core(std::move(of_core)), hold(std::move(held)) {}
+  ForwardedHold(const ForwardedHold&) = delete;
+  ~ForwardedHold() {
+    if (!is_counted)
+      return;
+    const ConsumerCore::Lock lock(core->mutex);
+    hold.connection->end_forwarding(hold);
+    release_or_log(*core, hold, wire::Release::Kind::used);
+  }
+
+  const std::shared_ptr<ConsumerCore> core;
+  Hold hold;                // Guarded by the core's mutex.
+  bool is_counted = false;  // By the connection. Until then it is no hold.
+};
+
+// The user's frames share this. When it ends, the frame leaves the window.
 struct Frame::SharedHold {
   SharedHold(std::shared_ptr<ConsumerCore> of_core, Hold held)
       : core(std::move(of_core)), hold(std::move(held)) {}
   SharedHold(const SharedHold&) = delete;
   ~SharedHold() {
     const ConsumerCore::Lock lock(core->mutex);
-    hold.connection->forwarded -= is_forwarded ? 1 : 0;
     hold.connection->take_back(hold);
-    try {
-      core->subscription.release({&hold, 1}, false);
-    } catch (const std::bad_alloc&) {
-      CUDAIPC_LOG(core->notifier.log(), warning, "no memory to release frame ", hold.sequence);
+    if (!forwarded) {
+      release_or_log(*core, hold, wire::Release::Kind::used);
+    } else if (forwarded.use_count() > 1) {
+      release_or_log(*core, hold, wire::Release::Kind::passed_on);
+      forwarded->hold.is_passed_on = true;
     }
   }
 
   const std::shared_ptr<ConsumerCore> core;
   const Hold hold;
-  bool is_forwarded = false;  // Guarded by the core's mutex.
+  std::shared_ptr<ForwardedHold> forwarded;  // Set under the core's mutex, and dropped after it.
 };
 
 Frame& Frame::operator=(Frame other) noexcept {
@@ -35,6 +66,7 @@ Frame& Frame::operator=(Frame other) noexcept {
   std::swap(gpu_, other.gpu_);
   std::swap(device_, other.device_);
   std::swap(shared_, other.shared_);
+  follows_drop = other.follows_drop;
   follows_gap = other.follows_gap;
   is_first = other.is_first;
   fills_window = other.fills_window;
@@ -137,19 +169,15 @@ Frame Frame::share() const {
   return other;
 }
 
-[[gnu::hot]] ForeignFrame Frame::as_origin(Stage stage) const {
+[[gnu::hot]] std::shared_ptr<void> Frame::hold_for_forwarding() const {
   const ConsumerCore::Lock lock(core_->mutex);
-  Connection& connection = *hold_.connection;
-  if (!std::exchange(shared_hold()->is_forwarded, true))
-    ++connection.forwarded;
-  // A source copies packets from half of the window on. A quarter of the rest stays free for the
-  // frames that come next.
-  const size_t usable = connection.window() / (hold_.shared != wire::no_slot ? 2 : 1);
-  const size_t spared = std::min(usable, (usable + 3) / 4);
-  const bool crowds_batch = stage == Stage::application && hold_.shared == wire::no_slot &&
-                            connection.most_kept > spared &&
-                            connection.forwarded + connection.most_kept > usable;
-  return {shared_, &connection.lent_places(), crowds_batch ? 0 : usable - spared, hold_.shared};
+  std::shared_ptr<ForwardedHold>& forwarded = shared_hold()->forwarded;
+  if (!forwarded) {
+    auto made = std::make_shared<ForwardedHold>(core_, hold_);
+    made->is_counted = hold_.connection->start_forwarding(hold_);
+    forwarded = made->is_counted ? std::move(made) : nullptr;
+  }
+  return forwarded;
 }
 
 [[gnu::hot]] ForeignRef Frame::part_at(const uint8_t* data, uint64_t size) const {
@@ -167,7 +195,8 @@ Frame Frame::share() const {
                          .data = slot->data + start,
                          .start = start,
                          .size = size,
-                         .is_packet = i == 0 && description.is_packet});
+                         .is_packet = description.is_packet,
+                         .is_last = description.is_last_slot});
     }
   }
   return {};

@@ -41,22 +41,20 @@ class Frame {
     return hold_.connection == other.hold_.connection && hold_.sequence == other.hold_.sequence;
   }
 
-  // For a producer that forwards the frame, whose parts have been imported.
-  // An element copies the frame that would fill its window. An application does not, so room stays
-  // free for as many frames as it has had at once.
-  enum class Stage { element, application };
-  ForeignFrame as_origin(Stage stage) const;
+  // For a producer that forwards the frame, whose parts have been imported: a hold that outlasts
+  // the user's, and then takes no place in the window. Null if too many frames have one.
+  std::shared_ptr<void> hold_for_forwarding() const;
   // The part that these bytes lie in. Nothing if they lie in none, as its copies on another GPU do.
   ForeignRef part_at(const uint8_t* data, uint64_t size) const;
   Time arrived() const { return hold_.arrived; }
   // Its producer. It lives for as long as the connection does.
-  const std::shared_ptr<const wire::Upstream>& upstream() const {
-    return hold_.connection->upstream;
-  }
+  const std::shared_ptr<const Upstream>& upstream() const { return hold_.connection->upstream; }
 
   wire::Frame description;
   Work work;
-  bool follows_gap = false;  // Frames were dropped before it, or published before we joined.
+  // At this hop, frames were dropped before it, or published before we joined.
+  bool follows_drop = false;
+  bool follows_gap = false;  // The same at any hop, or a producer has restarted.
   bool is_first = false;     // Of its connection.
   // Keeping it leaves no room for the next frame, or for the next burst of packets.
   bool fills_window = false;
@@ -65,6 +63,7 @@ class Frame {
   friend class Consumer;
 
   struct SharedHold;
+  struct ForwardedHold;
 
   Pointer import(RemoteSlot& slot, uint64_t start, uint64_t size, Device& device);
   void map(RemoteSlot& slot, Device& device);

@@ -43,7 +43,7 @@ void ConsumerService::serve_once(Lock& lock) {
   Subscription& subscription = core.subscription;
   Time deadline = subscription.keep_connecting();
   const bool receiver_is_about =
-      std::exchange(frames_seen_, subscription.frames()) != subscription.frames();
+      std::exchange(frames_seen_, subscription.intake().frames()) != subscription.intake().frames();
   // A user who polls is woken by this thread, so then it may not nap.
   core.service_is_napping = receiver_is_about && !core.notifier.has_ready_fd();
   if (core.service_is_napping || !unmapped_.empty())

@@ -1,27 +1,16 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// A consumer's stream, through one producer after another: it turns their messages into arrivals,
-// drops what a lossy consumer has no use for, and tells them what is released.
+// A consumer's connections, to one producer after another. It dials, reads their messages, and says
+// when the stream is over. Frames and events go to its Intake.
 #pragma once
 
-#include <span>
-
-#include "consumer/delivery_queue.h"
 #include "consumer/dialer.h"
-#include "consumer/options.h"
+#include "consumer/intake.h"
 
 namespace cudaipc {
 
 // Not thread-safe, and never blocks.
 class Subscription {
  public:
-  // An arrival, and for a frame how it stands to the others.
-  struct Next {
-    DeliveryQueue::Arrival* arrival = nullptr;  // Move from it before any other call.
-    bool follows_gap = false;
-    bool is_first = false;
-    bool fills_window = false;
-  };
-
   // Both arguments must outlive it.
   Subscription(const ConsumerOptions& options, ConsumerNotifier& notifier);
 
@@ -49,12 +38,12 @@ class Subscription {
   std::optional<Location> question() const;
   void answer(const Location& gpu, const Router::Verdict& verdict);
 
-  const DeliveryQueue& queue() const { return queue_; }
-  // A frame counts as lent to the user from here on.
-  std::optional<Next> take_next();
-  // Ends the holds, and tells their producers.
-  void release(std::span<const Hold> holds, bool dropped);
+  Intake& intake() { return intake_; }
+  const DeliveryQueue& queue() const { return intake_.queue(); }
+  std::optional<Intake::Next> take_next();
 
+  // To the present producer. False if there is none, or its backlog has no room.
+  bool send(const wire::ToProducer& message);
   void set_taking(bool taking);
   // Says goodbye, and ends the stream.
   void leave();
@@ -62,11 +51,11 @@ class Subscription {
 
   bool has_ended() const { return has_ended_; }
   const std::optional<Error>& failure() const { return failure_; }
-  bool has_news() const { return !queue_.empty() || is_over(); }
+  bool has_news() const { return !queue().empty() || is_over(); }
   uint64_t last_serial() const { return last_serial_; }
   const std::shared_ptr<const wire::Stream>& last_stream() const { return last_stream_; }
-  uint64_t frames() const { return frames_; }
-  uint64_t skipped() const { return skipped_; }
+
+  std::weak_ptr<Upstream::Replier> replier;  // For each connection's Upstream.
 
  private:
   bool is_over() const { return has_ended_ || failure_; }
@@ -76,19 +65,10 @@ class Subscription {
   template <class Message>
   void dispatch(Connection& connection, Message& message, Fd& fd);
   void on_welcome(Connection& connection, const wire::Welcome& welcome, Fd ring);
-  void on_frame(Connection& connection, wire::Frame& frame);
-  void on_event(Connection& connection, wire::Event& event);
   void on_end(Connection& connection, const wire::End& end);
   void on_goodbye(Connection& connection, const wire::Goodbye& goodbye);
   void on_loss(Connection& connection, const std::string& cause);
   void disconnect(const char* reason, const std::string& failure = {});
-
-  void warn_of_route();
-  void tell_frames_kept(Connection& connection);
-  void count_missed(uint64_t count);
-  void drop(const Hold& hold, const char* why);
-  void drop_waiting_frames(size_t keep, const char* why);
-  void drop_stale_frames(const Connection& connection);
 
   const ConsumerOptions& options_;
   ConsumerNotifier& notifier_;
@@ -97,17 +77,13 @@ class Subscription {
   Connection* current_ = nullptr;
   uint64_t last_serial_ = 0;  // Of the last connection that was welcomed.
   Inbox inbox_;
-  wire::Release release_message_;  // Kept, so that a release costs no allocation.
 
-  DeliveryQueue queue_;
+  Intake intake_;
   std::shared_ptr<const wire::Stream> last_stream_;
-  bool is_taking_;
   std::string route_warning_;  // For the first frame that does not come in place.
   bool has_warned_of_route_ = false;
   bool has_ended_ = false;
   std::optional<Error> failure_;
-  uint64_t frames_ = 0;
-  uint64_t skipped_ = 0;
 };
 
 }  // namespace cudaipc

@@ -124,6 +124,12 @@ typedef struct cudaipc_tensor {
   bool column_major; /* Only from GStreamer: the first index varies fastest. */
 } cudaipc_tensor;
 
+/* Names a frame for the whole graph. Forwarding, `like` and GStreamer's transforms keep it. */
+typedef struct cudaipc_origin {
+  uint64_t stream; /* Random for each run of the first producer. */
+  uint64_t frame;  /* Its sequence there. */
+} cudaipc_origin;
+
 typedef struct cudaipc_frame_info {
   size_t struct_size;
   cudaipc_backend backend; /* Whether the planes are in host or in device memory. */
@@ -140,7 +146,7 @@ typedef struct cudaipc_frame_info {
   uint64_t sequence;   /* Counts the producer's frames, from 1. */
   int64_t pts, dts, duration;
   int64_t clock_time; /* When the frame was due, on CLOCK_MONOTONIC. */
-  bool follows_gap;   /* This consumer did not get the frame before it. */
+  bool follows_gap;   /* A frame before it was dropped at some hop, or a producer has restarted. */
   size_t region_count;
   const cudaipc_region* regions;
 
@@ -148,6 +154,7 @@ typedef struct cudaipc_frame_info {
   const char* colorimetry; /* GStreamer's name, such as "bt709". Empty unless it is raw video. */
   size_t tensor_count;
   const cudaipc_tensor* tensors;
+  cudaipc_origin origin;
 } cudaipc_frame_info;
 
 /* Valid until the frame's last release. A received frame's pixels are complete, and are shared with
@@ -332,12 +339,14 @@ typedef struct cudaipc_metadata {
   const cudaipc_field* fields; /* Of CUDAIPC_APP_META. */
   const cudaipc_frame* like;   /* A received frame or its copy, for the times, caps and flags. */
   bool dependent;              /* It needs the frame before it, so nobody starts there. */
+  int64_t clock_time;          /* When it was captured, on CLOCK_MONOTONIC. CUDAIPC_NO_TIME: now. */
+  int64_t dts;                 /* Or CUDAIPC_NO_TIME. */
 } cudaipc_metadata;
 
 #define CUDAIPC_METADATA_INIT                                                                    \
   {                                                                                              \
     sizeof(cudaipc_metadata), CUDAIPC_NO_TIME, CUDAIPC_NO_TIME, 0, NULL, 0, NULL, 0, NULL, NULL, \
-        false                                                                                    \
+        false, CUDAIPC_NO_TIME, CUDAIPC_NO_TIME                                                  \
   }
 
 /* Listens on a socket path, or "@name". `options` may be NULL. */

@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <climits>
 
+#include "os/link_mutex.h"
+
 namespace cudaipc {
 namespace {
 
@@ -21,6 +23,7 @@ int timeout_ms(Time deadline) {
 }  // namespace
 
 void wait_for(std::span<pollfd> fds, Time deadline) {
+  assert(!LinkMutex::is_any_held());
   // poll() refuses more entries than RLIMIT_NOFILE. Its callers loop, and must not spin then.
   if (poll(fds.data(), fds.size(), timeout_ms(deadline)) < 0 && errno != EINTR)
     poll(nullptr, 0, 10);

@@ -66,8 +66,8 @@ void Arena::fail(const Error& error) {
       const Lock lock(*core_);
       if (core_->slots.stock(supply_, size).free > 0)
         return lend(size, !has_enough_slots(size, spare));
-      if (core_->output.state().last_frame) {
-        core_->output.forget_last_frame();
+      if (core_->output.state().history) {
+        core_->output.forget_history();
         continue;
       }
       if (!is_worth_waiting()) {
@@ -78,6 +78,7 @@ void Arena::fail(const Error& error) {
     }
     if (give_up())
       return {};
+    core_->upstreams.say_waiting();
     std::this_thread::sleep_for(out_of_memory_retry);
   }
 }
@@ -139,7 +140,7 @@ std::optional<Error> Arena::grow(uint64_t size, Spare spare) try {
 
 // The wait for memory starts again whenever this changes.
 uint64_t Arena::progress() const {
-  return core_->sessions.lossless_releases + core_->interruptions;
+  return core_->sessions.signs_of_life + core_->interruptions;
 }
 
 // Once it is not, the consumers that were holding the memory up are taken for stalled.

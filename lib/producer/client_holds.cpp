@@ -4,8 +4,8 @@
 namespace cudaipc {
 namespace {
 
-// Generations of retired pools, beyond one for each frame of the window. Otherwise a consumer that
-// never lets go would pin every pool that the producer has had.
+// Generations of retired pools, beyond one for each frame that it may hold. Otherwise a consumer
+// that never lets go would pin every pool that the producer has had.
 constexpr size_t max_extra_pools = 4;
 
 }  // namespace
@@ -27,38 +27,28 @@ void ClientHolds::give_lease() {
 }
 
 void ClientHolds::close() {
-  context_.leases.add({consumer_.id, std::move(lease_), std::exchange(forwarded_, {})});
+  context_.leases.add({consumer_.id, std::move(lease_)});
 }
 
-[[gnu::hot]] const char* ClientHolds::lack_of_room(const Need& need,
-                                                   const wire::Stream* stream) const {
+[[gnu::hot]] Obstacle ClientHolds::lack_of_room(const Need& need, const wire::Stream* stream,
+                                                size_t overdraft) const {
   const size_t places = window(stream);
   const SlotId place = need.is_unplaced ? wire::no_slot : place_of(*need.frame);
-  if (!ledger().window_use(consumer_.id).has_room(place, need.is_last_slot ? 1 : places))
-    return need.is_last_slot ? "memory is short, and it holds a frame" : "its window is full";
-  if (!ledger().may_learn_pool(consumer_.id, places + max_extra_pools,
-                               1 + need.frame->tensors.size()))
-    return "it has not let go of old pools";
-  return nullptr;
+  const bool is_last_slot = need.frame->is_last_slot;
+  if (!ledger().window_use(consumer_.id).has_room(place, is_last_slot ? 1 : places + overdraft))
+    return is_last_slot ? Obstacle::memory_is_short : Obstacle::window_is_full;
+  const size_t most_retired = places + ledger().passed_on(consumer_.id).places() + max_extra_pools;
+  if (!ledger().may_learn_pool(consumer_.id, most_retired, 1 + need.frame->tensors.size()))
+    return Obstacle::keeps_old_pools;
+  return Obstacle::none;
 }
 
-[[gnu::hot]] bool ClientHolds::takes_forwarded(const Outgoing& frame) const {
-  // One that we do not wait for must not be able to force copies on all the others.
-  return frame.leaves_room && forwarded_.has_room(*frame.origin, consumer_.lossless ? 0 : 1);
-}
-
-bool ClientHolds::is_behind_with(const Outgoing& frame) const {
-  return forwarded_.has_any_like(*frame.origin) && !takes_forwarded(frame) &&
-         count() > frames_kept_;
-}
-
-[[gnu::hot]] void ClientHolds::add(const wire::Frame& frame, const ForeignFrame* origin) {
-  if (origin) {
-    forwarded_.add(frame.sequence, *origin);
-    if (!std::exchange(has_had_forwarded_, true))
-      context_.notifier.service().set();
-  }
-  send_news(frame.slot, ledger().hold(consumer_.id, frame.sequence, frame.slot, place_of(frame)));
+[[gnu::hot]] void ClientHolds::add(const wire::Frame& frame,
+                                   const std::shared_ptr<void>& upstream) {
+  if (upstream && !std::exchange(has_had_forwarded_, true))
+    context_.notifier.service().set();
+  send_news(frame.slot,
+            ledger().hold(consumer_.id, frame.sequence, frame.slot, place_of(frame), upstream));
   for (const wire::Tensor& tensor : frame.tensors)
     send_news(tensor.slot, ledger().hold_too(consumer_.id, tensor.slot));
 }
@@ -75,11 +65,16 @@ bool ClientHolds::is_behind_with(const Outgoing& frame) const {
   transport_.send(slot.description);
 }
 
+[[gnu::hot]] void ClientHolds::pass_on(Sequence sequence) {
+  if (!ledger().pass_on(consumer_.id, sequence)) {
+    throw Error(Errc::protocol, "a passing on of frame ", sequence,
+                ", which is not in its window, ", "or is beyond the limit");
+  }
+}
+
 [[gnu::hot]] void ClientHolds::release(Sequence sequence) {
   if (!ledger().release(consumer_.id, sequence))
     throw Error(Errc::protocol, "a release of frame ", sequence, ", which it does not hold");
-  if (has_had_forwarded_)
-    forwarded_.release(sequence, context_.garbage);
 }
 
 void ClientHolds::let_go(PoolId pool) {

@@ -5,6 +5,7 @@
 
 #include "producer/need.h"
 #include "producer/outgoing.h"
+#include "producer/plan.h"
 #include "producer/session_context.h"
 
 namespace cudaipc {
@@ -22,23 +23,21 @@ class ClientHolds {
   void close();
 
   size_t count() const { return ledger().holds(consumer_.id); }
+  // Without those that it has passed on.
+  size_t in_window() const { return ledger().window_use(consumer_.id).frames(); }
   std::optional<Time> since() const { return ledger().holds_since(consumer_.id); }
   uint32_t window(const wire::Stream* stream) const {
     return wire::window_for(requested_window_, stream);
   }
   bool has_had_forwarded() const { return has_had_forwarded_; }
 
-  // For the need of a frame. Null if there is room.
-  const char* lack_of_room(const Need& need, const wire::Stream* stream) const;
-  bool takes_forwarded(const Outgoing& frame) const;
-  // Whether it cannot take this forwarded frame now, but has a frame to release that may make room.
-  bool is_behind_with(const Outgoing& frame) const;
-  // See wire::Keeping.
-  void note_keeping(uint64_t frames) { frames_kept_ = std::max(frames_kept_, frames); }
+  // For the need of a frame. `overdraft` places may be taken beyond the window.
+  Obstacle lack_of_room(const Need& need, const wire::Stream* stream, size_t overdraft) const;
 
   // Sends the pools and slots that are new to it. The frame's own message must follow.
-  void add(const wire::Frame& frame, const ForeignFrame* origin);
+  void add(const wire::Frame& frame, const std::shared_ptr<void>& upstream);
   // These throw Errc::protocol for what it does not have.
+  void pass_on(Sequence sequence);
   void release(Sequence sequence);
   void let_go(PoolId pool);
 
@@ -53,9 +52,7 @@ class ClientHolds {
   uint32_t requested_window_ = 0;
 
   SharedFd lease_;  // The end that we watch.
-  ForwardedHolds forwarded_;
   bool has_had_forwarded_ = false;
-  uint64_t frames_kept_ = 0;
 };
 
 }  // namespace cudaipc

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// All of a producer's sessions, whichever output they subscribe to.
+// All of a producer's sessions, in whatever phase.
 #pragma once
 
 #include "producer/client_session.h"

@@ -26,19 +26,14 @@ PoolType pool_type_for(PoolType chosen) {
 [[gnu::hot]] void ProducerCore::Lock::unlock() {
   if (core_.is_settled())
     return core_.mutex_.unlock();
-  Remains remains = core_.settle();
-  ++core_.collectors_;
+  const Remains remains = core_.settle();
   core_.mutex_.unlock();
-  remains.garbage.clear();
-  if (--core_.collectors_ == 0)
-    core_.collectors_.notify_all();
-}
-
-bool ProducerCore::Lock::await_collectors() {
-  const int count = core_.collectors_;
-  if (count > 0)
-    unlocked([&] { core_.collectors_.wait(count); });
-  return count > 0;
+  try {
+    for (const wire::Event& event : remains.events_for_upstream)
+      core_.upstreams.send(event);
+  } catch (const std::bad_alloc&) {
+    CUDAIPC_LOG(core_.notifier.log(), warning, "no memory to pass an event upstream");
+  }
 }
 
 void ProducerCore::Lock::wait_for(std::span<pollfd> fds, Time deadline) {
@@ -55,8 +50,10 @@ ProducerCore::ProducerCore(ProducerOptions options)
           slots, notifier, options.stall_timeout,
           [this](ClientSession& session, const wire::Hello& hello) { answer(session, hello); }},
       clients(sessions),
-      output(sessions, fences, download_fences, options.expected_location),
+      output(sessions, fences, download_fences, options.expected_location, options.keep_last),
       listener(std::in_place, Address(options.address), options.admission.perms) {
+  if (options.passes_events_upstream)
+    sessions.events_for_upstream.emplace();
   CUDAIPC_LOG(notifier.log(), info, "listening on ", quote(options.address));
 }
 
@@ -69,10 +66,6 @@ void ProducerCore::answer(ClientSession& session, const wire::Hello& hello) {
   for (const SharedSession& other : clients) {
     if (const std::optional<Time> since = other->lingering_since())
       ++(Clock::now() < *since + restart_grace ? leaving : lingering);
-  }
-  for (const Leases::Lessee& lessee : sessions.leases.running()) {
-    if (slots.ledger().holds(lessee.id) > 0)
-      ++(Clock::now() < lessee.since + restart_grace ? leaving : lingering);
   }
   const size_t joined = clients.count(&ClientSession::is_joined);
   if (const auto objection = admission.objection_to(hello, joined, lingering))
@@ -138,7 +131,7 @@ wire::Status ProducerCore::status() const {
                       .pool_bytes = slots.store().bytes(),
                       .pool_type = slots.pool_type(),
                       .release = CUDAIPC_VERSION,
-                      .upstreams = upstreams.list()};
+                      .upstreams = upstreams.names()};
   output.describe(status);
   for (const SharedSession& session : clients) {
     if (session->is_joined())
@@ -148,13 +141,17 @@ wire::Status ProducerCore::status() const {
 }
 
 [[gnu::hot]] bool ProducerCore::is_settled() const {
-  return !slots.is_unsettled() && !sessions.has_closed_session && sessions.garbage.empty() &&
+  return !slots.is_unsettled() && !sessions.has_closed_session && !slots.ledger().has_garbage() &&
+         !output.has_spent_history() &&
+         (!sessions.events_for_upstream || sessions.events_for_upstream->empty()) &&
          std::ranges::all_of(clients, [](const SharedSession& s) { return s->is_settled(); });
 }
 
 ProducerCore::Remains ProducerCore::settle() noexcept {
   Allocator::Settlement settlement;
   try {
+    if (output.has_spent_history())
+      output.forget_history();
     if (slots.is_unsettled())
       settlement = slots.settle();
     for (const auto& [consumer, pool] : settlement.retirements) {
@@ -173,7 +170,10 @@ ProducerCore::Remains ProducerCore::settle() noexcept {
     clients.prune();
     output.prune();
   }
-  return {std::move(settlement.dead), std::exchange(sessions.garbage, {})};
+  Remains remains{std::move(settlement.dead), slots.ledger().take_garbage()};
+  if (sessions.events_for_upstream)
+    remains.events_for_upstream.swap(*sessions.events_for_upstream);
+  return remains;
 }
 
 }  // namespace cudaipc

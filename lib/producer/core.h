@@ -5,8 +5,8 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 
+#include "os/link_mutex.h"
 #include "os/unlocked.h"
 #include "producer/listener.h"
 #include "producer/options.h"
@@ -25,8 +25,6 @@ class ProducerCore final : public ForeignPool::Follower {
     ~Lock() { unlock(); }
     // Sleeps with the mutex unlocked.
     void wait_for(std::span<pollfd> fds, Time deadline);
-    // Waits for other threads that are destroying garbage. False at once if there is none.
-    bool await_collectors();
     template <class Call>
     void unlocked(const Call& call) {
       const Unlocked unlocked(*this);
@@ -46,12 +44,16 @@ class ProducerCore final : public ForeignPool::Follower {
   void fail(const Error& error);
   // The same, and it reports the error. The frames that wait behind gates are never announced.
   void fail_on_fence(const Error& error) noexcept;
+  void throw_if_failed() const {
+    if (failure)
+      throw Error(*failure);
+  }
   wire::Status status() const;
 
   // Whether any consumer may still hold a frame.
   bool has_holders() const;
 
-  // These need none.
+  // These may be used with no lock.
   void pool_has_gone(const ForeignPool& pool) override;
   void count_copy(const char* why);
   const bool keeps_last;
@@ -82,14 +84,14 @@ class ProducerCore final : public ForeignPool::Follower {
   struct Remains {
     std::vector<std::shared_ptr<StoredPool>> dead_pools;
     Garbage garbage;
+    std::vector<wire::Event> events_for_upstream;
   };
   Remains settle() noexcept;
 
-  // The lock order is: an element's own mutex, an arena's growth mutex, this one, and last those of
-  // the fence queues and of whatever the observer and the log use. Nothing blocks under this one,
-  // and no memory is allocated from or returned to a device.
-  std::mutex mutex_;
-  std::atomic<int> collectors_{0};  // Threads that have taken garbage, and not yet destroyed it.
+  // The lock order is: an element's own mutex, the downloader's, an arena's growth mutex, this one,
+  // and last those of the fence queues and of whatever the observer and the log use. Nothing blocks
+  // under this one, and no memory is allocated from or returned to a device.
+  LinkMutex mutex_;
 };
 
 }  // namespace cudaipc

@@ -69,50 +69,75 @@ class Download final : public Fence {
 
 }  // namespace
 
-void Downloader::serve(Job job, const Arena::GiveUp& give_up) {
-  Device& gpu = *std::ranges::find_if(job.sources, &SlotRef::View::is_on_gpu)->device;
-  bool is_last_slot = false;
-  try {
-    std::unique_ptr<Fence> download;
-    std::optional<std::vector<Copy>> copies = find_slots(job, gpu, is_last_slot, give_up);
-    if (copies)
-      download = std::make_unique<Download>(gpu, std::move(*copies), job.written);
-    const Lock lock(*core_);
-    if (!download)
-      return core_->output.drop_download(job.frame.sequence);
-    core_->output.download_gates().add(
-        std::move(download), [core = core_, kept = job.keepers](Gate gate, const Error* failure) {
-          const Lock late_lock(*core);
-          if (failure)
-            core->fail_on_fence(*failure);
-          core->output.open_download_gate(gate);
-        });
-    core_->count_copy("it is downloaded for consumers that do not use this GPU");
-    core_->output.send_download(job.frame, is_last_slot);
-  } catch (const Error& error) {
-    // What one consumer asks for must not end the stream for the others.
-    const Lock lock(*core_);
-    core_->output.drop_download(job.frame.sequence);
-    if (!has_warned_.exchange(true)) {
-      core_->notifier.warn(
-          cat("consumers without this GPU lose frames, since a download failed: ", error.what()),
-          error.origin());
-    }
+// What some consumers ask for must not end the stream for the others, whenever it fails.
+void Downloader::serve(const std::shared_ptr<KeptFrame>& kept, const Arena::GiveUp& give_up) try {
+  Device& gpu = *std::ranges::find_if(kept->parts, &SlotRef::View::is_on_gpu)->device;
+  std::optional<Job> job = find_slots(*kept, gpu, give_up);
+  std::unique_ptr<Fence> download;
+  if (job) {
+    job->keepers.push_back(kept);
+    download = std::make_unique<Download>(gpu, std::move(job->copies), kept->written);
+  }
+  const Lock lock(*core_);
+  if (!download)
+    return core_->output.drop_download(kept->frame.sequence);
+  core_->output.download_gates().add(
+      std::move(download), [core = core_, self = weak_from_this(), keepers = job->keepers](
+                               Gate gate, const Error* failure) {
+        const std::shared_ptr<Downloader> downloader = self.lock();
+        const Lock late_lock(*core);
+        if (failure && downloader)
+          downloader->warn(*failure);
+        if (failure)
+          core->output.fail_downloads(*failure);
+        core->output.open_download_gate(gate);
+      });
+  core_->count_copy("it is downloaded for consumers that do not use this GPU");
+  core_->output.send_download(job->frame, *kept);
+} catch (const Error& error) {
+  const Lock lock(*core_);
+  core_->output.drop_download(kept->frame.sequence);
+  warn(error);
+}
+
+void Downloader::serve_history() {
+  std::shared_ptr<KeptFrame> kept;
+  if (const Lock lock(*core_);
+      core_->output.has_sender(std::mem_fn(&FrameSender::awaits_download_of_history)))
+    kept = core_->output.state().history;
+  if (kept)
+    serve(kept, [] { return true; });
+}
+
+// With the producer's mutex.
+void Downloader::warn(const Error& error) {
+  if (!has_warned_.exchange(true)) {
+    core_->notifier.warn(
+        cat("consumers without this GPU lose frames, since a download failed: ", error.what()),
+        error.origin());
   }
 }
 
-// A forwarded part in host memory is copied too, so that these consumers never take up the window
-// that this process has at the frame's producer.
-std::optional<std::vector<Copy>> Downloader::find_slots(Job& job, Device& gpu, bool& is_last_slot,
-                                                        const Arena::GiveUp& give_up) {
+// A forwarded part in host memory is copied too, so that the download holds nothing upstream.
+std::optional<Downloader::Job> Downloader::find_slots(const KeptFrame& kept, Device& gpu,
+                                                      const Arena::GiveUp& give_up) {
+  Job job{kept.frame};
   wire::Frame& frame = job.frame;
+  frame.is_last_slot = false;
+  const auto uploads = [](const FrameSender& sender) {
+    return sender.route().route() == Route::upload;
+  };
+  const bool has_uploaders = [&] {
+    const Lock lock(*core_);
+    return core_->output.has_sender(uploads);
+  }();
   const wire::Layout pitched = frame.layout;
   // An upload needs the GPU's layout.
-  if (pitched.plane_count > 0 && job.sources.front().is_on_gpu() && !job.has_uploaders)
+  if (pitched.plane_count > 0 && kept.parts.front().is_on_gpu() && !has_uploaders)
     remove_pitch(frame, gpu);
-  std::vector<Copy> copies;
-  for (size_t i = 0; i < job.sources.size(); ++i) {
-    const SlotRef::View& from = job.sources[i];
+  std::vector<Copy>& copies = job.copies;
+  for (size_t i = 0; i < kept.parts.size(); ++i) {
+    const SlotRef::View& from = kept.parts[i];
     if (!from.is_on_gpu() && !from.foreign)
       continue;
     const uint64_t size = i == 0 ? frame.size : frame.tensors[i - 1].size();
@@ -121,7 +146,6 @@ std::optional<std::vector<Copy>> Downloader::find_slots(Job& job, Device& gpu, b
     if (!*loan)
       return std::nullopt;
     job.keepers.push_back(loan);
-    is_last_slot |= loan->view().is_last;
     place(frame, i, *loan);
     if (i > 0)
       frame.tensors[i - 1].is_downloaded = from.is_on_gpu();
@@ -132,28 +156,22 @@ std::optional<std::vector<Copy>> Downloader::find_slots(Job& job, Device& gpu, b
       copies.push_back(Copy::bytes(loan->data(), Backend::host, from.data,
                                    from.device->location().backend, size));
   }
-  return copies;
+  frame.is_packet = frame.is_packet && frame.may_be_packet();
+  return job;
 }
 
 Loan Downloader::lend(uint64_t size, bool is_picture, Device& gpu, const Arena::GiveUp& give_up) {
-  std::shared_ptr<Arena> arena;
   std::unique_lock lock(mutex_);
-  // Pictures of a new size get a new pool, so that the old one's memory returns.
-  if (!is_picture || size == picture_size_)
-    arena = arenas_.at(is_picture);
+  const std::shared_ptr<Arena> arena =
+      arenas_.at(is_picture).get(*host_, is_picture ? size : 0, [this] {
+        return std::make_shared<Arena>(core_, host_, Arena::Use::side);
+      });
+  has_memory_ = true;
   lock.unlock();
-  if (!arena) {
-    arena = std::make_shared<Arena>(core_, host_device(), Arena::Use::side);
-    lock.lock();
-    const std::shared_ptr<Arena> replaced = std::exchange(arenas_.at(is_picture), arena);
-    picture_size_ = is_picture ? size : picture_size_;
-    has_memory_ = true;
-    lock.unlock();
-  }
 
   Loan loan = is_picture ? arena->acquire(size, Arena::Spare::none, give_up)
                          : arena->acquire_bytes(size, Arena::Spare::none, give_up);
-  const std::lock_guard pinning(mutex_);
+  lock.lock();
   if (loan && !loan.attachment()) {
     const SlotRef::View& view = loan.view();
     // Never null, so that a refusal is not asked for again.

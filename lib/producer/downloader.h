@@ -6,45 +6,45 @@
 
 #pragma once
 
-#include "producer/arena.h"
-#include "producer/forwarded_holds.h"
+#include "memory/host/host.h"
+#include "producer/arena_cache.h"
 #include "producer/outgoing.h"
 
 namespace cudaipc {
 
 // Thread-safe. Call it with no lock held.
-class Downloader {
+class Downloader : public std::enable_shared_from_this<Downloader> {
  public:
-  struct Job {
-    wire::Frame frame;  // With its sequence.
-    Sources sources;
-    Garbage keepers;  // Of the sources.
-    Completion written;
-    bool has_uploaders = false;
-  };
-
   explicit Downloader(std::shared_ptr<ProducerCore> core) : core_(std::move(core)) {}
 
   // Sends the frame to the consumers that await it, or counts it as a drop for them. If memory is
   // short, it waits for that until give_up() says no.
-  void serve(Job job, const Arena::GiveUp& give_up);
+  void serve(const std::shared_ptr<KeptFrame>& kept, const Arena::GiveUp& give_up);
+  // The same for the frame in the history, if any consumer awaits that. It waits for nothing.
+  void serve_history();
 
   bool has_memory() const { return has_memory_; }
   void free_memory();
 
  private:
-  std::optional<std::vector<Copy>> find_slots(Job& job, Device& gpu, bool& is_last_slot,
-                                              const Arena::GiveUp& give_up);
+  struct Job {
+    wire::Frame frame;  // As it is in host memory.
+    std::vector<Copy> copies;
+    Garbage keepers;
+  };
+
+  std::optional<Job> find_slots(const KeptFrame& kept, Device& gpu, const Arena::GiveUp& give_up);
+  void warn(const Error& error);
   Loan lend(uint64_t size, bool is_picture, Device& gpu, const Arena::GiveUp& give_up);
 
   const std::shared_ptr<ProducerCore> core_;
+  const std::shared_ptr<Device> host_ = host_device();
   std::atomic<bool> has_memory_{false};
   std::atomic<bool> has_warned_{false};
 
-  // Guards what follows, and the slots' attachments. No lock of ours is taken under it.
+  // Guards what follows, and the slots' attachments. It is taken before the producer's mutex.
   std::mutex mutex_;
-  std::array<std::shared_ptr<Arena>, 2> arenas_;  // For other bytes, and for pictures.
-  uint64_t picture_size_ = 0;
+  std::array<ArenaCache, 2> arenas_;  // For other bytes, and for pictures.
 };
 
 }  // namespace cudaipc

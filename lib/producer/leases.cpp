@@ -27,7 +27,7 @@ LeasePipe LeasePipe::make() {
   return {std::make_shared<Fd>(std::move(watched)), std::make_shared<Fd>(std::move(given))};
 }
 
-void Leases::add(Lessee&& lessee) {
+void Leases::add(Lessee lessee) {
   if (!lessee.watched || !slots_.ledger().knows_pools(lessee.id) || has_ended(*lessee.watched))
     return end_holds(lessee);
   CUDAIPC_LOG(log_, info, "consumer ", lessee.id, " has closed, and its ",
@@ -47,8 +47,7 @@ void Leases::check() {
   }
 }
 
-void Leases::end_holds(Lessee& lessee) {
-  lessee.forwarded.release_all(garbage_);
+void Leases::end_holds(const Lessee& lessee) {
   slots_.ledger().remove_consumer(lessee.id);
   slots_.unsettle();
   slots_.trim();

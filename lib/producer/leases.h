@@ -8,7 +8,6 @@
 
 #include <list>
 
-#include "producer/forwarded_holds.h"
 #include "slots/allocator.h"
 
 namespace cudaipc {
@@ -29,25 +28,21 @@ class Leases {
   struct Lessee {
     ConsumerId id = 0;
     SharedFd watched;  // Null if it had no lease.
-    ForwardedHolds forwarded;
-    Time since = Clock::now();
   };
 
-  Leases(Allocator& slots, Garbage& garbage, const Log& log)
-      : slots_(slots), garbage_(garbage), log_(log) {}
+  Leases(Allocator& slots, const Log& log) : slots_(slots), log_(log) {}
 
   // Ends its holds, now or once its lease has ended.
-  void add(Lessee&& lessee);
+  void add(Lessee lessee);
   // Ends the holds of those whose leases have ended. That costs a system call for each.
   void check();
 
   const std::list<Lessee>& running() const { return running_; }
 
  private:
-  void end_holds(Lessee& lessee);
+  void end_holds(const Lessee& lessee);
 
   Allocator& slots_;
-  Garbage& garbage_;
   const Log& log_;
   std::list<Lessee> running_;
 };

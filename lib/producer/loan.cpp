@@ -44,7 +44,12 @@ void Loan::keep_until_work_is_complete() {
     return;
   CUDAIPC_LOG(core_->notifier.log(), debug, "slot ", slot_id(),
               " was dropped unpublished, and waits for the GPU work on it");
-  core_->fences.push(std::move(fence), [core = core_, kept = keep()](const Error* failure) {
+  std::shared_ptr<void> kept;
+  {
+    const ProducerCore::Lock lock(*core_);
+    kept = keep();
+  }
+  core_->fences.push(std::move(fence), [core = core_, kept](const Error* failure) {
     --core->dropped_loans;
     if (const ProducerCore::Lock lock(*core); failure)
       core->fail_on_fence(*failure);
@@ -53,8 +58,8 @@ void Loan::keep_until_work_is_complete() {
 }
 
 std::shared_ptr<void> Loan::keep() const {
+  assert(LinkMutex::is_any_held());
   auto again = std::make_shared<Loan>();
-  const ProducerCore::Lock lock(*core_);
   core_->slots.ledger().lend_again(slot_id());
   *again = Loan(core_, *slot_, view_.start, view_.size);
   return again;

@@ -10,16 +10,15 @@ struct Need {
   // More than the fields of any message take, apart from its text, lists and bytes.
   static constexpr size_t fixed_bytes = 512;
 
-  static Need of(const wire::Stream& stream) { return {fixed_bytes + stream.caps.size()}; }
+  static Need of(const wire::Stream& stream) { return {fixed_bytes + wire::size_of(stream)}; }
   static Need of(const wire::Event& event) { return {fixed_bytes + event.payload.size()}; }
-  static Need of(const wire::Frame& frame, bool is_last_slot = false) {
+  static Need of(const wire::Frame& frame) {
     return {fixed_bytes * (1 + frame.tensors.size()) + frame.metas.size() + frame.region_bytes(),
-            &frame, is_last_slot};
+            &frame};
   }
 
   size_t bytes = 0;                    // Of the message.
   const wire::Frame* frame = nullptr;  // Null for any other message.
-  bool is_last_slot = false;           // See Outgoing.
   bool is_unplaced = false;  // It is still to be downloaded, to a slot that it may not share.
 };
 

@@ -12,6 +12,8 @@ struct ProducerOptions {
   Admission admission;
   Duration stall_timeout = std::chrono::seconds(5);  // Zero waits for ever.
   bool keep_last = false;
+  // Consumers' events go to the producers before this one, and not to the observer.
+  bool passes_events_upstream = false;
   PoolType pool_type = PoolType::automatic;
   // Where its frames are likely to be, so that consumers can say early how they are to get them.
   Location expected_location;

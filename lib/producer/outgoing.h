@@ -1,60 +1,58 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// A frame on its way out, in the forms that consumers may get it in.
-
+// A frame on its way out.
 #pragma once
 
 #include <future>
 #include <optional>
 
-#include "slots/foreign.h"
+#include "slots/ledger.h"
 #include "slots/slot_ref.h"
-#include "wire/messages.h"
+#include "transport/backlog.h"
 
 namespace cudaipc {
 
 struct Outgoing {
-  // All in slots of our own. For a forwarded frame that is a copy, and null until one is made.
-  wire::Frame* own = nullptr;
-  // The last slot that memory allows goes only to a lossless consumer that holds nothing else, so
-  // that one which stalls cannot leave the producer without any.
-  bool is_last_slot = false;
-  // In another producer's slots. Its ids are valid only if `origin` is set.
-  wire::Frame* forwarded = nullptr;
-  const ForeignFrame* origin = nullptr;
-  bool leaves_room = false;  // The origin's answer, which must not change while forms are chosen.
-  int64_t time = 0;          // See FrameThinner::time_of().
-
+  wire::Frame* frame = nullptr;
+  // This process's own hold, if some parts are in another producer's slots. Whoever drops the last
+  // copy must hold no lock.
+  std::shared_ptr<void> upstream;
   std::optional<Location> gpu;  // Where its parts are, if any is on one.
-
-  wire::Frame& any() const { return own ? *own : *forwarded; }
+  int64_t time = 0;             // By which a max-rate judges it.
 };
-
-// Where a frame's pixels and then its tensors are in this process. Whoever has it keeps the slots.
-using Sources = std::vector<SlotRef::View>;
 
 // The GPU work behind a gate. It is not valid if there is none, and throws if the work has failed.
 using Completion = std::shared_future<void>;
 
-// The newest raw frame, for keep-last.
-struct LastFrame {
-  wire::Frame frame;
-  std::optional<ForeignFrame> origin;
-  std::vector<std::shared_ptr<void>> loans;  // Destroy them with no lock held.
-  uint64_t gate = 0;
-  int64_t published_at = 0;
-  std::optional<Location> gpu;
-  Sources sources;
-  Completion written;
+// A frame that is needed after its publisher has returned: by its fence, a download or the history.
+// Destroy it with no lock held.
+struct KeptFrame {
+  // For a consumer that starts with it. With the frame's own time, a live source would take every
+  // later frame for early by its age.
+  void make_current(wire::Frame& copy) const {
+    if (copy.clock_time != wire::no_clock_time)
+      copy.clock_time += monotonic_ns() - published_at;
+  }
 
-  // With its own time, a live source would take every later frame for early by the frame's age.
-  wire::Frame as_of_now() const;
+  wire::Frame frame;
+  std::shared_ptr<void> upstream;
+  std::optional<Location> gpu;
+  Garbage loans;
+  std::vector<SlotRef::View> parts;  // Its pixels, and then its tensors.
+  Completion written;
+  Gate gate = 0;
+  int64_t time = 0;
+  int64_t published_at = 0;
 };
 
-// One form of a frame, encoded for the first consumer that gets it and kept for the others.
+// A frame's message, encoded for the first consumer that gets it and kept for the others.
 class EncodedFrame {
  public:
   void forget() { bytes_.clear(); }
-  wire::ByteView of(const wire::Frame& frame);
+  wire::ByteView of(const wire::Frame& frame) {
+    if (bytes_.empty())
+      wire::Writer{bytes_}(frame);
+    return bytes_;
+  }
 
  private:
   wire::Bytes bytes_;

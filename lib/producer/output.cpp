@@ -2,14 +2,62 @@
 #include "producer/output.h"
 
 namespace cudaipc {
+namespace {
+
+// Calls `find` until the session has no obstacle that the publisher must wait for, or must be
+// waited for indeed. Releases are read only here, when their room is needed.
+template <class Find>
+void add_if_blocking(Output::Blocker& blocker, const SharedSession& session, const Find& find) {
+  if (!session->is_joined())
+    return;
+  session->sender().catch_up_state();
+  Plan plan = find();
+  if (plan.obstacle != Obstacle::none && plan.obstacle != Obstacle::paused) {
+    session->read();
+    if (!session->is_joined())
+      return;
+    plan = find();
+  }
+  if (plan.action != Action::wait)
+    return session->stall_clock().stop();
+  if (const std::optional<Time> limit = session->block(plan.obstacle)) {
+    blocker = {session, std::min(blocker.until, *limit),
+               blocker.is_a_consumers_doing || !session->transport().is_gated()};
+  } else {
+    find();
+  }
+}
+
+}  // namespace
+
+Output::Output(SessionContext& context, FenceQueue& fences, FenceQueue& download_fences,
+               const Location& expected, bool keeps_last)
+    : context_(context),
+      keeps_last_(keeps_last),
+      stream_id_(random_id()),
+      gates_(fences),
+      download_gates_(download_fences),
+      newest_location_(expected) {}
+
+std::shared_ptr<const RateGrid> Output::grid_for(uint64_t interval) {
+  if (interval == 0)
+    return nullptr;
+  std::shared_ptr<RateGrid> grid = grids_[interval].lock();
+  if (!grid) {
+    grids_[interval] = grid = std::make_shared<RateGrid>(interval);
+    if (state_.history && state_.history_is_for_joiners)
+      grid->pass(state_.history->frame, state_.history->time);
+  }
+  return grid;
+}
 
 void Output::subscribe(SharedSession session, const wire::Hello& hello) {
-  ClientSession& subscriber = *subscribers_.emplace_back(std::move(session));
-  subscriber.open_gate(gates_.last_opened());
-  subscriber.open_download_gate(download_gates_.last_opened());
-  subscriber.join(hello, state_, frames_.last(), newest_location_);
+  ClientSession& joiner = *subscribers_.emplace_back(Subscriber{std::move(session)}).session;
+  joiner.sender().open_gate(gates_.last_opened());
+  joiner.sender().open_download_gate(download_gates_.last_opened());
+  joiner.join(hello, state_, frames_.last(), newest_location_, grid_for(hello.frame_interval));
   if (has_ended_)
-    subscriber.send_end(frames_.last());
+    joiner.sender().send_end(frames_.last());
 }
 
 void Output::describe(wire::Status& status) const {
@@ -20,137 +68,197 @@ void Output::describe(wire::Status& status) const {
 }
 
 void Output::prune() {
-  std::erase_if(subscribers_, [](const SharedSession& session) { return session->is_closed(); });
+  std::erase_if(subscribers_, [](const Subscriber& s) { return s.session->is_closed(); });
+  std::erase_if(grids_, [](const auto& grid) { return grid.second.expired(); });
 }
 
-bool Output::needs_copy(const Outgoing& frame) const {
-  return std::ranges::any_of(
-      subscribers_, [&](const SharedSession& session) { return session->needs_copy(frame); });
-}
+// ---- Planning ----
 
 [[gnu::hot]] Output::Blocker Output::ask_about(const Location& gpu) {
   newest_location_ = gpu;
   Blocker blocker;
-  for (const SharedSession& session : subscribers_) {
-    session->ask_about(gpu);
+  for (const auto& [session, plan] : subscribers_) {
+    if (!session->is_joined())
+      continue;
+    FrameSender& sender = session->sender();
+    sender.ask_about(gpu);
     if (!session->is_waited_for())
       continue;
     // The kept frame must be on its way before the next one replaces it.
-    const auto limit = session->awaits_kept_download() ? never : session->answers_by();
+    const auto limit = sender.awaits_download_of_history() ? never : sender.route().awaited_until();
     if (limit && Clock::now() < *limit)
-      blocker = {session, std::min(blocker.until, *limit)};
+      blocker = {session, std::min(blocker.until, *limit), true};
   }
   return blocker;
 }
 
-void Output::set_stream(const wire::Stream& stream) {
-  if (!state_.set_stream(stream))
-    return;
-  forget_last_frame();
-  ask_about(stream.location);
-  CUDAIPC_LOG(context_.notifier.log(), info, "the stream is now ",
-              quote(stream.caps.empty() ? stream.format : stream.caps), ", in ",
-              name_of(stream.location.backend), " memory");
-  for (const SharedSession& session : subscribers_)
-    session->send_stream();
+Output::Blocker Output::find_blocker(const wire::Event& event) {
+  Blocker blocker;
+  for (const Subscriber& subscriber : subscribers_) {
+    ClientSession& session = *subscriber.session;
+    add_if_blocking(blocker, subscriber.session, [&] {
+      const Obstacle lack =
+          session.is_waited_for() ? session.sender().lack_of_room(Need::of(event)) : Obstacle::none;
+      return Plan{lack == Obstacle::none ? Action::send : Action::wait, lack};
+    });
+  }
+  return blocker;
 }
 
-[[gnu::hot]] void Output::publish(const Outgoing& frame, std::optional<Memory> memory) {
+[[gnu::hot]] Output::Blocker Output::plan(const Outgoing& frame) {
+  // The last slot that there is memory for is needed for the next frame.
+  keeps_for_joiners_ = keeps_last_ && state_.stream()->is_raw() && !frame.frame->is_last_slot;
+  Blocker blocker;
+  for (Subscriber& subscriber : subscribers_) {
+    add_if_blocking(blocker, subscriber.session, [&] {
+      return subscriber.plan = subscriber.session->sender().plan(frame, keeps_for_joiners_);
+    });
+  }
+  return blocker;
+}
+
+[[gnu::hot]] bool Output::has_plan(Action action, bool for_lossless) const {
+  return std::ranges::any_of(subscribers_, [&](const Subscriber& subscriber) {
+    const ClientSession& session = *subscriber.session;
+    return subscriber.plan.action == action &&
+           (for_lossless ? session.is_waited_for() : session.is_joined());
+  });
+}
+
+// ---- Frames ----
+
+[[gnu::hot]] void Output::publish(const Outgoing& frame, const std::shared_ptr<KeptFrame>& kept) {
+  assert(kept || !needs_kept_frame());
   has_ended_ = false;
-  forget_last_frame();
+  forget_history();
   // Counted first: if memory runs out halfway, the next frame must not repeat the number.
   frames_.count(Clock::now());
-  for (wire::Frame* form : {frame.own, frame.forwarded}) {
-    if (form)
-      form->sequence = frames_.last();
+  wire::Frame& description = *frame.frame;
+  description.sequence = frames_.last();
+  if (description.origin.stream == 0)
+    description.origin = {stream_id_, description.sequence};
+  CUDAIPC_LOG(context_.notifier.log(), trace, "frame ", description.sequence,
+              " is published: ", description.size, " bytes in slot ", description.slot);
+  if (kept) {
+    kept->frame = description;
+    kept->gate = gates_.newest();
+    kept->time = frame.time;
+    kept->published_at = monotonic_ns();
   }
-  CUDAIPC_LOG(context_.notifier.log(), trace, "frame ", frames_.last(),
-              " is published: ", frame.any().size, " bytes in slot ", frame.any().slot);
-  if (memory)
-    keep(frame, std::move(*memory));
-  for (EncodedFrame& encoded : encodings_)
-    encoded.forget();
-  for (const SharedSession& session : subscribers_) {
+  encoded_.forget();
+  for (const auto& [session, plan] : subscribers_) {
     if (session->is_joined())
-      session->offer(frame, encodings_, gates_.newest(), state_.last_frame != nullptr);
+      session->sender().follow(plan, frame, encoded_, gates_.newest());
   }
-}
-
-void Output::send_download(const wire::Frame& frame, bool is_last_slot) {
-  EncodedFrame encoded;
-  for (const SharedSession& session : subscribers_)
-    session->offer_download(frame, is_last_slot, encoded, download_gates_.newest());
-}
-
-void Output::drop_download(Sequence sequence) {
-  for (const SharedSession& session : subscribers_)
-    session->drop_download(sequence);
-}
-
-void Output::keep(const Outgoing& frame, Memory memory) {
-  // The last slot that there is memory for is needed for the next frame.
-  if (!state_.stream()->is_raw() || frame.is_last_slot || !(frame.leaves_room || frame.own))
-    return;
-  state_.last_frame = std::make_shared<LastFrame>(
-      LastFrame{.frame = frame.leaves_room ? *frame.forwarded : *frame.own,
-                .origin = frame.leaves_room ? std::optional(*frame.origin) : std::nullopt,
-                .loans = std::move(memory.loans),
-                .gate = gates_.newest(),
-                .published_at = monotonic_ns(),
-                .gpu = frame.gpu,
-                .sources = std::move(memory.sources),
-                .written = std::move(memory.written)});
-}
-
-[[gnu::hot]] void Output::forget_last_frame() {
-  if (!state_.last_frame)
-    return;
-  context_.garbage.push_back(std::move(state_.last_frame));
+  if (keeps_for_joiners_ || has_plan(Action::defer))
+    state_.history = kept;
+  state_.history_is_for_joiners = keeps_for_joiners_;
+  for (const auto& [interval, known] : grids_) {
+    const std::shared_ptr<RateGrid> grid = known.lock();
+    const auto takes_by_it = [&](const FrameSender& s) {
+      return s.grid() == grid.get() && s.is_taking();
+    };
+    if (grid && (grid->has_begun() || has_sender(takes_by_it)))
+      grid->pass(description, frame.time);
+  }
 }
 
 void Output::skip(const char* why, bool is_a_drop) {
-  forget_last_frame();
+  forget_history();
   frames_.count(Clock::now());
   CUDAIPC_LOG(context_.notifier.log(), debug, "frame ", frames_.last(), " goes to nobody: ", why);
   const uint64_t before = context_.skipped;
-  for (const SharedSession& session : subscribers_) {
-    if (!session->is_joined())
-      continue;
-    session->forget_debt();
-    session->count_drop(why, !is_a_drop);
-  }
+  for_each_sender([&](FrameSender& sender) { sender.skip(frames_.last(), why, !is_a_drop); });
   if (is_a_drop && context_.skipped == before)
     ++context_.skipped;
+}
+
+[[gnu::hot]] void Output::forget_history() {
+  if (!state_.history)
+    return;
+  for_each_sender([](FrameSender& sender) { sender.give_up_history(); });
+  context_.slots.ledger().discard(std::move(state_.history));
+}
+
+[[gnu::hot]] bool Output::has_spent_history() const {
+  return state_.history && !state_.history_is_for_joiners &&
+         !has_sender(std::mem_fn(&FrameSender::is_behind));
+}
+
+// ---- Downloads and gates ----
+
+void Output::send_download(const wire::Frame& frame, const KeptFrame& original) {
+  EncodedFrame encoded;
+  for_each_sender([&](FrameSender& sender) {
+    if (!sender.starts_from_history())
+      return sender.offer_download(frame, encoded, download_gates_.newest());
+    wire::Frame current = frame;
+    original.make_current(current);
+    EncodedFrame its_own;
+    sender.offer_download(current, its_own, download_gates_.newest());
+  });
+}
+
+void Output::drop_download(Sequence sequence) {
+  for_each_sender([&](FrameSender& sender) { sender.drop_download(sequence); });
+}
+
+void Output::fail_downloads(const Error& error) {
+  for (const auto& [session, plan] : subscribers_) {
+    if (session->sender().route().downloads() && !session->transport().is_flushed())
+      session->dismiss_without_backlog(error);
+  }
 }
 
 void Output::open_gate(Gate gate) {
   gates_.open(gate);
   CUDAIPC_LOG(context_.notifier.log(), trace, "the GPU work behind gate ", gate, " is complete");
-  for (const SharedSession& session : subscribers_)
-    session->open_gate(gate);
+  for (const Subscriber& subscriber : subscribers_)
+    subscriber.session->sender().open_gate(gate);
+  for_each_sender(std::mem_fn(&FrameSender::catch_up_state));
   context_.notifier.wake_publisher();
 }
 
 void Output::open_download_gate(Gate gate) {
   download_gates_.open(gate);
-  for (const SharedSession& session : subscribers_)
-    session->open_download_gate(gate);
+  for (const Subscriber& subscriber : subscribers_)
+    subscriber.session->sender().open_download_gate(gate);
+  for_each_sender(std::mem_fn(&FrameSender::catch_up_state));
   context_.notifier.wake_publisher();
+}
+
+// ---- The rest of the stream ----
+
+void Output::set_stream(const wire::Stream& stream) {
+  if (state_.stream() && *state_.stream() == stream)
+    return;
+  forget_history();
+  state_.set_stream(stream);
+  ask_about(stream.location);
+  CUDAIPC_LOG(context_.notifier.log(), info, "the stream is now ",
+              quote(stream.caps.empty() ? stream.format : stream.caps), ", in ",
+              name_of(stream.location.backend), " memory");
+  for_each_sender(std::mem_fn(&FrameSender::send_stream));
 }
 
 void Output::send_event(const wire::Event& event) {
   if (event.sticky && !state_.keep(event))
     context_.notifier.warn("over 256 sticky events; late joiners miss the rest");
-  for (const SharedSession& session : subscribers_)
-    session->send_event(event);
+  for_each_sender([&](FrameSender& sender) {
+    // After it, the frame that was put off would have another time.
+    if (event.key == wire::segment_key && !sender.starts_from_history())
+      sender.give_up_history();
+    sender.send_event(event);
+  });
 }
 
 void Output::end() {
   has_ended_ = true;
-  for (const SharedSession& session : subscribers_) {
-    session->forget_debt_if_paused();
-    session->send_end(frames_.last());
-  }
+  for_each_sender([&](FrameSender& sender) {
+    if (!sender.is_taking())
+      sender.give_up_history();
+    sender.send_end(frames_.last());
+  });
 }
 
 }  // namespace cudaipc

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// The stream as it goes out, with its state, sequence and gates. A session subscribes to it, and
-// decides which of its frames it takes, and in which form.
+// The stream as it goes out, with its state, sequence, history and gates.
 #pragma once
 
-#include <array>
+#include <map>
 
 #include "producer/client_list.h"
 #include "producer/frame_counter.h"
@@ -11,21 +10,18 @@
 
 namespace cudaipc {
 
-// Not thread-safe, and never blocks. Whoever must not lose a message asks for its blocker first.
+// Not thread-safe, and never blocks.
 class Output {
  public:
-  // A lossless subscriber that has no room, and when the first such is taken for stalled.
+  // A lossless subscriber that the publisher must wait for, and when to look again.
   struct Blocker {
     SharedSession session;
     Time until = never;
+    bool is_a_consumers_doing = false;  // And not that of our own GPU work.
   };
 
   Output(SessionContext& context, FenceQueue& fences, FenceQueue& download_fences,
-         const Location& expected)
-      : context_(context),
-        gates_(fences),
-        download_gates_(download_fences),
-        newest_location_(expected) {}
+         const Location& expected, bool keeps_last = false);
 
   const StreamState& state() const { return state_; }
   const FrameCounter& frames() const { return frames_; }
@@ -36,40 +32,43 @@ class Output {
   void subscribe(SharedSession session, const wire::Hello& hello);
   // Forgets the subscribers that have closed.
   void prune();
-
-  // For a Need or an Outgoing.
-  template <class Message>
-  Blocker find_blocker(const Message& message) {
-    Blocker blocker;
-    for (const SharedSession& session : subscribers_) {
-      if (const std::optional<Time> limit = session->blocks_until(message))
-        blocker = {session, std::min(blocker.until, *limit)};
-    }
-    return blocker;
+  template <class Test>
+  bool has_sender(const Test& test) const {
+    return std::ranges::any_of(subscribers_, [&](const Subscriber& subscriber) {
+      return subscriber.session->is_joined() && test(subscriber.session->sender());
+    });
   }
-  bool needs_copy(const Outgoing& frame) const;
+
   // Asks the subscribers that need it how they are to get frames on this GPU. The blocker is a
   // lossless one that has not answered yet.
   Blocker ask_about(const Location& gpu);
-
-  void set_stream(const wire::Stream& stream);
-  // Numbers the frame and sends it, behind the newest gate. Given its `memory`, it
-  // is also kept for joiners. Those that get downloads are left waiting for send_download().
-  struct Memory {
-    Garbage loans;
-    Sources sources;
-    Completion written;
-  };
-  void publish(const Outgoing& frame, std::optional<Memory> memory = std::nullopt);
-  // To those that await this frame's download, behind the newest gate for downloads.
-  void send_download(const wire::Frame& frame, bool is_last_slot);
-  void drop_download(Sequence sequence);
-  void forget_last_frame();
+  Blocker find_blocker(const wire::Event& event);
+  // Makes each subscriber's plan for the frame. Unless there is a blocker, publish() may follow.
+  Blocker plan(const Outgoing& frame);
+  // Whether those plans need a KeptFrame.
+  bool needs_kept_frame() const {
+    return keeps_for_joiners_ || has_plan(Action::defer) || has_plan(Action::download);
+  }
+  bool has_plan(Action action, bool for_lossless = false) const;
+  // Numbers the frame and carries the plans out, behind the newest gate. Those that get downloads
+  // are left waiting for send_download().
+  void publish(const Outgoing& frame, const std::shared_ptr<KeptFrame>& kept);
   // Numbers a frame that nobody gets. If it is a drop, that is counted even with nobody there.
   void skip(const char* why, bool is_a_drop);
+
+  // To those that await this frame's download, behind the newest gate for downloads.
+  void send_download(const wire::Frame& frame, const KeptFrame& original);
+  void drop_download(Sequence sequence);
+  // The frames behind the gates for downloads are lost, and so are the consumers that wait there.
+  void fail_downloads(const Error& error);
   void open_gate(Gate gate);
   void open_download_gate(Gate gate);
 
+  void forget_history();
+  // Whether it is of no use to anyone any more.
+  bool has_spent_history() const;
+
+  void set_stream(const wire::Stream& stream);
   void send_event(const wire::Event& event);
   void forget_events(std::string_view key_prefix) { state_.forget(key_prefix); }
 
@@ -78,17 +77,34 @@ class Output {
   void resume() { has_ended_ = false; }
 
  private:
-  void keep(const Outgoing& frame, Memory memory);
+  struct Subscriber {
+    SharedSession session;
+    Plan plan;
+  };
+
+  template <class Call>
+  void for_each_sender(const Call& call) const {
+    for (const Subscriber& subscriber : subscribers_) {
+      if (subscriber.session->is_joined())
+        call(subscriber.session->sender());
+    }
+  }
+  std::shared_ptr<const RateGrid> grid_for(uint64_t interval);
 
   SessionContext& context_;
-  std::vector<SharedSession> subscribers_;
+  const bool keeps_last_;
+  const uint64_t stream_id_;
+  std::vector<Subscriber> subscribers_;
   StreamState state_;
   FrameCounter frames_;
   GateQueue gates_;
   GateQueue download_gates_;
-  Location newest_location_;  // That joiners are asked about, if it is a GPU.
+  // By interval. Consumers at one rate share one, and so get the same frames.
+  std::map<uint64_t, std::weak_ptr<RateGrid>> grids_;
+  Location newest_location_;        // That joiners are asked about, if it is a GPU.
+  bool keeps_for_joiners_ = false;  // The frame that is planned.
   bool has_ended_ = false;
-  std::array<EncodedFrame, 2> encodings_;  // Of its own form, and of the forwarded one.
+  EncodedFrame encoded_;
 };
 
 }  // namespace cudaipc

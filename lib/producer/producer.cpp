@@ -19,47 +19,56 @@ class Producer::Waiter {
  public:
   explicit Waiter(Producer& producer) : producer_(producer), core_(*producer.core_), lock_(core_) {}
 
-  // Sleeps until something changes, `session` speaks, or it is time to `wake`. Returns an outcome
+  // Sleeps until something changes, the blocker speaks, or its time has come. Returns an outcome
   // instead if the call must give up.
-  std::optional<Outcome> sleep(Time deadline, Time wake = never, ClientSession* session = nullptr) {
+  std::optional<Outcome> sleep(Time deadline, const Output::Blocker& blocker = {}) {
     if (producer_.is_interrupted_)
       return Outcome::interrupted;
     if (Clock::now() >= deadline)
       return Outcome::timed_out;
+    ClientSession* session = blocker.session.get();
     std::array<pollfd, 2> fds{{{core_.notifier.publisher_will_sleep(), POLLIN, 0},
                                {session ? session->transport().fd() : -1, POLLIN, 0}}};
     // Even with input waiting, since a consumer that sends without end must not keep the mutex.
     const bool may_sleep = !session || session->publisher_will_sleep();
-    lock_.wait_for(fds, may_sleep ? std::min(wake, deadline) : Time());
+    lock_.unlocked([&] {
+      const Time next_word = blocker.is_a_consumers_doing ? core_.upstreams.say_waiting() : never;
+      wait_for(fds, may_sleep ? std::min({blocker.until, next_word, deadline}) : Time());
+    });
     core_.notifier.publisher_has_woken();
     if (session)
       session->publisher_has_woken();
     return std::nullopt;
   }
 
-  // For the Need of an event, or an Outgoing. `prepare` is called before each look.
-  template <class Message, class Prepare = void (*)()>
-  Outcome wait_for_room(
-      const Message& message, Time deadline, const Prepare& prepare = [] {}) {
+  Outcome wait_for_room(const wire::Event& event, Time deadline) {
     for (;;) {
-      prepare();
-      if constexpr (std::is_same_v<Message, Outgoing>) {
-        if (message.gpu && !await_answers(*message.gpu, deadline))
-          return Outcome::interrupted;
-      }
-      if (core_.failure)
-        throw Error(*core_.failure);
-      const Output::Blocker blocker = core_.output.find_blocker(message);
-      const bool is_frame = std::is_same_v<Message, Outgoing>;
-      if (!blocker.session && (!is_frame || core_.output.gates().has_room()))
-        return Outcome::done;
+      core_.throw_if_failed();
+      const Output::Blocker blocker = core_.output.find_blocker(event);
       if (!blocker.session)
-        CUDAIPC_LOG(core_.notifier.log(), debug, "waiting for the GPU work on earlier frames");
-      if (const auto outcome = sleep(deadline, blocker.until, blocker.session.get()))
+        return Outcome::done;
+      if (const auto outcome = sleep(deadline, blocker))
         return *outcome;
     }
   }
 
+  // When it is done, the output has its plans for the frame.
+  Outcome wait_for_room(const Outgoing& frame, Time deadline) {
+    for (;;) {
+      if (frame.gpu && !await_answers(*frame.gpu, deadline))
+        return Outcome::interrupted;
+      core_.throw_if_failed();
+      const Output::Blocker blocker = core_.output.plan(frame);
+      if (!blocker.session && core_.output.gates().has_room())
+        return Outcome::done;
+      if (!blocker.session)
+        CUDAIPC_LOG(core_.notifier.log(), debug, "waiting for the GPU work on earlier frames");
+      if (const auto outcome = sleep(deadline, blocker))
+        return *outcome;
+    }
+  }
+
+ private:
   // A lossless consumer that cannot use the GPU would lose the frames that come before its answer.
   // False if it is interrupted. After the deadline the frame goes out all the same.
   bool await_answers(const Location& gpu, Time deadline) {
@@ -67,22 +76,11 @@ class Producer::Waiter {
       const Output::Blocker blocker = core_.output.ask_about(gpu);
       if (!blocker.session)
         return true;
-      if (const auto outcome = sleep(deadline, blocker.until, blocker.session.get()))
+      if (const auto outcome = sleep(deadline, blocker))
         return outcome != Outcome::interrupted;
     }
   }
 
-  // Gives the frames that consumers have released back to the producer before us.
-  void collect_releases(const ForeignFrame& origin) {
-    core_.clients.read_all();
-    if (!core_.sessions.garbage.empty())
-      lock_.unlocked([] {});
-    // A release that another thread has read frees its place only once that thread is done.
-    while (!origin.leaves_room() && lock_.await_collectors()) {
-    }
-  }
-
- private:
   Producer& producer_;
   ProducerCore& core_;
   Lock lock_;
@@ -110,9 +108,9 @@ Producer::~Producer() {
     const Lock lock(*core_);
     core_->listener.reset();
     core_->slots.close_all();
-    core_->output.forget_last_frame();
     for (const SharedSession& session : core_->clients)
       session->say_goodbye(core_->output.frames().last());
+    core_->output.forget_history();
     core_->notifier.drop_observer();
     core_->notifier.service().set();
     core_->sessions.leases.check();
@@ -153,100 +151,88 @@ Arena& Producer::side_arena(Device& device) {
 
 [[gnu::hot]] Producer::Outcome Producer::publish_parts(wire::Frame& frame, const Parts& parts,
                                                        const Work& work, Time deadline) {
-  const SlotRef::View& pixels = parts.pixels.view();
   Publication publication(frame, parts);
-  const Outgoing& outgoing = publication.outgoing();
+  const bool is_copied = publication.has_foreign_parts() && !adopt(publication);
+  if (const auto outcome = is_copied ? copy_foreign_parts(publication, deadline) : std::nullopt)
+    return *outcome;
   Device* device = publication.own_device();
   std::unique_ptr<Fence> fence = device ? device->fence(work) : nullptr;
-  for (bool may_copy = parts.origin != nullptr;; may_copy = false) {
-    // Keeps the slots from being reused, and their pools from being destroyed, under the work.
-    const Garbage kept = fence || core_->keeps_last ? publication.keep() : Garbage();
-    std::optional<Waiter> waiter(std::in_place, *this);
-    Output& output = core_->output;
+
+  Output& output = core_->output;
+  std::shared_ptr<KeptFrame> kept;        // It must outlast the lock.
+  std::optional<Time> download_deadline;  // For a wait for memory.
+  {
+    Waiter waiter(*this);
     if (!output.state().stream())
       throw Error(Errc::invalid, "a frame before its stream is described");
-    if (pixels.is_packet && output.frames().last() % packets_between_reads == 0)
+    if (frame.is_packet && output.frames().last() % packets_between_reads == 0)
       core_->clients.read_all();
-    Outcome outcome = waiter->wait_for_room(outgoing, deadline, [&] {
-      if (parts.origin) {
-        waiter->collect_releases(*parts.origin);
-        publication.adopt(core_->slots, core_);
-      }
-    });
-    const bool keeps_copy = core_->keeps_last && !outgoing.leaves_room;
-    if (outcome == Outcome::done && may_copy && (keeps_copy || output.needs_copy(outgoing))) {
-      waiter.reset();
-      outcome = copy_forwarded(publication, deadline);
-      if (outcome == Outcome::done)
-        continue;
-    }
-    if (outcome != Outcome::done)
+    if (const Outcome outcome = waiter.wait_for_room(publication.outgoing(), deadline);
+        outcome != Outcome::done)
       return outcome;
-    Completion written;
-    if (fence) {
-      const auto promise = std::make_shared<std::promise<void>>();
-      written = promise->get_future();
-      output.gates().add(std::move(fence), [core = core_, kept, promise](Gate gate,
-                                                                         const Error* failure) {
-        const Lock lock(*core);
-        if (failure)
-          core->fail_on_fence(*failure);
-        core->output.open_gate(gate);
-        failure ? promise->set_exception(std::make_exception_ptr(*failure)) : promise->set_value();
-      });
-    }
-    if (parts.origin && outgoing.own) {
-      count_copy(!outgoing.origin ? "it came with no lease, or over too many hops or pools"
-                                  : "a consumer keeps too much of the window "
-                                    "that this process has at the frame's producer");
-    }
+    if (fence || output.needs_kept_frame())
+      publication.keep_in(*(kept = std::make_shared<KeptFrame>()));
+    if (fence)
+      kept->written = add_gate(std::move(fence), kept);
     publication.mark_published();
-    std::optional<Output::Memory> memory;
-    if (core_->keeps_last)
-      memory = {kept, publication.sources(outgoing.own && !outgoing.leaves_room), written};
-    output.publish(outgoing, std::move(memory));
-    if (core_->clients.count(&ClientSession::awaits_download) > 0) {
-      const bool is_waited_for =
-          core_->clients.count(&ClientSession::awaits_download_losslessly) > 0;
-      Downloader::Job job{outgoing.any(),
-                          publication.sources(false),
-                          {},
-                          std::move(written),
-                          core_->clients.count(&ClientSession::uploads) > 0};
-      waiter.reset();
-      job.keepers = publication.keep();
-      if (parts.origin)
-        job.keepers.push_back(parts.origin->keeper);
-      download(std::move(job), is_waited_for ? deadline : Time());
-    }
+    output.publish(publication.outgoing(), kept);
+    if (kept && output.has_plan(Action::download))
+      download_deadline = output.has_plan(Action::download, true) ? deadline : Time();
+  }
+  if (is_copied)
+    count_copy("it has no lease, or is beyond a limit of forwarding");
+  if (download_deadline)
+    downloader_->serve(kept, [&] { return must_give_up(*download_deadline); });
+  return Outcome::done;
+}
+
+// The releases come first, so that the producers before us get their slots back as we go.
+[[gnu::hot]] bool Producer::adopt(Publication& publication) {
+  const Lock lock(*core_);
+  core_->clients.read_all();
+  return publication.adopt(core_->slots, core_);
+}
+
+// Returns an outcome if that is the end of the frame.
+std::optional<Producer::Outcome> Producer::copy_foreign_parts(Publication& publication,
+                                                              Time deadline) {
+  if (!has_takers()) {
+    pass_over();
     return Outcome::done;
   }
-}
-
-// The deadline is for a wait for memory.
-void Producer::download(Downloader::Job job, Time deadline) {
-  downloader_->serve(std::move(job), [&] {
-    const Lock lock(*core_);
-    return is_interrupted_ || Clock::now() >= deadline;
-  });
-}
-
-// It is `done` also if there is no memory for the copy, and then the frame is a drop for those that
-// need one.
-Producer::Outcome Producer::copy_forwarded(Publication& publication, Time deadline) {
-  Outcome outcome = Outcome::done;
-  const auto give_up = [&] {
-    const Lock lock(*core_);
-    if (is_interrupted_ || Clock::now() >= deadline)
-      outcome = is_interrupted_ ? Outcome::interrupted : Outcome::timed_out;
-    return outcome != Outcome::done;
-  };
-  publication.copy([&](Device& device, uint64_t size, bool is_picture) {
+  bool has_given_up = false;
+  const auto give_up = [&] { return has_given_up = must_give_up(deadline); };
+  const bool has_copied = publication.copy([&](Device& device, uint64_t size, bool is_picture) {
     Arena& arena = side_arena(device);
     return is_picture ? arena.acquire(slot_size_for(size), Arena::Spare::none, give_up)
                       : arena.acquire_bytes(size, Arena::Spare::none, give_up);
   });
-  return outcome;
+  if (has_copied)
+    return std::nullopt;
+  if (has_given_up)
+    return Clock::now() >= deadline ? Outcome::timed_out : Outcome::interrupted;
+  drop("there is no memory for a copy of the forwarded frame");
+  return Outcome::done;
+}
+
+// With the mutex. The gate keeps the slots from being reused or freed under the work.
+Completion Producer::add_gate(std::unique_ptr<Fence> fence, std::shared_ptr<KeptFrame> kept) {
+  const auto promise = std::make_shared<std::promise<void>>();
+  Completion written = promise->get_future();
+  core_->output.gates().add(std::move(fence), [core = core_, kept = std::move(kept), promise](
+                                                  Gate gate, const Error* failure) {
+    const Lock lock(*core);
+    if (failure)
+      core->fail_on_fence(*failure);
+    core->output.open_gate(gate);
+    failure ? promise->set_exception(std::make_exception_ptr(*failure)) : promise->set_value();
+  });
+  return written;
+}
+
+bool Producer::must_give_up(Time deadline) {
+  const Lock lock(*core_);
+  return is_interrupted_ || Clock::now() >= deadline;
 }
 
 void Producer::drop(const char* why) {
@@ -263,14 +249,19 @@ void Producer::count_copy(const char* why) {
   core_->count_copy(why);
 }
 
-void Producer::note_upstream(const std::shared_ptr<const wire::Upstream>& upstream) {
+void Producer::warn(std::string text) {
+  const Lock lock(*core_);
+  core_->notifier.warn(std::move(text));
+}
+
+void Producer::note_upstream(const std::weak_ptr<const Upstream>& upstream) {
   core_->upstreams.note(upstream);
 }
 
 Producer::Outcome Producer::send_event(const wire::Event& event, Time deadline) {
   wire::check(event);
   Waiter waiter(*this);
-  const Outcome outcome = waiter.wait_for_room(Need::of(event), deadline);
+  const Outcome outcome = waiter.wait_for_room(event, deadline);
   if (outcome == Outcome::done)
     core_->output.send_event(event);
   return outcome;
@@ -292,6 +283,7 @@ Producer::Outcome Producer::end_stream(std::string* warning) {
     const Lock lock(*core_);
     core_->output.end();
   }
+  downloader_->serve_history();
   return wait_for_backlogs(false, warning);
 }
 
@@ -310,19 +302,21 @@ Producer::Outcome Producer::wait_for_backlogs(bool includes_dismissed, std::stri
   Waiter waiter(*this);
   const Time start = Clock::now();
   for (;;) {
-    if (core_->failure)
-      throw Error(*core_->failure);
-    const ClientSession* slowest = nullptr;
+    core_->throw_if_failed();
+    ClientSession* slowest = nullptr;
     for (const SharedSession& session : core_->clients) {
       const bool counts = includes_dismissed ? session->may_hold_frames() : session->is_joined();
       if (counts && !session->transport().is_flushed() &&
-          (!slowest || session->drains_until(start) > slowest->drains_until(start)))
+          (!slowest ||
+           session->stall_clock().drains_until(start) > slowest->stall_clock().drains_until(start)))
         slowest = session.get();
     }
     if (!slowest)
       return Outcome::done;
 
-    const std::optional<Outcome> outcome = waiter.sleep(slowest->drains_until(start));
+    const std::optional<Outcome> outcome =
+        waiter.sleep(slowest->stall_clock().drains_until(start),
+                     {.is_a_consumers_doing = !slowest->transport().is_gated()});
     if (outcome == Outcome::timed_out) {
       const bool is_ours = slowest->transport().is_gated();
       abandoned_gate_ = is_ours ? std::optional(core_->output.gates().newest()) : std::nullopt;
@@ -366,7 +360,7 @@ void Producer::set_interrupted(bool interrupted) {
   // The time that the pipeline is paused for is no consumer's fault.
   ++core_->interruptions;
   for (const SharedSession& session : core_->clients)
-    session->forget_blocking();
+    session->stall_clock().stop();
   core_->notifier.wake_publisher();
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // The producing end of a link: lends slots, and publishes them to every consumer.
 //
-// The publishing thread writes to the sockets itself, and reads them when it needs room, because a
+// The publishing thread writes to the rings itself, and reads them when it needs room, because a
 // hand-over between threads costs as much as the hop.
 #pragma once
 
@@ -11,6 +11,7 @@
 #include "producer/downloader.h"
 #include "producer/options.h"
 #include "producer/publication.h"
+#include "slots/upstream.h"
 
 namespace cudaipc {
 
@@ -36,10 +37,11 @@ class Producer {
   void set_stream(const wire::Stream& stream);
 
   // Announces the frame once `work` is complete, without waiting for that. Waits for lossless
-  // consumers to have room. An empty frame needs no loan. Sets the frame's sequence and slot.
+  // consumers to have room. An empty frame needs no loan. Sets the frame's sequence and slot,
+  // and its origin if it has none.
   Outcome publish(wire::Frame& frame, const Loan& loan, const Work& work, Time deadline = never);
-  // The same for a frame with tensors, or one that is forwarded. A consumer that cannot have the
-  // foreign parts gets copies, which are counted. `work` is that on our own parts.
+  // The same for a frame with tensors, or one that is forwarded. Foreign parts that cannot be
+  // passed on are copied, which is counted. `work` is that on our own parts.
   Outcome publish_parts(wire::Frame& frame, const Parts& parts, const Work& work,
                         Time deadline = never);
   // For the tensors of frames, whose sizes vary. It is also where copies of forwarded frames go.
@@ -48,8 +50,9 @@ class Producer {
   void drop(const char* why);
   void pass_over();  // Nobody is there to take it.
   void count_copy(const char* why);
-  // The status names it until this process is no longer connected there.
-  void note_upstream(const std::shared_ptr<const wire::Upstream>& upstream);
+  void warn(std::string text);
+  // While this process is connected there, the status names it, and it hears when we wait.
+  void note_upstream(const std::weak_ptr<const Upstream>& upstream);
 
   // Waits for lossless consumers to have room.
   Outcome send_event(const wire::Event& event, Time deadline = never);
@@ -89,8 +92,10 @@ class Producer {
  private:
   class Waiter;
 
-  Outcome copy_forwarded(Publication& publication, Time deadline);
-  void download(Downloader::Job job, Time deadline);
+  bool adopt(Publication& publication);
+  std::optional<Outcome> copy_foreign_parts(Publication& publication, Time deadline);
+  Completion add_gate(std::unique_ptr<Fence> fence, std::shared_ptr<KeptFrame> kept);
+  bool must_give_up(Time deadline);
   Outcome wait_for_backlogs(bool includes_dismissed, std::string* warning);
 
   const std::shared_ptr<ProducerCore> core_;

@@ -1,18 +1,49 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "producer/publication.h"
 
-#include "slots/frame_thinner.h"
 #include "wire/codec.h"
 
 namespace cudaipc {
+namespace {
 
-[[gnu::hot]] Publication::Publication(wire::Frame& frame, const Parts& parts) : parts_(parts) {
-  for (size_t i = 0; i < count(); ++i) {
-    const SlotRef::View& view = part(i).view();
-    if ((i == 0 ? frame.size : frame.tensors.at(i - 1).size()) > view.size)
+bool is_foreign(const SlotRef* part) {
+  return part->view().foreign != nullptr;
+}
+
+}  // namespace
+
+[[gnu::hot]] void place(wire::Frame& frame, size_t index, const SlotRef& part) {
+  const SlotRef::View& view = part.view();
+  frame.is_last_slot |= view.is_last;
+  if (index > 0) {
+    frame.tensors[index - 1].slot = part.slot_id();
+    frame.tensors[index - 1].start = view.start;
+    frame.tensors[index - 1].is_downloaded = false;
+  } else {
+    frame.slot = part.slot_id();
+    frame.start = view.start;
+  }
+  // The first part that has a slot decides.
+  if (index == 0 || (index == 1 && frame.slot == wire::no_slot))
+    frame.is_packet = view.is_packet;
+}
+
+[[gnu::hot]] Publication::Publication(wire::Frame& frame, const Parts& given)
+    : parts_{&given.pixels},
+      count_(1 + given.tensors.size()),
+      outgoing_{
+          .frame = &frame,
+          .upstream = given.upstream,
+          .time = frame.clock_time != wire::no_clock_time ? frame.clock_time : monotonic_ns()} {
+  if (!given.tensors.empty()) {
+    wire::check_names(frame.tensors);
+    assert(given.tensors.size() == frame.tensors.size());
+    std::ranges::copy(given.tensors, parts_.begin() + 1);
+  }
+  for (size_t i = 0; i < count_; ++i) {
+    const SlotRef::View& view = parts_[i]->view();
+    if ((i == 0 ? frame.size : frame.tensors[i - 1].size()) > view.size)
       throw Error(Errc::invalid, "a frame that is larger than its slot");
-    place(frame, i, part(i));
-    outgoing_.is_last_slot |= view.is_last;
     if (!view.is_on_gpu())
       continue;
     const Location location = view.device->location();
@@ -20,91 +51,86 @@ namespace cudaipc {
       throw Error(Errc::invalid, "a frame and its tensors must not be on two GPUs");
     outgoing_.gpu = location;
   }
+  place_parts();
   wire::check(frame);
-  (parts.origin ? outgoing_.forwarded : outgoing_.own) = &frame;
-  outgoing_.time = FrameThinner::time_of(frame);
 }
 
-[[gnu::hot]] void place(wire::Frame& frame, size_t index, const SlotRef& part) {
-  if (index > 0) {
-    frame.tensors[index - 1].slot = part.slot_id();
-    frame.tensors[index - 1].start = part.view().start;
-    frame.tensors[index - 1].is_downloaded = false;
-    return;
-  }
-  frame.slot = part.slot_id();
-  frame.start = part.view().start;
-  frame.is_packet = part.view().is_packet && frame.may_be_packet();
+[[gnu::hot]] void Publication::place_parts() {
+  wire::Frame& frame = *outgoing_.frame;
+  frame.is_last_slot = false;
+  for (size_t i = 0; i < count_; ++i)
+    place(frame, i, *parts_[i]);
+  frame.is_packet = frame.is_packet && frame.may_be_packet();
 }
 
-Sources Publication::sources(bool of_copy) const {
-  Sources views;
-  auto copy = copies_.begin();
-  for (size_t i = 0; i < count(); ++i)
-    views.push_back(of_copy && part(i).view().foreign ? (copy++)->view() : part(i).view());
-  return views;
+[[gnu::hot]] bool Publication::has_foreign_parts() const {
+  return std::ranges::any_of(parts(), is_foreign);
 }
 
 [[gnu::hot]] Device* Publication::own_device() const {
   Device* device = nullptr;
-  for (size_t i = 0; i < count(); ++i) {
-    if (part(i) && !part(i).view().foreign && (!device || part(i).view().is_on_gpu()))
-      device = part(i).view().device;
+  for (const SlotRef* part : parts()) {
+    if (*part && !is_foreign(part) && (!device || part->view().is_on_gpu()))
+      device = part->view().device;
   }
   return device;
 }
 
-Garbage Publication::keep() const {
-  Garbage kept;
-  for (size_t i = 0; i < count(); ++i) {
-    if (part(i))
-      kept.push_back(part(i).keep());
-  }
-  for (const Loan& loan : copies_)
-    kept.push_back(loan.keep());
-  return kept;
-}
-
 [[gnu::hot]] void Publication::mark_published() const {
-  for (size_t i = 0; i < count(); ++i)
-    part(i).mark_published();
+  for (const SlotRef* part : parts())
+    part->mark_published();
 }
 
-[[gnu::hot]] void Publication::adopt(Allocator& slots,
+[[gnu::hot]] bool Publication::adopt(Allocator& slots,
                                      const std::weak_ptr<ForeignPool::Follower>& follower) {
-  wire::Frame& frame = *outgoing_.forwarded;
-  for (size_t i = 0; !outgoing_.origin && i < count(); ++i) {
-    const SlotRef::View& view = part(i).view();
+  if (!outgoing_.upstream)
+    return false;
+  wire::Frame& frame = *outgoing_.frame;
+  for (size_t i = 0; i < count_; ++i) {
+    const SlotRef::View& view = parts_[i]->view();
     if (!view.foreign)
       continue;
     if (!slots.may_adopt(*view.foreign))
-      return;
+      return false;
     (i == 0 ? frame.slot : frame.tensors[i - 1].slot) =
         slots.adopt(*view.foreign, *view.slot, follower);
   }
-  outgoing_.origin = parts_.origin;
-  outgoing_.leaves_room = parts_.origin->leaves_room();
+  // Our id for one slot may have been their id for another.
+  frame.is_packet = frame.is_packet && frame.may_be_packet();
+  return true;
 }
 
-void Publication::copy(const Lend& lend) {
-  wire::Frame frame = *outgoing_.forwarded;
-  std::vector<Loan> loans;
-  for (size_t i = 0; i < count(); ++i) {
-    const SlotRef::View& from = part(i).view();
+bool Publication::copy(const Lend& lend) {
+  const wire::Frame& frame = *outgoing_.frame;
+  copies_.reserve(count_);  // parts_ points into it.
+  for (size_t i = 0; i < count_; ++i) {
+    const SlotRef::View& from = parts_[i]->view();
     if (!from.foreign)
       continue;
     const uint64_t size = i == 0 ? frame.size : from.size;
-    Loan loan = lend(*from.device, size, i == 0 && frame.layout.plane_count > 0);
+    const Loan& loan =
+        copies_.emplace_back(lend(*from.device, size, i == 0 && frame.layout.plane_count > 0));
     if (!loan)
-      return;
+      return false;
     const Backend memory = from.device->location().backend;
     from.device->copy(std::array{Copy::bytes(loan.data(), memory, from.data, memory, size)});
-    place(frame, i, loans.emplace_back(std::move(loan)));
+    parts_[i] = &loan;
   }
-  copies_ = std::move(loans);
-  outgoing_.is_last_slot |=
-      std::ranges::any_of(copies_, [](const Loan& loan) { return loan.view().is_last; });
-  outgoing_.own = &copy_.emplace(std::move(frame));
+  outgoing_.upstream.reset();
+  place_parts();
+  return true;
+}
+
+void Publication::keep_in(KeptFrame& kept) const {
+  kept.upstream = outgoing_.upstream;
+  kept.gpu = outgoing_.gpu;
+  // First, since a loan that could not be added would be given back under the mutex.
+  kept.loans.reserve(count_);
+  for (const SlotRef* part : parts()) {
+    kept.parts.push_back(part->view());
+    if (*part)
+      kept.loans.push_back(part->keep());
+  }
 }
 
 }  // namespace cudaipc

@@ -67,20 +67,12 @@ void ProducerService::serve_once(ProducerCore::Lock& lock) {
 }
 
 void ProducerService::serve_downloads(ProducerCore::Lock& lock) {
-  const ClientList& clients = core_->clients;
-  if (clients.count(&ClientSession::awaits_kept_download) > 0) {
-    std::shared_ptr<LastFrame> last = core_->output.state().last_frame;
-    if (!last)
-      return core_->output.drop_download(core_->output.frames().last());
-    const bool has_uploaders = clients.count(&ClientSession::uploads) > 0;
-    lock.unlocked([&] {
-      const std::shared_ptr<LastFrame> kept = std::move(last);
-      downloader_->serve({kept->as_of_now(), kept->sources, {kept}, kept->written, has_uploaders},
-                         [] { return true; });
-    });
-  } else if (downloader_->has_memory() && clients.count(&ClientSession::downloads) == 0) {
+  const Output& output = core_->output;
+  const auto downloads = [](const FrameSender& sender) { return sender.route().downloads(); };
+  if (output.has_sender(std::mem_fn(&FrameSender::awaits_download_of_history)))
+    lock.unlocked([this] { downloader_->serve_history(); });
+  else if (downloader_->has_memory() && !output.has_sender(downloads))
     lock.unlocked([this] { downloader_->free_memory(); });
-  }
 }
 
 void ProducerService::accept() try {

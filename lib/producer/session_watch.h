@@ -30,6 +30,7 @@ class SessionWatch {
     return {transport_.fd(), static_cast<short>((listens ? POLLIN : POLLRDHUP) | room_event_), 0};
   }
 
+  bool hears_releases() const { return service_wake_ == Wake::always; }
   // Whether something was waiting then that the socket may not show.
   bool is_due() const { return is_due_; }
   bool take_due() { return std::exchange(is_due_, false) || transport_.has_found_room(); }

@@ -55,7 +55,9 @@ class StreamState {
                   [&](const Sticky& sticky) { return sticky.event.key.starts_with(key_prefix); });
   }
 
-  std::shared_ptr<LastFrame> last_frame;  // Drop it with no lock held.
+  // A history of one: the newest frame, while it is kept for joiners or a consumer has put it off.
+  std::shared_ptr<KeptFrame> history;
+  bool history_is_for_joiners = false;
 
  private:
   std::optional<wire::Stream> stream_;

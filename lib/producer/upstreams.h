@@ -2,40 +2,31 @@
 // The producers whose frames a stage has passed on, for as long as it is connected to them.
 #pragma once
 
-#include <memory>
 #include <mutex>
 #include <set>
 
-#include "wire/messages.h"
+#include "slots/upstream.h"
 
 namespace cudaipc {
 
 // Thread-safe. No lock is taken under its own.
 class Upstreams {
  public:
-  using Shared = std::shared_ptr<const wire::Upstream>;
-
-  void note(const Shared& upstream) {
-    const std::lock_guard lock(mutex_);
-    if (known_.insert(upstream).second)
-      std::erase_if(known_, [](const auto& known) { return known.expired(); });
-  }
-
+  void note(const std::weak_ptr<const Upstream>& upstream);
   // By address.
-  std::vector<wire::Upstream> list() const {
-    std::vector<wire::Upstream> connected;
-    const std::lock_guard lock(mutex_);
-    for (const auto& known : known_) {
-      if (const Shared upstream = known.lock())
-        connected.push_back(*upstream);
-    }
-    std::ranges::sort(connected, {}, &wire::Upstream::address);
-    return connected;
-  }
+  std::vector<wire::Upstream> names() const;
+
+  // Call these two with no lock held.
+  void send(const wire::ToProducer& message) const;
+  // For as long as we wait for a consumer. Returns when to call it again.
+  Time say_waiting();
 
  private:
+  std::vector<std::shared_ptr<const Upstream>> connected() const;
+
   mutable std::mutex mutex_;
-  std::set<std::weak_ptr<const wire::Upstream>, std::owner_less<>> known_;
+  std::set<std::weak_ptr<const Upstream>, std::owner_less<>> known_;
+  Time next_word_;
 };
 
 }  // namespace cudaipc

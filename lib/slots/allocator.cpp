@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "os/link_mutex.h"
+
 namespace cudaipc {
 namespace {
 
@@ -19,6 +21,7 @@ uint64_t most_bytes_for(uint64_t slot_size) {
 }  // namespace
 
 void Growth::allocate() {
+  assert(!LinkMutex::is_any_held());
   if (is_in_new_pool_)
     pool_ = Store::make_pool(device_, plan_);
   allocation_ = pool_->memory->allocate(plan_.slot_size);

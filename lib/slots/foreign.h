@@ -5,7 +5,6 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -51,17 +50,6 @@ class ForeignPool {
  private:
   mutable std::mutex mutex_;  // Guards followers_. No other lock is taken under it.
   mutable std::vector<std::weak_ptr<Follower>> followers_;
-};
-
-// A received frame that is being forwarded, and what it takes of its consumer's window.
-struct ForeignFrame {
-  std::shared_ptr<void> keeper;  // Holds the frame. Destroy it with no lock held.
-  // The places of the window that are in use. Its address also names the connection.
-  const std::atomic<size_t>* places_in_use = nullptr;
-  size_t most_places = 0;               // Beyond this, the consumer needs its window for itself.
-  wire::SlotId shared = wire::no_slot;  // See shared_place().
-
-  bool leaves_room() const { return places_in_use->load(std::memory_order_relaxed) <= most_places; }
 };
 
 }  // namespace cudaipc

@@ -42,6 +42,7 @@ bool Ledger::is_open(PoolId pool) const {
   if (found == free.rend())
     return std::nullopt;
   SlotEntry& slot = **found;
+  assert(slot.is_free());
   free.erase(std::next(found).base());
   ++slot.loans;
   ++entry->second.loans;
@@ -56,6 +57,7 @@ void Ledger::lend_again(SlotId slot) {
 
 [[gnu::hot]] bool Ledger::give_back(SlotId slot) {
   SlotEntry& entry = slots_.at(slot);
+  assert(entry.loans > 0);
   --entry.loans;
   --entry.pool_entry->loans;
   free_if_unused(entry);
@@ -67,28 +69,30 @@ void Ledger::add_consumer(ConsumerId consumer) {
 }
 
 void Ledger::remove_consumer(ConsumerId consumer) {
-  if (const auto removed = consumers_.extract(consumer)) {
-    for (const HoldEntry& hold : removed.mapped().holds)
+  if (auto removed = consumers_.extract(consumer)) {
+    for (HoldEntry& hold : removed.mapped().holds)
       drop_hold(hold);
   }
 }
 
 [[gnu::hot]] Ledger::News Ledger::hold(ConsumerId consumer, Sequence sequence, SlotId slot,
-                                       SlotId shared) {
+                                       SlotId shared, std::shared_ptr<void> upstream) {
   ConsumerEntry& holder = consumers_.at(consumer);
+  assert(holder.holds.empty() || holder.holds.back().sequence < sequence);
   holder.use.add(shared);
   if (slot == wire::no_slot) {
-    holder.holds.push_back({sequence, nullptr, shared});
+    holder.holds.push_back({sequence, nullptr, shared, std::move(upstream)});
     return {};
   }
   SlotEntry& entry = slots_.at(slot);
-  holder.holds.push_back({sequence, &entry, shared});
+  holder.holds.push_back({sequence, &entry, shared, std::move(upstream)});
   return add_hold(holder, entry);
 }
 
 std::optional<Time> Ledger::holds_since(ConsumerId consumer) const {
   const std::deque<HoldEntry>& holds = consumers_.at(consumer).holds;
-  return holds.empty() ? std::nullopt : std::optional(holds.front().since);
+  const auto oldest = std::ranges::find(holds, false, &HoldEntry::is_passed_on);
+  return oldest == holds.end() ? std::nullopt : std::optional(oldest->since);
 }
 
 Ledger::News Ledger::hold_too(ConsumerId consumer, SlotId slot) {
@@ -97,23 +101,41 @@ Ledger::News Ledger::hold_too(ConsumerId consumer, SlotId slot) {
 }
 
 [[gnu::hot]] Ledger::News Ledger::add_hold(ConsumerEntry& holder, SlotEntry& slot) {
+  assert(slot.pool_entry->phase != Phase::retired);
   ++slot.holds;
   const auto [pool, pool_is_new] = holder.known.try_emplace(slot.pool);
   return {.pool = pool_is_new, .slot = pool->second.insert(slot.id).second};
 }
 
+[[gnu::hot]] auto Ledger::ConsumerEntry::find(Sequence sequence)
+    -> std::deque<HoldEntry>::iterator {
+  // Frames usually come back in their order.
+  if (!holds.empty() && holds.front().sequence == sequence)
+    return holds.begin();
+  const auto hold = std::ranges::lower_bound(holds, sequence, {}, &HoldEntry::sequence);
+  return hold != holds.end() && hold->sequence == sequence ? hold : holds.end();
+}
+
+[[gnu::hot]] bool Ledger::pass_on(ConsumerId consumer, Sequence sequence) {
+  ConsumerEntry& holder = consumers_.at(consumer);
+  const auto hold = holder.find(sequence);
+  if (hold == holder.holds.end() || hold->is_passed_on ||
+      !holder.passed_on.has_room(hold->shared, wire::max_passed_on))
+    return false;
+  holder.passed_on.add(hold->shared);
+  holder.use.remove(hold->shared);
+  hold->is_passed_on = true;
+  return true;
+}
+
 [[gnu::hot]] bool Ledger::release(ConsumerId consumer, Sequence sequence) {
   ConsumerEntry& holder = consumers_.at(consumer);
-  // Frames usually come back in their order.
-  const bool is_oldest = !holder.holds.empty() && holder.holds.front().sequence == sequence;
-  const auto hold =
-      is_oldest ? holder.holds.begin()
-                : std::ranges::lower_bound(holder.holds, sequence, {}, &HoldEntry::sequence);
-  if (hold == holder.holds.end() || hold->sequence != sequence)
+  const auto hold = holder.find(sequence);
+  if (hold == holder.holds.end())
     return false;
   drop_hold(*hold);
-  holder.use.remove(hold->shared);
-  if (is_oldest)
+  (hold->is_passed_on ? holder.passed_on : holder.use).remove(hold->shared);
+  if (hold == holder.holds.begin())
     holder.holds.pop_front();
   else
     holder.holds.erase(hold);
@@ -130,6 +152,7 @@ bool Ledger::let_go(ConsumerId consumer, PoolId pool) {
       std::ranges::any_of(holder.holds, in_pool))
     return false;
   holder.known.erase(pool);
+  --holder.retired_pools;
   return true;
 }
 
@@ -139,12 +162,14 @@ Ledger::Settlement Ledger::settle() {
     if (pool.phase == Phase::open || pool.loans > 0)
       continue;
     bool is_known = false;
-    for (const auto& [consumer_id, consumer] : consumers_) {
+    for (auto& [consumer_id, consumer] : consumers_) {
       if (!consumer.known.contains(id))
         continue;
       is_known = true;
-      if (pool.phase == Phase::closed)
+      if (pool.phase == Phase::closed) {
         settlement.retirements.emplace_back(consumer_id, id);
+        ++consumer.retired_pools;
+      }
     }
     pool.phase = Phase::retired;
     if (!is_known)
@@ -178,14 +203,16 @@ uint64_t Ledger::free_bytes(PoolId pool) const {
 [[gnu::hot]] bool Ledger::may_learn_pool(ConsumerId consumer, size_t most_retired,
                                          size_t count) const {
   const auto& known = consumers_.at(consumer).known;
-  if (known.size() < most_retired)
+  if (known.size() + count > wire::max_pools)
+    return false;
+  if (consumers_.at(consumer).retired_pools < most_retired)
     return true;
   std::set<PoolId> retired;
   for (const auto& [id, slots] : known) {
     if (const PoolEntry& pool = pools_.at(id); pool.phase == Phase::retired)
       retired.insert(pool.generation);
   }
-  return known.size() + count <= wire::max_pools && retired.size() < most_retired;
+  return retired.size() < most_retired;
 }
 
 size_t Ledger::held_slots() const {
@@ -193,7 +220,9 @@ size_t Ledger::held_slots() const {
       std::ranges::count_if(slots_, [](const auto& slot) { return slot.second.holds > 0; }));
 }
 
-[[gnu::hot]] void Ledger::drop_hold(const HoldEntry& hold) {
+[[gnu::hot]] void Ledger::drop_hold(HoldEntry& hold) {
+  if (hold.upstream)
+    discard(std::move(hold.upstream));
   const auto drop = [this](SlotEntry* slot) {
     --slot->holds;
     free_if_unused(*slot);

@@ -7,6 +7,7 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <unordered_map>
 #include <unordered_set>
@@ -21,6 +22,9 @@ using ConsumerId = uint64_t;
 using wire::PoolId;
 using wire::Sequence;
 using wire::SlotId;
+
+// What must be destroyed with no lock held.
+using Garbage = std::vector<std::shared_ptr<void>>;
 
 class Ledger {
  public:
@@ -60,9 +64,14 @@ class Ledger {
   // Releases and lets go of everything.
   void remove_consumer(ConsumerId consumer);
   // The slot is on loan, or wire::no_slot. Sequences rise. For `shared`, see shared_place().
-  News hold(ConsumerId consumer, Sequence sequence, SlotId slot, SlotId shared = wire::no_slot);
+  // `upstream` is this process's own hold of a frame that it forwards, and is kept as long.
+  News hold(ConsumerId consumer, Sequence sequence, SlotId slot, SlotId shared = wire::no_slot,
+            std::shared_ptr<void> upstream = nullptr);
   // One more slot of the frame that hold() was last called for.
   News hold_too(ConsumerId consumer, SlotId slot);
+  // The frame leaves the consumer's window, and stays held. False unless it is in that window, or
+  // if the consumer has passed on as much as it may.
+  bool pass_on(ConsumerId consumer, Sequence sequence);
   // False if the consumer does not hold that frame.
   bool release(ConsumerId consumer, Sequence sequence);
   // False unless the pool was retired to this consumer, and it holds nothing there.
@@ -71,12 +80,20 @@ class Ledger {
   // Moves closed pools on as far as they can go.
   Settlement settle();
 
+  void discard(std::shared_ptr<void> garbage) { garbage_.push_back(std::move(garbage)); }
+  bool has_garbage() const { return !garbage_.empty(); }
+  Garbage take_garbage() { return std::exchange(garbage_, {}); }
+
   // Nothing, unless the pool is open. It stops counting free slots at `enough`.
   Stock stock(PoolId pool, uint64_t size, size_t enough = SIZE_MAX) const;
   uint64_t free_bytes(PoolId pool) const;
   size_t holds(ConsumerId consumer) const { return consumers_.at(consumer).holds.size(); }
+  // Of the oldest in its window.
   std::optional<Time> holds_since(ConsumerId consumer) const;
   const WindowUse& window_use(ConsumerId consumer) const { return consumers_.at(consumer).use; }
+  const WindowUse& passed_on(ConsumerId consumer) const {
+    return consumers_.at(consumer).passed_on;
+  }
   bool knows_pools(ConsumerId consumer) const { return !consumers_.at(consumer).known.empty(); }
   // Whether the protocol allows it `count` more pools, and it knows fewer than `most_retired`
   // generations that only wait for it, and perhaps others, to let go.
@@ -112,6 +129,8 @@ class Ledger {
     Sequence sequence;
     SlotEntry* slot;  // Null for an empty frame.
     SlotId shared;
+    std::shared_ptr<void> upstream;
+    bool is_passed_on = false;
     Time since = Clock::now();
     std::vector<SlotEntry*> others;  // Of its tensors.
   };
@@ -119,16 +138,21 @@ class Ledger {
   struct ConsumerEntry {
     std::deque<HoldEntry> holds;  // By sequence.
     WindowUse use;
+    WindowUse passed_on;
     std::map<PoolId, std::unordered_set<SlotId>> known;
+    size_t retired_pools = 0;  // Among the known.
+
+    std::deque<HoldEntry>::iterator find(Sequence sequence);
   };
 
   static News add_hold(ConsumerEntry& holder, SlotEntry& slot);
-  void drop_hold(const HoldEntry& hold);
+  void drop_hold(HoldEntry& hold);
   void free_if_unused(SlotEntry& slot);
 
   std::map<PoolId, PoolEntry> pools_;
   std::unordered_map<SlotId, SlotEntry> slots_;
   std::map<ConsumerId, ConsumerEntry> consumers_;
+  Garbage garbage_;
 };
 
 }  // namespace cudaipc

@@ -21,7 +21,7 @@ class SlotRef {
     uint64_t start = 0;
     uint64_t size = 0;
     bool is_packet = false;  // It shares the slot with others.
-    bool is_last = false;    // Lossy consumers must not get it: there is no memory for another.
+    bool is_last = false;    // See wire::Frame::is_last_slot.
 
     bool is_on_gpu() const { return slot && device->location().backend == Backend::cuda; }
   };
@@ -30,8 +30,8 @@ class SlotRef {
   explicit operator bool() const { return view_.slot != nullptr; }
   wire::SlotId slot_id() const { return view_.slot ? view_.slot->id : wire::no_slot; }
 
-  // Keeps a slot of our own from being reused or freed until the result is destroyed. Call it, and
-  // destroy that, with no lock held.
+  // Keeps a slot of our own from being reused or freed until the result is destroyed. Call it with
+  // the producer's mutex, and destroy that without.
   virtual std::shared_ptr<void> keep() const { return nullptr; }
   // The GPU work on it is now the publisher's to wait for.
   virtual void mark_published() const {}

@@ -4,19 +4,15 @@
 #include <sys/random.h>
 
 namespace cudaipc {
-namespace {
 
-// A process imports from many producers into one table, so a counter would not do.
-wire::PoolId new_pool_id() {
-  wire::PoolId id = 0;
+uint64_t random_id() {
+  uint64_t id = 0;
   while (id == 0) {
     if (getrandom(&id, sizeof id, 0) < 0 && errno != EINTR)
-      throw_errno("draw a pool id");
+      throw_errno("draw an id");
   }
   return id;
 }
-
-}  // namespace
 
 std::shared_ptr<StoredPool> Store::make_pool(std::shared_ptr<Device> device, const PoolPlan& plan) {
   auto pool = std::make_shared<StoredPool>();
@@ -24,14 +20,14 @@ std::shared_ptr<StoredPool> Store::make_pool(std::shared_ptr<Device> device, con
   pool->memory = pool->device->create_pool(plan);
   pool->fd = pool->memory->fd();
   const PoolShape shape = pool->memory->shape();
-  pool->description = {new_pool_id(), pool->device->location(), 0, shape.type, shape.size};
+  pool->description = {random_id(), pool->device->location(), 0, shape.type, shape.size};
   return pool;
 }
 
 std::shared_ptr<StoredPool> Store::stand_in_for(const ForeignPool& pool) {
   auto adopted = std::make_shared<StoredPool>();
   adopted->description = pool.description;
-  adopted->description.id = new_pool_id();
+  adopted->description.id = random_id();
   adopted->description.origin = pool.description.first_id();
   adopted->fd = pool.fd;
   adopted->leases = pool.leases;

@@ -13,6 +13,9 @@
 
 namespace cudaipc {
 
+// Never 0. The pools and streams of many producers meet in one process, so a counter would not do.
+uint64_t random_id();
+
 struct StoredPool;
 
 struct ExportedSlot {

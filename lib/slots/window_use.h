@@ -2,6 +2,7 @@
 // How much of a consumer's window some frames take up. Both peers count in this way.
 #pragma once
 
+#include <cassert>
 #include <map>
 
 #include "wire/messages.h"
@@ -11,7 +12,7 @@ namespace cudaipc {
 // The slot whose place in the window a frame shares, or wire::no_slot if it takes its own. A window
 // that the consumer has named counts frames, whatever their size.
 inline wire::SlotId shared_place(const wire::Frame& frame, uint32_t requested_window) {
-  return frame.is_packet && requested_window == 0 ? frame.slot : wire::no_slot;
+  return frame.is_packet && requested_window == 0 ? frame.main_slot() : wire::no_slot;
 }
 
 class WindowUse {
@@ -33,6 +34,7 @@ class WindowUse {
   }
 
   void remove(wire::SlotId shared) {
+    assert(frames_ > 0);
     --frames_;
     if (shared == wire::no_slot)
       --own_places_;

@@ -36,6 +36,7 @@ Json json_of(const wire::ConsumerStatus& consumer) {
           {"stalled", consumer.stalled},
           {"window", consumer.window},
           {"held", consumer.held},
+          {"passed_on", consumer.passed_on},
           {"frames", consumer.frames},
           {"skipped", consumer.skipped},
           {"route", name_of(consumer.route)},

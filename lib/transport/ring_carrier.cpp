@@ -5,7 +5,7 @@ namespace cudaipc {
 namespace {
 
 constexpr uint32_t ring_capacity = uint32_t{256} << 10U;
-constexpr size_t max_early_fds = wire::max_pools * wire::max_leases;
+constexpr size_t max_early_fds = wire::max_pools;
 
 // Stands for the producer's head until its welcome, so that a consumer can write from its hello on.
 const Ring::Head unseen_head{};

@@ -31,7 +31,7 @@ Position position_of(const wire::Format& format, ColorModel model, size_t compon
   return format.planes[1].channels == 2 ? Position{1, chroma} : Position{1 + chroma, 0};
 }
 
-void check_planes(const api::FrameKind& kind, const cudaipc_frame_info& frame) {
+void check_planes(const FrameKind& kind, const cudaipc_frame_info& frame) {
   const wire::Format& format = kind.format;
   if (!kind.stream.is_raw_video()) {
     throw Error(Errc::invalid, "a batch needs raw video, and a frame is ", quote(kind.stream.caps),
@@ -64,7 +64,7 @@ Axis axis_for(int64_t from, int64_t from_length, int64_t to, int64_t to_length) 
           .end = static_cast<uint16_t>(to + to_length)};
 }
 
-void set_colors(Source& source, const api::FrameKind& kind) {
+void set_colors(Source& source, const FrameKind& kind) {
   const std::string_view name = kind.format.name;
   const auto usual = wire::Colorimetry::named(wire::usual_colorimetry(kind.stream)).value();
   const auto given = wire::Colorimetry::named(kind.colorimetry).value_or(usual);
@@ -114,7 +114,7 @@ Placement::Placement(const Box& wanted, const cudaipc_frame_info& frame, const T
   to.y = (target.height - to.height) / 2;
 }
 
-Source source_for(const api::FrameKind& kind, const cudaipc_frame_info& frame,
+Source source_for(const FrameKind& kind, const cudaipc_frame_info& frame,
                   const Placement& placement) {
   check_planes(kind, frame);
   const wire::Format& format = kind.format;

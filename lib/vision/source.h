@@ -3,8 +3,8 @@
 
 #pragma once
 
-#include "api/frame_kind.h"
 #include "cudaipc.h"
+#include "stream/kind.h"
 #include "vision/sampling.h"
 
 namespace cudaipc::vision {
@@ -29,7 +29,7 @@ struct Placement {
 };
 
 // Throws for a frame that is no picture of a known format.
-Source source_for(const api::FrameKind& kind, const cudaipc_frame_info& frame,
+Source source_for(const FrameKind& kind, const cudaipc_frame_info& frame,
                   const Placement& placement);
 
 }  // namespace cudaipc::vision

@@ -33,6 +33,7 @@ void check(const Slot& slot) {
 }
 
 void check(const Release& release) {
+  require(release.kind <= Release::Kind::passed_on, "an unknown kind of release");
   require(release.sequences.size() <= max_window, "a release of more frames than any window");
 }
 
@@ -115,7 +116,9 @@ void check(const Hello& hello) {
 void check(const Stream& stream) {
   check(stream.location);
   check_limit("a caps string", stream.caps.size(), max_caps_size, "1 MiB");
-  check_limit("a format name", stream.format.size(), max_name_size, "256 bytes");
+  check_limit("a caps string", stream.other_caps.size(), max_caps_size, "1 MiB");
+  for (const std::string* name : {&stream.format, &stream.colorimetry, &stream.chroma_site})
+    check_limit("a format name", name->size(), max_name_size, "256 bytes");
   require(stream.width <= INT32_MAX && stream.height <= INT32_MAX, "a picture size out of range");
   require(stream.rate_numerator <= INT32_MAX && stream.rate_denominator <= INT32_MAX &&
               stream.rate_denominator > 0,
@@ -128,7 +131,7 @@ void check(const Stream& stream) {
   check_limit("a frame's region metadata", frame.region_bytes(), max_metadata_size, "16 MiB");
   require(frame.start <= (frame.slot == no_slot ? 0 : max_frame_size),
           "a frame that reaches beyond its slot");
-  require(!frame.is_packet || (frame.slot != no_slot && frame.may_be_packet()),
+  require(!frame.is_packet || frame.may_be_packet(),
           "a packet without a slot, or too large for one");
   require(frame.start == 0 || frame.layout.plane_count == 0, "a picture inside another's slot");
   require(frame.layout.fits(frame.size), "a layout that reaches beyond its slot");

@@ -5,18 +5,11 @@
 #include <array>
 #include <charconv>
 
-#include "wire/structure_text.h"
-
 namespace cudaipc::wire {
 namespace {
 
 bool is_high_definition(const Stream& stream) {
   return stream.height > 576;
-}
-
-std::string caps_field(const Stream& stream, std::string_view name) {
-  const auto caps = stream.is_raw_video() ? parse_structure(stream.caps) : std::nullopt;
-  return caps ? std::string(caps->get(name)) : "";
 }
 
 }  // namespace
@@ -41,12 +34,12 @@ const char* usual_colorimetry(const Stream& stream) {
 }
 
 std::string colorimetry_of(const Stream& stream) {
-  const std::string named = caps_field(stream, "colorimetry");
+  const std::string& named = stream.colorimetry;
   return named.empty() && stream.is_raw_video() ? usual_colorimetry(stream) : named;
 }
 
 ChromaSite ChromaSite::of(const Stream& stream) {
-  const std::string site = caps_field(stream, "chroma-site");
+  const std::string& site = stream.chroma_site;
   if (site.empty())
     return {is_high_definition(stream), false};
   const auto has = [&site](const char* flag) { return site.find(flag) != std::string::npos; };

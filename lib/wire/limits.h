@@ -17,11 +17,13 @@ inline constexpr uint64_t max_metadata_size = 16 * mebibyte;
 inline constexpr uint64_t max_caps_size = mebibyte;
 inline constexpr uint64_t max_message_size = 2 * max_metadata_size + mebibyte;
 inline constexpr uint64_t max_name_size = 256;
-inline constexpr size_t max_pools = 256;  // That one consumer knows at once.
-inline constexpr size_t max_leases = 8;   // Of one pool: one for each hop that it has made.
+inline constexpr size_t max_pools = 4096;  // That one consumer knows at once.
+inline constexpr size_t max_leases = 64;   // Of one pool: one for each hop that it has made.
 inline constexpr size_t max_tensors = 16;
 inline constexpr size_t max_dimensions = 8;
 inline constexpr uint32_t max_window = 64;
+// Places that one stage may have passed on, besides those of its window.
+inline constexpr uint32_t max_passed_on = 1024;
 inline constexpr uint32_t default_video_window = 8;
 inline constexpr uint64_t max_frame_interval = 86'400'000'000'000;  // A day.
 

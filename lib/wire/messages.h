@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -18,7 +19,7 @@
 namespace cudaipc::wire {
 
 // Any change to a message or to the rings needs a new number.
-inline constexpr uint32_t protocol = 3;
+inline constexpr uint32_t protocol = 4;
 
 // What every message of the handshake has, in the same place in every protocol.
 struct Stamp {
@@ -69,11 +70,12 @@ struct Welcome {
   static constexpr uint16_t type = 2;
   Stamp stamp;
   Sequence last_sequence = 0;
-  int64_t monotonic_epoch = 0;  // See monotonic_epoch_ns().
-  uint64_t consumer = 0;        // Its id in the producer's status.
+  int64_t monotonic_epoch = 0;    // See monotonic_epoch_ns().
+  uint64_t consumer = 0;          // Its id in the producer's status.
+  uint64_t stall_timeout_ns = 0;  // 0 is for ever.
 
   static void fields(auto& self, auto& io) {
-    io(self.stamp, self.last_sequence, self.monotonic_epoch, self.consumer);
+    io(self.stamp, self.last_sequence, self.monotonic_epoch, self.consumer, self.stall_timeout_ns);
   }
 };
 
@@ -143,15 +145,19 @@ struct Stream {
   uint32_t rate_denominator = 1;
   std::string caps;         // May be empty for raw video, which the fields above describe.
   bool is_tensors = false;  // Its frames have tensors, and no bytes of their own.
+  // The rest of raw video's caps, so that a stage without GStreamer can write new ones.
+  std::string colorimetry;  // These two are empty where the caps do not say.
+  std::string chroma_site;
+  std::string other_caps;  // GStreamer's text for all other fields, each after a comma.
 
   bool is_raw_video() const { return !format.empty(); }
-  // Each frame stands alone, so the newest is the best.
+  // Each frame stands alone.
   bool is_raw() const { return is_raw_video() || is_tensors; }
 
   static void fields(auto& self, auto& io) {
     io(self.location.backend, self.location.gpu, self.format, self.width, self.height,
-       self.rate_numerator, self.rate_denominator, self.caps, self.is_tensors,
-       self.location.is_mig);
+       self.rate_numerator, self.rate_denominator, self.caps, self.is_tensors, self.location.is_mig,
+       self.colorimetry, self.chroma_site, self.other_caps);
   }
   bool operator==(const Stream&) const = default;
 };
@@ -179,6 +185,15 @@ inline constexpr uint32_t header = 1U << 10U;
 inline constexpr uint32_t delta_unit = 1U << 13U;
 }  // namespace buffer_flag
 
+// Names a frame for the whole graph.
+struct FrameOrigin {
+  uint64_t stream = 0;  // Random for each run of the first producer, and never 0 once published.
+  Sequence frame = 0;   // Its sequence there.
+
+  static void fields(auto& self, auto& io) { io(self.stream, self.frame); }
+  bool operator==(const FrameOrigin&) const = default;
+};
+
 struct Frame {
   static constexpr uint16_t type = 7;
   Sequence sequence = 0;
@@ -202,6 +217,13 @@ struct Frame {
   std::vector<Tensor> tensors;
   // So many of the last regions are an application's, and are not among the metas.
   uint32_t bare_regions = 0;
+  FrameOrigin origin;
+  // Counts the drops and restarts at earlier hops. Unlike a flag, a count outlasts a frame that is
+  // left out on the way.
+  uint64_t earlier_gaps = 0;
+  // Its producer has no memory for another slot. So it goes only to a lossless consumer that keeps
+  // nothing else, and one that stalls cannot leave the producer without any.
+  bool is_last_slot = false;
 
   uint64_t region_bytes() const {
     uint64_t bytes = 0;
@@ -209,15 +231,22 @@ struct Frame {
       bytes += 32 + region.label.size();
     return bytes;
   }
+  // The slot that it would share as a packet.
+  SlotId main_slot() const { return slot != no_slot || tensors.empty() ? slot : tensors[0].slot; }
   bool may_be_packet() const {
-    return size <= max_packet_payload && tensors.empty() &&
+    const auto is_in_main_slot = [this](const Tensor& tensor) {
+      return tensor.slot == main_slot();
+    };
+    return main_slot() != no_slot && size <= max_packet_payload &&
+           std::ranges::all_of(tensors, is_in_main_slot) &&
            metas.size() + region_bytes() <= max_packet_metadata;
   }
 
   static void fields(auto& self, auto& io) {
     io(self.sequence, self.slot, self.size, self.layout, self.pts, self.dts, self.duration,
        self.offset, self.offset_end, self.clock_time, self.buffer_flags, self.dependent,
-       self.regions, self.metas, self.start, self.is_packet, self.tensors, self.bare_regions);
+       self.regions, self.metas, self.start, self.is_packet, self.tensors, self.bare_regions,
+       self.origin, self.earlier_gaps, self.is_last_slot);
   }
 };
 
@@ -231,14 +260,11 @@ struct LeftOut {
   static void fields(auto& self, auto& io) { io(self.frames, self.is_a_gap); }
 };
 
-// A lossless consumer's user has had this many frames at once. Up to that many, the consumer may
-// release none until it gets another.
-struct Keeping {
+// A stage is waiting for a consumer of its own, and so is not the one that has stalled.
+struct Waiting {
   static constexpr uint16_t type = 21;
 
-  uint64_t frames = 0;
-
-  static void fields(auto& self, auto& io) { io(self.frames); }
+  static void fields(auto& /*self*/, auto& /*io*/) {}
 };
 
 // Frames will be on this GPU. How is the consumer to get them?
@@ -260,6 +286,8 @@ struct Answer {
   static void fields(auto& self, auto& io) { io(self.gpu, self.route); }
 };
 
+inline constexpr std::string_view segment_key = "segment";
+
 // Travels in order with the frames, or upstream. The library does not look inside.
 struct Event {
   static constexpr uint16_t type = 8;
@@ -272,14 +300,19 @@ struct Event {
 
 struct Release {
   static constexpr uint16_t type = 9;
-  bool dropped = false;  // The consumer never used these frames.
+  enum class Kind : uint8_t {
+    used,
+    dropped,    // The consumer never used these frames.
+    passed_on,  // They leave its window. Its own consumers hold them, until a second release.
+  };
+  Kind kind = Kind::used;
   std::vector<Sequence> sequences;
   // The consumer measures these, because a producer reads releases only when it needs them.
   uint64_t held_ns = 0;  // From arrival to release, summed over the frames.
   Tally fence_waits;     // Since the last release.
 
   static void fields(auto& self, auto& io) {
-    io(self.dropped, self.sequences, self.held_ns, self.fence_waits);
+    io(self.kind, self.sequences, self.held_ns, self.fence_waits);
   }
 };
 
@@ -336,19 +369,20 @@ struct ConsumerStatus {
   bool lossless = false;
   bool stalled = false;
   uint32_t window = 0;
-  uint32_t held = 0;
+  uint32_t held = 0;  // In its window.
   uint64_t frames = 0;
   uint64_t skipped = 0;
   Route route = Route::in_place;
   std::string release;
   Tally holds;                     // Of the frames that it has used and released.
   Tally fence_waits;               // For its GPU work on them.
-  uint64_t oldest_hold_ns = none;  // The age of the oldest frame that it still holds.
+  uint64_t oldest_hold_ns = none;  // The age of the oldest frame in its window.
+  uint32_t passed_on = 0;          // Frames that only its own consumers still hold.
 
   static void fields(auto& self, auto& io) {
     io(self.id, self.name, self.uid, self.lossless, self.stalled, self.window, self.held,
        self.frames, self.skipped, self.route, self.release, self.holds, self.fence_waits,
-       self.oldest_hold_ns);
+       self.oldest_hold_ns, self.passed_on);
   }
 };
 
@@ -385,7 +419,7 @@ struct Status {
   }
 };
 
-using ToProducer = std::variant<Hello, Release, LetGo, Demand, Event, Goodbye, Keeping, Answer>;
+using ToProducer = std::variant<Hello, Release, LetGo, Demand, Event, Goodbye, Waiting, Answer>;
 using ToConsumer = std::variant<Welcome, Refusal, Pool, Slot, Stream, Frame, Event, Retire, Stalled,
                                 End, Goodbye, Status, Lease, LeftOut, Question>;
 
@@ -393,7 +427,7 @@ using ToConsumer = std::variant<Welcome, Refusal, Pool, Slot, Stream, Frame, Eve
 inline uint32_t window_for(uint32_t requested, const Stream* stream) {
   if (requested != 0)
     return requested;
-  return stream && stream->is_raw() ? default_video_window : max_window;
+  return stream && stream->is_raw_video() ? default_video_window : max_window;
 }
 
 }  // namespace cudaipc::wire

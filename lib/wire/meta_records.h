@@ -5,7 +5,7 @@
 #pragma once
 
 #include "wire/messages.h"
-#include "wire/structure_text.h"
+#include "wire/values.h"
 
 namespace cudaipc::wire {
 
@@ -20,25 +20,30 @@ struct MetaRecord {
   static void fields(auto& self, auto& io) { io(self.kind, self.name, self.body); }
 };
 
-// The custom meta that is an application's `meta`.
-inline constexpr const char* app_meta_name = "CudaIpcMeta";
+// These point into the metas.
+struct CustomMeta {
+  std::string_view name;
+  std::vector<std::string> tags;
+  ByteView content;  // Its fields.
+
+  static void fields(auto& self, auto& io) { io(self.name, self.tags, self.content); }
+};
 
 struct ReferenceTime {
-  std::string reference;  // Caps.
+  std::string_view reference;  // Caps.
   uint64_t timestamp = none;
   uint64_t duration = none;
+
+  static void fields(auto& self, auto& io) { io(self.reference, self.timestamp, self.duration); }
 };
 
 struct PlainMetas {
-  std::vector<Structure> custom;  // Each has the name of its meta.
+  std::vector<CustomMeta> custom;
   std::vector<ReferenceTime> reference_times;
 };
 
 // Throws Errc::protocol if they are malformed.
 PlainMetas read_plain_metas(ByteView metas);
-
-// Adds fields to the application's meta, in place of those of the same names.
-void add_app_meta(std::vector<Field> fields, Bytes& metas);
 
 // What a region of interest meta can hold of a region: it has no negative numbers.
 std::array<uint32_t, 4> clipped_box(const Region& region);

@@ -48,6 +48,7 @@ suites = {
   'examples': targets,
   'forwarding': targets,
   'gpu_streams': ['cuda'],
+  'graphs': targets,
   'library': targets,
   'limits': ['host'],
   'logging': targets,
@@ -60,6 +61,7 @@ suites = {
   'results': targets,
   'routes': ['cuda', 'simulated'],
   'snapshot': targets,
+  'stages': targets,
   'status': targets,
   'tensors': targets,
   'vision': ['host', 'cuda'],
@@ -69,7 +71,7 @@ suites = {
 # suites cover the extension and lib/vision. The others are about whole programs.
 sanitized_suites = [
   'arrays', 'asyncio', 'cameras', 'contexts', 'forwarding', 'gpu_streams', 'python', 'results',
-  'routes', 'tensors', 'vision',
+  'routes', 'stages', 'tensors', 'vision',
 ]
 launcher = [python.full_path()]
 if is_sanitized

@@ -30,6 +30,7 @@ import cudaipc  # noqa: E402
 __all__ = [
     "BACKEND",
     "BUILD",
+    "HERE",
     "ROOT",
     "TARGET",
     "cudaipc",

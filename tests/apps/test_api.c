@@ -188,7 +188,7 @@ static void bad_arguments_are_named(void) {
   INVALID(cudaipc_consumer_open(address, &options, &other), "_INIT macro");
   options = (cudaipc_consumer_options)CUDAIPC_CONSUMER_OPTIONS_INIT;
   options.max_rate = -1;
-  INVALID(cudaipc_consumer_open(address, &options, &other), "max-rate is -1");
+  INVALID(cudaipc_consumer_open(address, &options, &other), "max_rate is -1");
   cudaipc_producer_options other_size = CUDAIPC_PRODUCER_OPTIONS_INIT;
   other_size.struct_size -= 8;
   INVALID(cudaipc_producer_open(address, &other_size, &(cudaipc_producer*){NULL}),

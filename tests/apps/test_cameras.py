@@ -162,7 +162,11 @@ class Cameras(AppTest):
             (ValueError, "no directory; give addresses", lambda: self.watch(self.address)),
             (ValueError, "is empty", lambda: cudaipc.Cameras([])),
             (ValueError, "align is 20; give at most 1", lambda: self.watch(align=20)),
-            (ValueError, "window of more than 64", lambda: self.watch([self.address], window=65)),
+            (
+                ValueError,
+                "window is 65; give 0 to 64",
+                lambda: self.watch([self.address], window=65),
+            ),
             (TypeError, "no forward_eos", lambda: self.watch(forward_eos=True)),
             (TypeError, "windwo", lambda: self.watch(windwo=4)),
             (ValueError, "timeout is -1", lambda: cameras.receive(-1)),

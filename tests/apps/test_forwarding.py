@@ -142,7 +142,7 @@ class Forwarding(Stage):
 
 
 class SlowConsumers(Stage):
-    def test_hoarders_get_copies_and_starve_neither_the_stage_nor_its_neighbour(self):
+    def test_hoarders_cost_no_copy_and_starve_neither_the_stage_nor_its_neighbour(self):
         prompt = self.join()
         hoards = {}
         for value in range(100):
@@ -153,13 +153,13 @@ class SlowConsumers(Stage):
             self.assertEqual(grey_of(prompt.receive(10)), value)
             for hoarder, kept in hoards.items():
                 kept += [hoarder.receive(10)] if len(kept) < 8 else []
-            if value == 19:
-                # One hoarder has a share of five, and leaves the others their zero copies.
-                self.assertEqual(self.results.stats.copied, 3)
         for start, kept in zip((0, 20, 40), hoards.values(), strict=True):
             self.assertEqual([grey_of(frame) for frame in kept], list(range(start, start + 8)))
-        self.assertLessEqual(self.frames.stats.held, 6)
-        self.assertEqual(self.results.stats.skipped, 92 + 72 + 52)
+        self.assertEqual((self.results.stats.copied, self.frames.stats.skipped), (0, 0))
+        # The newest frame is still kept for each of them.
+        self.assertEqual(self.results.stats.skipped, 91 + 71 + 51)
+        (stage,) = cudaipc.stat(self.address)["consumers"]
+        self.assertEqual((stage["held"], stage["passed_on"]), (0, 3 * 8 + 1))
 
     def test_hoarders_leave_a_stage_room_for_its_batch(self):
         hoard = []
@@ -171,8 +171,7 @@ class SlowConsumers(Stage):
                 while batch:
                     self.results.forward(batch.pop(0))
                 hoard.append(hoarder.receive(10))
-        self.assertLessEqual(self.camera.stats.held, 3)
-        self.assertGreater(self.results.stats.copied, 0)
+        self.assertEqual((self.results.stats.copied, self.frames.stats.skipped), (0, 0))
 
     def test_a_lossy_consumer_that_is_only_slow_costs_no_copy(self):
         slow = self.join(lossless=False)
@@ -185,25 +184,25 @@ class SlowConsumers(Stage):
 
     def test_a_lossless_consumer_that_is_behind_is_waited_for_and_not_copied_for(self):
         behind = self.join()
-        for value in range(6):
+        for value in range(8):
             self.pass_on(value)
-        publish_grey(self.camera, 6)
+        publish_grey(self.camera, 8)
         frame = self.frames.receive(10)
         self.assertRaises(TimeoutError, self.results.forward, frame, timeout=0.2)
         self.assertEqual(grey_of(behind.receive(10)), 0)
         self.results.forward(frame, timeout=1)
-        self.assertEqual([grey_of(behind.receive(10)) for _ in range(6)], [1, 2, 3, 4, 5, 6])
+        self.assertEqual([grey_of(behind.receive(10)) for _ in range(8)], list(range(1, 9)))
         self.assertEqual(self.results.stats.copied, 0)
 
-    def test_a_lossless_consumer_that_keeps_many_frames_gets_copies_with_no_wait(self):
+    def test_a_lossless_consumer_that_keeps_more_than_the_stages_window_costs_no_copy(self):
         keeper, kept = self.join(window=16), []
         for value in range(40):
             self.pass_on(value, timeout=1)
             kept = [*kept[-11:], keeper.receive(10)]
             self.assertEqual(grey_of(kept[0]), max(value - 11, 0))
-        self.assertIn(self.results.stats.copied, range(10, 30))
+        self.assertEqual(self.results.stats.copied, 0)
 
-    def test_frames_that_are_kept_behind_another_stage_are_copied_after_a_wait(self):
+    def test_frames_that_are_kept_behind_another_stage_cost_no_wait_and_no_copy(self):
         results, frames = self.link({"stall_timeout": 0.4}, at="c")
         last, kept = self.join(window=16), []
         for value in range(14):
@@ -212,7 +211,18 @@ class SlowConsumers(Stage):
             self.results.forward(frames.receive(10), timeout=5)
             kept.append(last.receive(10))
         self.assertEqual([grey_of(frame) for frame in kept], list(range(14)))
-        self.assertEqual(results.stats.skipped, 0)
+        self.assertEqual((results.stats.skipped, results.stats.copied), (0, 0))
+        self.assertEqual(self.results.stats.copied, 0)
+
+    def test_a_stage_copies_only_beyond_the_1024_frames_that_it_may_pass_on(self):
+        kept = []
+        for _ in range(17):
+            keeper = self.join(lossless=False, window=64)
+            for _ in range(64):
+                self.pass_on(len(kept) % 256)
+                kept.append(keeper.receive(10))
+        self.assertEqual([grey_of(frame) for frame in kept], [n % 256 for n in range(17 * 64)])
+        self.assertEqual(self.results.stats.copied, 64)
 
 
 class Processes(AppTest):
@@ -319,15 +329,15 @@ class Processes(AppTest):
             camera.publish_copy(picture(height, 8), "GRAY8")
             self.assertEqual(viewer.receive(30).height, height)
 
-    def test_beyond_seven_hops_a_stage_copies_and_the_next_forwards_again(self):
-        links = [self.link(at=str(n)) for n in range(10)]
+    def test_a_frame_is_forwarded_twenty_times_with_no_copy(self):
+        links = [self.link(at=str(n)) for n in range(21)]
         publish_grey(links[0][0], 5)
         frame = links[0][1].receive(10)
         for producer, consumer in links[1:]:
             producer.forward(frame)
             frame = consumer.receive(10)
         self.assertEqual(grey_of(frame), 5)
-        self.assertEqual([producer.stats.copied for producer, _ in links[1:]], [0] * 7 + [1, 0])
+        self.assertEqual([producer.stats.copied for producer, _ in links[1:]], [0] * 20)
 
     @needs_elements("qtdemux", "h264parse", "avdec_h264", "x264enc")
     def test_a_python_relay_of_h264_starts_a_late_joiner_on_a_key_frame_with_its_headers(self):

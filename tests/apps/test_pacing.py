@@ -36,8 +36,12 @@ class MaxRate(AppTest):
             with self.subTest(fps=fps, rate=rate):
                 camera, viewer = self.camera(fps, 300), self.consumer(max_rate=rate)
                 seen = [(frame.sequence, frame.follows_gap) for frame in viewer]
-                self.assertLessEqual(set(steps([number for number, _ in seen])), spacings)
-                self.assertEqual((len(seen), any(gap for _, gap in seen)), (count, False))
+                # The first frame comes at once, and the others on the grid.
+                first, *later = steps([number for number, _ in seen])
+                self.assertLessEqual(set(later), spacings)
+                self.assertIn(first, range(min(spacings), 2 * max(spacings) + 1))
+                self.assertIn(len(seen), (count, count - 1) if first > 1 else (count,))
+                self.assertFalse(any(gap for _, gap in seen))
                 self.assertEqual(viewer.stats.skipped, 0)
                 self.output_of(camera)
 
@@ -45,10 +49,10 @@ class MaxRate(AppTest):
         camera, viewer = self.link(max_rate=1, window=64)
         everything = self.consumer(window=64)
         self.assertTrue(camera.wait_for_consumers(2, 60))
-        jitter, start = random.Random(1), time.monotonic()
+        jitter, start = random.Random(1), time.monotonic_ns() // 10**9 * 10**9 - 10**8
         for number in range(17):
-            time.sleep(max(start + number / 4 + jitter.uniform(0, 0.03) - time.monotonic(), 0))
-            publish_grey(camera, number)
+            captured = start + number * 250_000_000 + jitter.randrange(30_000_000)
+            camera.publish_bytes(bytes([number]), "a/b", clock_time=captured)
         self.assertEqual(camera.stats.skipped, 0)
         camera.close()
         self.assertEqual([grey_of(frame) for frame in viewer], [0, 4, 8, 12, 16])
@@ -76,7 +80,8 @@ class MaxRate(AppTest):
             "", "b", "lossless=true max-rate=5 timestamp-mode=original", sink="min-clients=1"
         )
         seen = [(frame.rate, frame.duration) for frame in self.consumer("b")]
-        self.assertEqual(seen, [(5, 200_000_000)] * 10)
+        self.assertEqual(seen, [(5, 200_000_000)] * len(seen))
+        self.assertIn(len(seen), (9, 10))
 
     def test_a_real_drop_is_still_counted(self):
         camera, viewer = self.link(lossless=False, max_rate=20, buffer_size=1)
@@ -98,7 +103,7 @@ class MaxRate(AppTest):
 
     def test_a_rate_that_is_none_is_refused(self):
         for rate in (-1, float("nan"), 1e-9):
-            self.assertRaisesRegex(ValueError, "max-rate is", self.consumer, max_rate=rate)
+            self.assertRaisesRegex(ValueError, "max.rate is", self.consumer, max_rate=rate)
         self.assertRaisesRegex(TypeError, "max_rate is '5'", self.consumer, max_rate="5")
 
 

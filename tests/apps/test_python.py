@@ -423,7 +423,7 @@ class Failures(AppTest):
         producer.publish(published)
         received = consumer.receive(10)
         for message, call in {
-            "window of more than 64": lambda: self.consumer(window=65),
+            "window is 65; give 0 to 64": lambda: self.consumer(window=65),
             "window is out of range": lambda: self.consumer(window=-1),
             "buffer_size is 0": lambda: self.consumer(buffer_size=0),
             "connection_timeout is -1": lambda: self.consumer(connection_timeout=-1),

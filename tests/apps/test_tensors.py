@@ -134,10 +134,10 @@ class Tensors(AppTest):
             got = {name: t.tobytes() for name, t in viewer.receive(10).tensors.items()}
             self.assertEqual(got, {"a": bytes([n]), "b": b"new", "c": bytes([n])})
         self.assertEqual([one.tensors["a"].tobytes()[0] for one in hoard], list(range(8)))
-        self.assertEqual(results.stats.copied, 3)
+        self.assertEqual(results.stats.copied, 0)
 
     def test_a_slow_consumer_of_tensors_gets_the_newest_and_memory_stays_bounded(self):
-        camera, viewer = self.link({"rate": 10}, lossless=False, buffer_size=1)
+        camera, viewer = self.link({"rate": 10}, lossless=False, window=2)
         for n in range(300):
             camera.publish_tensors({"a": self.np.full(1 + n % 50 * 1000, n)})
             wait_until(lambda n=n: viewer.stats.skipped == n)

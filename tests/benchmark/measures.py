@@ -69,16 +69,30 @@ def latency(rig, contender, seconds=2.5, fps=FPS, write=1, **settings):
     }
 
 
-def by_way_of(rig, contender, stages):
-    """The latency with that many forwarding stages between the two ends."""
+def chain(rig, contender, stages, fps, lossless=False):
+    """The reports of a producer, of that many forwarding stages, and of a consumer."""
     with rig.workers(contender, 2 + stages) as (producer, *between, consumer):
-        address = rig.open_producer(producer, contender, write=1, meta=1)
+        address = rig.open_producer(producer, contender, write=int(fps > 0), meta=1)
         for worker in between:
             source, address = contender.source.format(address), rig.address()
             sink = f"{contender.sink.format(address)} sync=false async=false name=link"
-            rig.open(worker, contender, pipeline=f"{source} ! {sink}", stage=1)
-        rig.open_consumer(consumer, contender, address, meta=1)
-        sent, *passed, got = stream(producer, [*between, consumer], FPS, 1.5)
+            pipeline = f"{source} {contender.lossless * lossless} ! {sink}"
+            rig.open(worker, contender, pipeline=pipeline, stage=1)
+        rig.open_consumer(consumer, contender, address, lossless, meta=1)
+        return stream(producer, [*between, consumer], fps, 1.5)
+
+
+def chain_rate(rig, contender, stages):
+    sent, *passed, got = chain(rig, contender, stages, 0, lossless=True)
+    return {
+        "frames a second": rate(got),
+        "copied": sum(stat(report, "copied") for report in (sent, *passed, got)),
+        "dropped": sent["count"] - got["count"],
+    }
+
+
+def by_way_of(rig, contender, stages):
+    sent, *passed, got = chain(rig, contender, stages, FPS)
     return {
         **spread(latencies(sent, got)),
         "copied": sum(stat(report, "copied") for report in (sent, *passed, got)),

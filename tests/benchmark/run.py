@@ -91,12 +91,19 @@ def plan(has_gpu, stream_file):
             for name, load in loads.items()
         ]
 
+    def chained(contender):
+        return [
+            (partial(measures.chain_rate, stages=n), replace(contender, name=f"{n} stages"))
+            for n in (1, 2, 4)
+        ]
+
     floors = FLOOR, POLLED_FLOOR, MEMORY_FLOOR
     host = {
         "host-latency": each(unwritten, HOST, HOST_AHEAD, HOST_BUSY, SHM, *floors),
         "host-metadata": by_metadata(HOST_BUSY),
         "host-api-latency": each(close_together, HOST_API, HOST_POLLED_API),
         "host-throughput": each(measures.throughput, HOST, HOST_API, HOST_POLLED_API, SHM),
+        "host-chain": chained(HOST),
         "host-first-frame": each(measures.first_frame, HOST),
         "host-profile-sizes": profiled_by_size(HOST),
     }
@@ -123,6 +130,7 @@ def plan(has_gpu, stream_file):
             for one in (OURS, BUSY)
             for n in (0, 1, 2)
         ],
+        "chain": chained(OURS),
         "downloads": [
             (partial(measures.beside_downloads, downloaders=n), replace(OURS, name=f"{n} on host"))
             for n in (0, 1, 4)

@@ -90,7 +90,7 @@ TEST(a_connection_hands_over_a_retired_pool_once_nothing_in_it_is_held) {
   const Hold hold = connection.accept(sent);
   connection.accept(wire::Retire{7});
   CHECK(connection.take_unused_pools().empty());
-  connection.drop(hold);
+  connection.release({&hold, 1}, wire::Release::Kind::used);
   CHECK_EQ(connection.take_unused_pools().at(0)->description.id, 7);
   CHECK_EQ(connection.pool_bytes(), 0);
 }
@@ -132,7 +132,7 @@ TEST(a_lossy_subscription_drops_its_oldest_frames_and_says_so) {
   bench.hear(frame(1), frame(2), frame(3));
   CHECK(bench.line.take_types() == types_of<wire::Release>());
   CHECK_EQ(bench.take().sequence, 2);
-  CHECK_EQ(bench.core.subscription.skipped(), 1);
+  CHECK_EQ(bench.core.subscription.intake().skipped(), 1);
 }
 
 TEST(a_subscription_resumes_at_a_key_frame_and_ends_after_what_has_arrived) {
@@ -141,7 +141,7 @@ TEST(a_subscription_resumes_at_a_key_frame_and_ends_after_what_has_arrived) {
   CHECK(bench.core.subscription.has_ended() && !bench.core.subscription.current());
   CHECK_EQ(bench.take().sequence, 1);
   CHECK_EQ(bench.take().sequence, 4);
-  CHECK_EQ(bench.core.subscription.skipped(), 2);
+  CHECK_EQ(bench.core.subscription.intake().skipped(), 2);
 }
 
 TEST(a_core_releases_a_frame_only_once_its_work_is_complete) {

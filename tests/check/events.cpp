@@ -6,7 +6,7 @@
 #include "check/mocks.h"
 #include "check/pipelines.h"
 #include "check/recording.h"
-#include "stream/events.h"
+#include "translate/events.h"
 
 namespace cudaipc::test::events_suite {
 
@@ -188,7 +188,7 @@ TEST(a_byte_segment_that_is_sent_again_with_the_stream_state_is_no_seek) {
   };
   gst_pad_add_probe(receiver.pad(), GST_PAD_PROBE_TYPE_EVENT_DOWNSTREAM, count, nullptr, nullptr);
   for (const wire::Sequence sequence : {1, 2}) {
-    peer.send(gst::to_wire(event));
+    peer.send(event_of(event));
     peer.send(wire::Frame{.sequence = sequence});
     receiver.pull();
   }

@@ -112,7 +112,7 @@ TEST(a_held_frame_outlives_the_stage_that_forwarded_it_and_then_all_is_let_go) {
   EVENTUALLY(chain.receiver.stat("src", "pool-bytes") == 0);
 }
 
-TEST(a_lost_consumers_frames_stay_held_and_count_as_a_client_until_its_lease_is_closed) {
+TEST(a_lost_consumers_frames_stay_held_until_its_lease_is_closed_and_it_counts_as_no_client) {
   Sender sender("max-clients=1");
   sender.set_caps(stamp_caps());
   Fd lease;
@@ -126,9 +126,7 @@ TEST(a_lost_consumers_frames_stay_held_and_count_as_a_client_until_its_lease_is_
   // What a peer writes there ends nothing.
   CHECK_EQ(write(lease.get(), "x", 1), 1);
   sender.await_clients(0);
-  std::optional<wire::Refusal> refusal;
-  EVENTUALLY(refusal = MockConsumer().try_joining(), refusal.has_value());
-  CHECK_SAYS(refusal.value().reason, "counting 1 that stopped and still hold frames");
+  MockConsumer().join();
   CHECK_EQ(sender.stat("sink", "held"), 3);
   lease = {};
   EVENTUALLY(sender.stat("sink", "held") == 0);
@@ -169,37 +167,33 @@ TEST_ON(host, leases_and_tensors_that_do_not_fit_are_protocol_errors) {
   CHECK_SAYS(tensor_refusal({"a", {}, {INT64_MAX, 2, 0}, false, 2}), "4 GiB");
 }
 
-TEST_ON(host, a_stage_makes_no_copy_while_its_other_thread_is_passing_a_release_on) {
+TEST_ON(host, a_stage_passes_its_holds_on_so_its_consumer_may_keep_more_than_its_window) {
   Sender sender;
   sender.set_caps(stamp_caps());
-  Consumer input({.address = address(), .lossless = true, .window = 2});
-  std::atomic<bool> is_releasing = false;
+  Consumer input({.address = address(), .lossless = true, .window = 1});
   Producer stage({.address = address("next")});
-  Receiver receiver("lossless=true address=" + address("next"));
+  Receiver receiver("lossless=true window=32 address=" + address("next"));
   sender.await_clients();
   EVENTUALLY(stage.status().consumers.size() == 1);
 
-  for (uint32_t stamp = 0; stamp < 2; ++stamp) {
+  std::vector<Ref<GstBuffer>> kept;
+  for (uint32_t stamp = 0; stamp < 20; ++stamp) {
     sender.push_stamps(stamp, 1);
     Consumer::Delivery got;
     while (!got.frame)
       got = input.receive(never);
     const ForeignRef pixels =
         got.frame.part_at(got.frame.import(*host_device()), got.frame.description.size);
-    ForeignFrame origin = got.frame.as_origin(Frame::Stage::application);
-    origin.keeper = {nullptr, [&is_releasing, kept = origin.keeper](void*) mutable {
-                       is_releasing = true;
-                       std::this_thread::sleep_for(200ms);
-                       kept.reset();
-                     }};
     stage.set_stream(*got.stream);
-    stage.publish_parts(got.frame.description, {pixels, {}, &origin}, {});
-    origin = {};
-    got = {};
-    receiver.expect_stamps(stamp, 1);
-    EVENTUALLY(is_releasing.load());
+    stage.publish_parts(got.frame.description, {pixels, {}, got.frame.hold_for_forwarding()}, {});
+    kept.push_back(receiver.pull());
   }
+  for (uint32_t stamp = 0; stamp < kept.size(); ++stamp)
+    CHECK_EQ(read_stamp(kept[stamp].get()), stamp);
   CHECK_EQ(stage.status().copied, 0U);
+  CHECK_EQ(sender.stat("sink", "held"), 20);
+  kept.clear();
+  EVENTUALLY(sender.stat("sink", "held") == 0);
 }
 
 }  // namespace cudaipc::test::forwarding_suite

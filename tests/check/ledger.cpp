@@ -20,16 +20,22 @@ class Game {
     using Move = void (Game::*)();
     constexpr auto moves = std::to_array<Move>(
         {&Game::grow, &Game::lend, &Game::lend, &Game::give_back, &Game::give_back, &Game::hold,
-         &Game::hold, &Game::release, &Game::release, &Game::let_go, &Game::churn, &Game::settle});
+         &Game::hold, &Game::release, &Game::release, &Game::pass_on, &Game::let_go, &Game::churn,
+         &Game::settle});
     (this->*moves.at(below(moves.size())))();
 
     std::set<SlotId> held;
     for (const auto& [key, slot] : holds_)
       held.insert(slot);
     CHECK_EQ(ledger_.held_slots(), held.size());
-    for (const ConsumerId consumer : consumers_)
-      CHECK_EQ(ledger_.holds(consumer),
-               std::ranges::count(holds_, consumer, [](auto& h) { return h.first.first; }));
+    std::erase_if(passed_on_, [this](const auto& key) { return !holds_.contains(key); });
+    for (const ConsumerId consumer : consumers_) {
+      const auto all = std::ranges::count(holds_, consumer, [](auto& h) { return h.first.first; });
+      const auto passed = std::ranges::count(passed_on_, consumer, [](auto& h) { return h.first; });
+      CHECK_EQ(ledger_.holds(consumer), all);
+      CHECK_EQ(ledger_.passed_on(consumer).places(), passed);
+      CHECK_EQ(ledger_.window_use(consumer).places(), all - passed);
+    }
   }
 
   size_t pools_destroyed = 0;
@@ -111,6 +117,17 @@ class Game {
     CHECK(!ledger_.release(key.first, key.second));
   }
 
+  // The slot stays held, so the model's holds do not change.
+  void pass_on() {
+    if (holds_.empty())
+      return;
+    auto key = any_of(holds_)->first;
+    if (below(4) == 0)
+      key.first = *any_of(consumers_);
+    CHECK_EQ(ledger_.pass_on(key.first, key.second),
+             holds_.contains(key) && passed_on_.insert(key).second);
+  }
+
   void let_go() {
     if (consumers_.empty() || pools_.empty())
       return;
@@ -171,6 +188,7 @@ class Game {
   std::multiset<SlotId> loans_;
   std::set<ConsumerId> consumers_;
   std::map<std::pair<ConsumerId, Sequence>, SlotId> holds_;
+  std::set<std::pair<ConsumerId, Sequence>> passed_on_;
   std::set<std::pair<ConsumerId, PoolId>> told_pools_;
   std::set<std::pair<ConsumerId, SlotId>> told_slots_;
 };
@@ -185,6 +203,19 @@ TEST(the_ledger_agrees_with_a_model_under_random_operations) {
       game.step();
     CHECK(game.pools_destroyed > 0);
   }
+}
+
+TEST(a_consumer_may_pass_on_only_so_many_frames_and_each_keeps_its_upstream_hold) {
+  Ledger ledger;
+  ledger.add_consumer(1);
+  const auto upstream = std::make_shared<int>();
+  for (Sequence sequence = 1; sequence <= wire::max_passed_on + 1; ++sequence) {
+    ledger.hold(1, sequence, wire::no_slot, wire::no_slot, upstream);
+    CHECK_EQ(ledger.pass_on(1, sequence), sequence <= wire::max_passed_on);
+  }
+  CHECK(ledger.release(1, 1));
+  ledger.take_garbage();
+  CHECK_EQ(upstream.use_count(), 1 + wire::max_passed_on);
 }
 
 }  // namespace cudaipc::test::ledger_suite

@@ -73,7 +73,7 @@ class Mock {
     is_closed_ = transport_.receive(inbox_, decoder_, [this](auto& message, Fd& fd) {
       if (message.type == wire::Hello::type || message.type == wire::Welcome::type)
         transport_.join(std::move(fd));
-      if (keeps_lease_ && message.type == wire::Lease::type)
+      else if (keeps_lease_ && message.type == wire::Lease::type)
         lease_ = std::move(fd);
       arrived_.emplace_back(std::move(message));
       fd = {};

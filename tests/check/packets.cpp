@@ -102,7 +102,8 @@ TEST(a_consumer_that_releases_nothing_holds_16_mib_of_packets) {
   mock.join();
   for (int i = 0; i < 1100; ++i)
     sender.push(random_bytes(16U << 10U));
-  CHECK_EQ(sender.stat("sink", "skipped"), 1100 - 1024);
+  // The newest is still kept for it.
+  CHECK_EQ(sender.stat("sink", "skipped"), 1100 - 1024 - 1);
   CHECK(sender.stat("sink", "pool-bytes") <= 17U << 20U);
 }
 
@@ -142,7 +143,7 @@ TEST(a_lossless_consumer_that_takes_longer_than_stall_timeout_for_a_slot_is_not_
   EVENTUALLY(sender.stat("sink", "frames") == 1024);
   for (int i = 0; i < 16; ++i) {
     std::this_thread::sleep_for(80ms);
-    mock.send(wire::Release{false, {mock.expect<wire::Frame>().sequence}});
+    mock.send(wire::Release{{}, {mock.expect<wire::Frame>().sequence}});
   }
   EVENTUALLY(sender.stat("sink", "frames") == 1025);
   CHECK_EQ(sender.stat("sink", "skipped"), 0);
@@ -162,7 +163,7 @@ TEST(the_end_waits_for_a_lossless_consumer_that_is_still_working_through_its_bac
     const std::jthread reading([&] {
       for (int i = 0; i < 20; ++i) {
         std::this_thread::sleep_for(60ms);
-        mock.send(wire::Release{false, {mock.expect<wire::Frame>().sequence}});
+        mock.send(wire::Release{{}, {mock.expect<wire::Frame>().sequence}});
       }
     });
     if (has_failed)

@@ -23,9 +23,15 @@ struct Bench {
     return session;
   }
 
+  bool is_blocked() {
+    wire::Frame frame;
+    return output.plan({&frame}).session != nullptr;
+  }
+
   void publish() {
     wire::Frame frame;
-    output.publish({&frame});
+    CHECK(!output.plan({&frame}).session);
+    output.publish({&frame}, std::make_shared<KeptFrame>());
   }
 
   std::vector<std::string> warnings;
@@ -41,7 +47,7 @@ struct Bench {
                          }};
   ClientList clients{context};
   FenceQueue fences;
-  Output output{context, fences, fences, {}};
+  Output output{context, fences, fences, {}, false};
 };
 
 wire::Event sticky(const std::string& key, size_t size = 0) {
@@ -163,7 +169,7 @@ TEST(an_output_tells_a_late_joiner_its_state_and_each_session_takes_what_it_has_
   CHECK(narrow.take_types() == (types_of<wire::Welcome, wire::Lease, wire::Stream, wire::Event>()));
   bench.publish();
   bench.publish();
-  narrow.say(wire::Release{false, {1}});
+  narrow.say(wire::Release{{}, {1}});
   bench.publish();
   CHECK(narrow.take_types() == (types_of<wire::Frame, wire::Frame>()));
   CHECK(first.status().skipped == 1 && second.status().skipped == 3 && bench.context.skipped == 4);
@@ -185,13 +191,11 @@ TEST(a_lossless_session_blocks_until_it_is_stalled_and_counts_again_once_it_rele
   Line line;
   bench.output.set_stream({});
   ClientSession& session = bench.join(line, {.lossless = true, .window = 1});
-  const wire::Frame frame;
-  const auto need = Need::of(frame);
   bench.publish();
-  CHECK(bench.output.find_blocker(need).session);
-  EVENTUALLY(!bench.output.find_blocker(need).session);
+  CHECK(bench.is_blocked());
+  EVENTUALLY(!bench.is_blocked());
   CHECK_SAYS(bench.warnings.at(0), "is skipped until it releases");
-  line.say(wire::Release{false, {1}});
+  line.say(wire::Release{{}, {1}});
   session.read();
   CHECK(session.is_waited_for());
 }
@@ -207,7 +211,6 @@ TEST(a_frozen_joiners_backlog_stays_within_32_mib_and_it_gets_the_rest_later) {
   CHECK(session.transport().backlog().bytes() <= 32 * wire::mebibyte);
   line.room = SIZE_MAX;
   session.serve(true, Clock::now());
-  bench.publish();
   const std::vector<int> types = line.take_types();
   CHECK_EQ(std::ranges::count(types, wire::Event::type), 7);
   CHECK(std::ranges::count(types, wire::Frame::type) == 1 && types.back() == wire::Frame::type);
@@ -264,7 +267,7 @@ TEST(a_consumer_that_has_stopped_and_holds_frames_counts_towards_max_clients) {
   std::optional<wire::Refusal> refusal;
   EVENTUALLY(refusal = MockConsumer().try_joining(), refusal.has_value());
   CHECK_SAYS(refusal.value().reason, "counting 1 that stopped and still hold frames");
-  lingering.send(wire::Release{false, {1}});
+  lingering.send(wire::Release{{}, {1}});
   MockConsumer().join();
 }
 

@@ -8,7 +8,7 @@
 #include "check/mocks.h"
 #include "check/pipelines.h"
 #include "producer/producer.h"
-#include "stream/events.h"
+#include "translate/events.h"
 
 namespace cudaipc::test::protocol_suite {
 
@@ -89,7 +89,7 @@ TEST(a_consumer_that_breaks_the_protocol_is_cut_off_and_the_others_go_on) {
        [](MockConsumer& c) { c.join(), c.send(wire::Demand{}, any_fd()); }},
       {"frame 99, which it does not hold",
        [](MockConsumer& c) {
-         c.join(), c.send(wire::Release{false, {99}});
+         c.join(), c.send(wire::Release{{}, {99}});
        }},
       {"a let-go of a pool", [](MockConsumer& c) { c.join(), c.send(wire::LetGo{5}); }},
   });
@@ -109,7 +109,8 @@ TEST(a_consumer_that_breaks_the_protocol_is_cut_off_and_the_others_go_on) {
 
 TEST(a_consumer_of_another_protocol_is_told_once_to_upgrade_both) {
   Sender sender;
-  for (const wire::Stamp stamp : {wire::Stamp{.number = 2}, {.number = 4}, {.signature = 1}}) {
+  for (const wire::Stamp stamp :
+       {wire::Stamp{.number = 2}, {.number = wire::protocol + 1}, {.signature = 1}}) {
     MockConsumer mock;
     // Whatever follows the stamp.
     wire::Bytes hello;
@@ -128,8 +129,8 @@ TEST(a_producer_of_another_protocol_is_an_error_that_says_to_upgrade_both) {
   const SocketFile listener(Address(address()), 0600);
   const auto answers = std::to_array<std::pair<uint16_t, wire::Bytes>>({
       {wire::Refusal::type, wire::pack(std::string("a refusal with no stamp"))},
-      {wire::Refusal::type, wire::pack(wire::Refusal{"no", {.number = 4}})},
-      {wire::Welcome::type, wire::pack(wire::Stamp{.number = 4})},
+      {wire::Refusal::type, wire::pack(wire::Refusal{"no", {.number = wire::protocol + 1}})},
+      {wire::Welcome::type, wire::pack(wire::Stamp{.number = wire::protocol + 1})},
   });
   for (const auto& [type, body] : answers) {
     Receiver receiver;
@@ -156,7 +157,7 @@ TEST(releasing_a_frame_twice_frees_nobody_elses_hold) {
   link.sender.push_stamps(1, 1);
   const Ref<GstBuffer> held = link.receiver.pull();
   const wire::Sequence sequence = mock.expect<wire::Frame>().sequence;
-  mock.send(wire::Release{false, {sequence, sequence}});
+  mock.send(wire::Release{{}, {sequence, sequence}});
   CHECK_SAYS(mock.expect<wire::Refusal>().reason, "does not hold");
   link.sender.push_stamps(2, 5);
   link.receiver.expect_stamps(2, 5);
@@ -187,7 +188,7 @@ TEST(a_producer_that_breaks_the_protocol_is_a_named_error) {
       {"caps that are malformed", [](Scene& s) { s.introduce("a, b=[1,2]"), s.peer.send(s.frame); }},
       {"caps that are malformed", [](Scene& s) { s.introduce("a, b=" + std::string(500000, '<')), s.peer.send(s.frame); }},
       {"a truncated message", [](Scene& s) { s.introduce(), s.frame.metas = {1, 9}, s.peer.send(s.frame); }},
-      {"an invalid segment", [](Scene& s) { s.introduce(), s.peer.send(gst::to_wire(gst::SegmentEvent{})); }},
+      {"an invalid segment", [](Scene& s) { s.introduce(), s.peer.send(event_of(gst::SegmentEvent{})); }},
       {"host memory that is not a sealed memfd",
        [](Scene& s) {
          const auto unsealed = std::make_shared<Fd>(memfd_create("unsealed", MFD_CLOEXEC));
@@ -245,12 +246,12 @@ TEST(a_consumer_that_never_lets_go_pins_few_pools) {
   mock.join({.window = 2});
   for (int i = 0; i < 30; ++i) {
     sender.set_caps(stamp_caps(64, 16 + i));
-    const uint64_t skipped = sender.stat("sink", "skipped");
     sender.push_stamps(i, 1);
-    if (sender.stat("sink", "skipped") == skipped)
-      mock.send(wire::Release{false, {mock.expect<wire::Frame>().sequence}});
+    if (i < 6)
+      mock.send(wire::Release{{}, {mock.expect<wire::Frame>().sequence}});
   }
-  CHECK_EQ(sender.stat("sink", "skipped"), 24);
+  // The newest is still kept for it.
+  CHECK_EQ(sender.stat("sink", "skipped"), 23);
 }
 
 TEST(a_peer_that_has_no_room_for_a_last_message_still_reads_an_end) {

@@ -86,7 +86,8 @@ void Recording::add(GstBuffer* buffer) {
   gpointer state = nullptr;
   while (const GstMeta* meta = gst_buffer_iterate_meta(buffer, &state)) {
     if (meta->info->api != GST_VIDEO_META_API_TYPE &&
-        meta->info->api != GST_PARENT_BUFFER_META_API_TYPE)
+        meta->info->api != GST_PARENT_BUFFER_META_API_TYPE &&
+        meta->info->api != g_type_from_name("GstCUDAIpcLineageMetaAPI"))
       details += cat(' ', g_type_name(meta->info->type));
   }
 

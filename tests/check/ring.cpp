@@ -159,7 +159,7 @@ TEST_ON(host, a_release_wakes_only_a_producer_that_waits_for_it_or_lets_them_pil
   producer->transport.set_wake(Wake::unless_lazy);
   while (consumer->transport.is_flushed()) {
     CHECK(!producer->is_woken());
-    consumer->transport.send(wire::Release{false, {1}});
+    consumer->transport.send(wire::Release{{}, {1}});
   }
   CHECK(producer->is_woken());
   ends.talk();
@@ -168,7 +168,7 @@ TEST_ON(host, a_release_wakes_only_a_producer_that_waits_for_it_or_lets_them_pil
 
   producer->transport.set_wake(Wake::always);
   producer->read();
-  consumer->transport.send(wire::Release{false, {1}});
+  consumer->transport.send(wire::Release{{}, {1}});
   CHECK(producer->is_woken());
 }
 

@@ -122,6 +122,38 @@ TEST_ON(gpu, a_download_needs_no_second_copy_for_a_reader_that_assumes_the_usual
   CHECK_EQ(receiver.stat("src", "copied"), 3);
 }
 
+TEST_ON(cuda_memory, a_failed_download_costs_only_those_who_needed_it) {
+  static std::atomic<bool> fails = false;
+  static const auto copy = cuda::driver().copy;
+  static const auto copy_2d = cuda::driver().copy_2d;
+  cuda::driver().copy = [](CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+    return fails ? CUDA_ERROR_INVALID_VALUE : copy(to, from, size, stream);
+  };
+  cuda::driver().copy_2d = [](const CUDA_MEMCPY2D* rows, CUstream stream) {
+    return fails ? CUDA_ERROR_INVALID_VALUE : copy_2d(rows, stream);
+  };
+  Sender sender("min-clients=2");
+  sender.set_caps(stamp_caps());
+  Receiver in_place;
+  Receiver downloader("lossless=true backend=host");
+  sender.push_stamps(0, 1);
+  downloader.expect_stamps(0, 1);
+
+  Ref<GstBuffer> spoilt = sender.stamped(1);
+  fails = true;
+  CHECK_EQ(sender.push(std::move(spoilt)), GST_FLOW_OK);
+  CHECK_SAYS(sender.await_warning(), "a download failed");
+  fails = false;
+  sender.push_stamps(2, 1);
+  in_place.expect_stamps(0, 3);
+  // After a failure on the fence thread it is dismissed, and connects again.
+  uint32_t stamp = 3;
+  in_place.stop();
+  EVENTUALLY(sender.push_stamps(stamp++, 1), downloader.has_buffer());
+  const Ref<GstBuffer> next = downloader.pull();
+  CHECK(read_stamp(next.get()) >= 2U && GST_BUFFER_IS_DISCONT(next.get()));
+}
+
 TEST_ON(cuda_memory, a_context_of_our_own_reserves_no_stack_and_the_applications_is_left_alone) {
   const size_t before = stack_size_in(Machine::get().raw_context());
   Link link;

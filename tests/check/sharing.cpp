@@ -92,7 +92,7 @@ TEST(io_mode_copy_copies_every_frame_and_holds_none) {
     CHECK_EQ(read_stamp(kept[stamp].get()), stamp);
 }
 
-TEST(io_mode_import_holds_the_whole_window_and_then_drops) {
+TEST(io_mode_import_holds_the_whole_window_and_then_drops_all_but_the_newest) {
   Link link("io-mode=import window=4");
   std::vector<Ref<GstBuffer>> kept;
   for (uint32_t stamp = 0; stamp < 4; ++stamp) {
@@ -101,14 +101,14 @@ TEST(io_mode_import_holds_the_whole_window_and_then_drops) {
   }
   link.sender.push_stamps(4, 10);
   CHECK_EQ(link.sender.stat("sink", "held"), 4);
-  CHECK_EQ(link.sender.stat("sink", "skipped"), 10);
+  CHECK_EQ(link.sender.stat("sink", "skipped"), 9);
   CHECK_EQ(link.receiver.stat("src", "copied"), 0);
 
   kept.clear();
-  EVENTUALLY(link.sender.stat("sink", "held") == 0);
-  link.sender.push_stamps(14, 1);
-  CHECK(GST_BUFFER_IS_DISCONT(link.receiver.pull().get()));
-  CHECK_EQ(link.receiver.stat("src", "skipped"), 10);
+  const Ref<GstBuffer> newest = link.receiver.pull();
+  CHECK_EQ(read_stamp(newest.get()), 13U);
+  CHECK(GST_BUFFER_IS_DISCONT(newest.get()));
+  CHECK_EQ(link.receiver.stat("src", "skipped"), 9);
 }
 
 TEST(io_mode_auto_copies_only_what_would_run_the_window_dry) {

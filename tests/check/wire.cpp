@@ -72,7 +72,7 @@ void check_each_is_exact(const std::variant<Messages...>& direction) {
 }  // namespace
 
 TEST(messages_keep_their_bytes) {
-  const std::string stamp = "43495043 03000000";
+  const std::string stamp = "43495043 04000000";
   CHECK_EQ(hex(wire::Hello{.lossless = true,
                            .window = 8,
                            .name = "a",
@@ -81,8 +81,9 @@ TEST(messages_keep_their_bytes) {
                            .release = "b"}),
            spaced("01000000" + stamp +
                   "00 01 01 08000000 0100000061 0200000000000000 00 01 0100000062"));
-  CHECK_EQ(hex(wire::Welcome{{}, 2, 3, 4}),
-           spaced("02000000" + stamp + "0200000000000000 0300000000000000 0400000000000000"));
+  CHECK_EQ(hex(wire::Welcome{{}, 2, 3, 4, 5}),
+           spaced("02000000" + stamp +
+                  "0200000000000000 0300000000000000 0400000000000000 0500000000000000"));
   CHECK_EQ(hex(wire::Refusal{"a"}), spaced("03000000 0100000061" + stamp));
   CHECK_EQ(hex(wire::Pool{5, {Backend::cuda, {9}}, 6, PoolType::vmm, 3}),
            spaced("04000000 0500000000000000 01 09" + zeros(15) +
@@ -90,9 +91,10 @@ TEST(messages_keep_their_bytes) {
   CHECK_EQ(hex(wire::Slot{1, 2, 3, {4}, 6}),
            spaced("05000000 0100000000000000 0200000000000000 0300000000000000 04" + zeros(63) +
                   "0600000000000000"));
-  CHECK_EQ(hex(wire::Stream{{}, "a", 1, 2, 3, 4, "b", true}),
+  CHECK_EQ(hex(wire::Stream{{}, "a", 1, 2, 3, 4, "b", true, "c", "d", "e"}),
            "06000000" + zeros(17) +
-               spaced("0100000061 01000000 02000000 03000000 04000000 0100000062 01 00"));
+               spaced("0100000061 01000000 02000000 03000000 04000000 0100000062 01 00 0100000063 "
+                      "0100000064 0100000065"));
   CHECK_EQ(hex(wire::Frame{1,
                            2,
                            3,
@@ -110,7 +112,10 @@ TEST(messages_keep_their_bytes) {
                            256,
                            true,
                            {{"a", {2, 16, 1}, {3}, true, 4, 256}},
-                           5}),
+                           5,
+                           {6, 7},
+                           8,
+                           true}),
            spaced("07000000 0100000000000000 0200000000000000 0300000000000000 04000000 05000000 01"
                   "0600000000000000 07000000 08000000 09000000") +
                zeros(60) +
@@ -118,9 +123,10 @@ TEST(messages_keep_their_bytes) {
                       "0e00000000000000 0f00000000000000 10000000 01 01000000 01000000 02000000"
                       "03000000 04000000 0000803f 0500000000000000 0100000061 01000000ff"
                       "0001000000000000 01 01000000 0100000061 02 10 0100 01000000"
-                      "0300000000000000 01 0400000000000000 0001000000000000 00 05000000"));
+                      "0300000000000000 01 0400000000000000 0001000000000000 00 05000000"
+                      "0600000000000000 0700000000000000 0800000000000000 01"));
   CHECK_EQ(hex(wire::Event{"a", true, {2}}), spaced("08000000 0100000061 01 0100000002"));
-  CHECK_EQ(hex(wire::Release{true, {2}, 3, {4, 5}}),
+  CHECK_EQ(hex(wire::Release{wire::Release::Kind::dropped, {2}, 3, {4, 5}}),
            spaced("09000000 01 01000000 0200000000000000 0300000000000000"
                   "0400000000000000 0500000000000000"));
   CHECK_EQ(hex(wire::Retire{1}), spaced("0a000000 0100000000000000"));
@@ -134,7 +140,7 @@ TEST(messages_keep_their_bytes) {
   const std::string uuid = "07" + std::string(30, '0');
   CHECK_EQ(hex(wire::Question{{Backend::cuda, {7}, true}}), spaced("16000000 " + uuid + " 01"));
   CHECK_EQ(hex(wire::Answer{{7}, Route::peer}), spaced("17000000 " + uuid + " 03"));
-  CHECK_EQ(hex(wire::Keeping{3}), spaced("15000000 0300000000000000"));
+  CHECK_EQ(hex(wire::Waiting{}), spaced("15000000"));
 }
 
 TEST(a_message_that_is_cut_anywhere_or_is_too_long_is_refused) {

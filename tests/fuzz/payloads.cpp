@@ -9,27 +9,33 @@
 #include "common/report.h"
 #include "fuzz/corpus.h"
 #include "metas/metas.h"
-#include "stream/bytes.h"
-#include "stream/events.h"
-#include "stream/mp4_fragments.h"
-#include "stream/picture.h"
-#include "stream/plain_structures.h"
-#include "stream/structures.h"
+#include "stream/app_meta.h"
+#include "translate/bytes.h"
+#include "translate/events.h"
+#include "translate/fields.h"
+#include "translate/mp4_fragments.h"
+#include "translate/picture.h"
+#include "translate/structures.h"
 #include "wire/colorimetry.h"
-#include "wire/meta_records.h"
 
 using namespace cudaipc;
 using namespace cudaipc::gst;
 
 namespace {
 
-enum Kind : uint8_t { metas, event, caps, mp4, structure, plain_metas, as_plain_text };
+enum Kind : uint8_t { metas, event, caps, mp4, structure, plain_metas };
 
 Omissions omissions([](const std::string&, Origin) {});
 
 wire::Bytes seed(Kind kind, wire::Bytes bytes) {
   bytes.insert(bytes.begin(), kind);
   return bytes;
+}
+
+void add_a_field(wire::Bytes& metas) {
+  add_app_meta(
+      wire::pack(wire::Field{wire::bytes_in("a b"), wire::Field::Type::json, wire::bytes_in("[]")}),
+      metas);
 }
 
 wire::Bytes some_metas() {
@@ -49,7 +55,7 @@ wire::Bytes some_metas() {
   gst_buffer_add_rtp_source_meta(buffer.get(), nullptr, nullptr, 0);
   wire::Frame frame;
   encode_metas(buffer.get(), frame, omissions);
-  wire::add_app_meta({{"a", "string", "b c"}}, frame.metas);
+  add_a_field(frame.metas);
   return frame.metas;
 }
 
@@ -66,26 +72,6 @@ wire::Bytes analytics_metas() {
   wire::Frame frame;
   encode_metas(buffer_with({}).get(), frame, omissions);
   return frame.metas;
-}
-
-// What the parser for programs without GStreamer writes, it reads back the same.
-void reread(const std::string& text) {
-  wire::parse_items(text);
-  wire::Colorimetry::named(wire::colorimetry_of({.format = "NV12", .caps = text}));
-  const std::optional<wire::Structure> first = wire::parse_structure(text);
-  const auto second = first ? wire::parse_structure(first->text()) : std::nullopt;
-  if (first && (!second || second->text() != first->text()))
-    std::abort();
-}
-
-// Whatever the quick parser takes, GStreamer's takes too, with the same result.
-void compare_parsers(const std::string& text) {
-  if (!set_plain_fields(adopt(gst_structure_new_empty("a")).get(), text))
-    return;
-  const Ref<GstStructure> theirs(gst_structure_from_string(text.c_str(), nullptr));
-  if (!theirs || take_string(gst_structure_to_string(theirs.get())) !=
-                     take_string(gst_structure_to_string(parse_structure(text).get())))
-    std::abort();
 }
 
 }  // namespace
@@ -106,19 +92,18 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   gst_toc_append_entry(chapters, gst_toc_entry_new(GST_TOC_ENTRY_TYPE_CHAPTER, "one"));
   const Ref<GstEvent> toc(gst_event_new_toc(chapters, FALSE));
   const std::string_view video = "video/x-raw,format=NV12,width=3,height=5";
-  const std::string_view plain =
-      "a, b=(int)-1, c=(uint)2, d=(gint64)3, e=(guint64)4, f=(double)0.5, g=(float)1e-3, "
-      "h=(boolean)true, i=(string)word;";
-  const std::string_view nested = R"(a(b), colorimetry=1:2:3:4, c=(int)< 1, [ d, e="\303\"" ] >;)";
+  const Ref<GstStructure> typed = parse_structure(
+      "a, b=-1, c=(guint64)4, d=0.5, e=true, f=word, g=<<1>, <2>>, h={i, j}, k=1/2, "
+      "l=(structure)[m, n=1;]");
   fuzz::sow(
       *argc, *argv,
       {seed(metas, some_metas()), seed(metas, analytics_metas()), seed(plain_metas, some_metas()),
-       seed(as_plain_text, {nested.begin(), nested.end()}),
        seed(event, wire::pack(to_wire(custom.get(), omissions).value())),
        seed(event, wire::pack(to_wire(tags.get(), omissions).value())),
        seed(event, wire::pack(to_wire(toc.get(), omissions).value())),
        seed(mp4, {0, 0, 0, 20, 'm', 'o', 'o', 'v', 0, 0, 0, 12, 'm', 'v', 'e', 'x', 0, 0, 0, 0}),
-       seed(structure, {plain.begin(), plain.end()}), seed(caps, {video.begin(), video.end()})});
+       seed(structure, encode_structure(typed.get()).value()),
+       seed(caps, {video.begin(), video.end()})});
   return 0;
 }
 
@@ -131,14 +116,14 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
     encode_metas(buffer_with(body).get(), again, omissions);
   } else if (data[0] == plain_metas) {
     wire::read_plain_metas(body);
+    wire::Colorimetry::named(wire::text_in(body));
     wire::Bytes merged(body.begin(), body.end());
-    wire::add_app_meta({{"a", "int", "1"}}, merged);
-  } else if (data[0] == as_plain_text) {
-    reread({body.begin(), body.end()});
+    add_a_field(merged);
   } else if (data[0] == event) {
     from_wire(wire::unpack<wire::Event>(body), GST_EVENT_TYPE_DOWNSTREAM, omissions);
   } else if (data[0] == structure) {
-    compare_parsers({body.begin(), body.end()});
+    if (const Ref<GstStructure> decoded = decode_structure(body))
+      encode_structure(decoded.get());
   } else if (data[0] == mp4) {
     Mp4Fragments fragments;
     for (const wire::ByteView part : {body.first(body.size() / 2), body.subspan(body.size() / 2)})

@@ -80,11 +80,12 @@ class Rig {
 extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   fuzz::sow(
       *argc, *argv,
-      {fuzz::conversation(wire::Hello{.name = "seed"}, wire::Demand{}, wire::Release{false, {1, 2}},
+      {fuzz::conversation(wire::Hello{.name = "seed"}, wire::Demand{}, wire::Release{{}, {1, 2}},
                           wire::Event{"key", false, {1}}, wire::Goodbye{"bye"}, wire::LetGo{7}),
        fuzz::conversation(
            wire::Hello{.lossless = true, .frame_interval = 5, .wants_questions = true},
-           wire::Keeping{2}, wire::Answer{{}, Route::upload}),
+           wire::Waiting{}, wire::Release{wire::Release::Kind::passed_on, {2}},
+           wire::Answer{{}, Route::upload}),
        fuzz::conversation(wire::Hello{.status_only = true})});
   return 0;
 }

@@ -111,6 +111,8 @@ void add_consumer(Metrics& out, const wire::ConsumerStatus& consumer) {
   out.counter("consumer_frames_total", "Frames sent to the consumer.", consumer.frames);
   out.counter("consumer_skipped_frames_total", "The consumer's drops.", consumer.skipped);
   out.gauge("consumer_held_frames", "Frames that the consumer holds.", consumer.held);
+  out.gauge("consumer_passed_on_frames", "Frames that only a stage's consumers hold.",
+            consumer.passed_on);
   out.gauge("consumer_window_frames", "Frames that the consumer may hold.", consumer.window);
   out.gauge("consumer_stalled", "1 while a lossless consumer is being skipped.", consumer.stalled);
   if (consumer.oldest_hold_ns != wire::none) {

@@ -36,14 +36,15 @@ std::string mean_of(const char* what, const wire::Tally& tally) {
 }
 
 std::string consumer_text(const wire::ConsumerStatus& c) {
-  return cat("  consumer  '", printable(c.name), "' (uid ", c.uid, ", ", mode_of(c), "): holds ",
-             c.held, " of ", c.window, ", ", c.frames, " frames, ", c.skipped, " skipped, ",
-             route_text(c.route), "\n            id ", c.id, ", version ", printable(c.release),
-             mean_of("mean hold", c.holds), mean_of("mean fence wait", c.fence_waits),
-             c.oldest_hold_ns == wire::none
-                 ? ""
-                 : cat(", oldest hold ", in_seconds(c.oldest_hold_ns, 3), " s"),
-             '\n');
+  return cat(
+      "  consumer  '", printable(c.name), "' (uid ", c.uid, ", ", mode_of(c), "): holds ", c.held,
+      " of ", c.window, c.passed_on > 0 ? cat(" and has passed on ", c.passed_on) : "", ", ",
+      c.frames, " frames, ", c.skipped, " skipped, ", route_text(c.route), "\n            id ",
+      c.id, ", version ", printable(c.release), mean_of("mean hold", c.holds),
+      mean_of("mean fence wait", c.fence_waits),
+      c.oldest_hold_ns == wire::none ? ""
+                                     : cat(", oldest hold ", in_seconds(c.oldest_hold_ns, 3), " s"),
+      '\n');
 }
 
 std::string status_text(const wire::Status& status) {

@@ -23,7 +23,7 @@ from ._errors import (
     RefusedError,
     WindowFullError,
 )
-from ._frame import CustomMeta, ReferenceTimestamp, Region
+from ._frame import CustomMeta, Origin, ReferenceTimestamp, Region
 from ._link import Stats
 from ._log import set_log_level
 from ._native import VERSION as _VERSION
@@ -44,6 +44,7 @@ __all__ = [
     "Frame",
     "NoGpuError",
     "NoProducerError",
+    "Origin",
     "OutOfMemoryError",
     "Plane",
     "Producer",

@@ -16,6 +16,15 @@ class Region(NamedTuple):
     track: int | None = None
 
 
+class Origin(NamedTuple):
+    """Names a frame for the whole graph."""
+
+    stream: int
+    """Random for each run of the first producer."""
+    frame: int
+    """Its sequence there."""
+
+
 class CustomMeta(NamedTuple):
     """One of GStreamer's custom metas."""
 

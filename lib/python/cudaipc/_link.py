@@ -44,6 +44,23 @@ def deadline_after(timeout: float | None) -> float:
     return time.monotonic() + timeout
 
 
+class Countdown:
+    """One timeout for several calls. As a number it is the seconds that are left."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout, self._deadline = timeout, deadline_after(timeout)
+
+    def __float__(self) -> float:
+        return max(self._deadline - time.monotonic(), 0.0)
+
+    def __str__(self) -> str:
+        return str(self._timeout)
+
+
+def countdown(timeout: float | None) -> Countdown | None:
+    return None if timeout is None else Countdown(timeout)
+
+
 def timeout_option(seconds: float | None, name: str) -> int:
     """As the elements' properties do, it takes 0 for no limit."""
     if seconds is not None and not seconds >= 0:

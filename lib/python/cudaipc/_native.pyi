@@ -1,12 +1,12 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 # The extension in ../native, which has the docstrings.
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NoReturn, SupportsFloat
 
 from ._dtypes import DType
-from ._frame import CustomMeta, ReferenceTimestamp, Region
+from ._frame import CustomMeta, Origin, ReferenceTimestamp, Region
 from ._streams import Stream
 
 MAX_BATCH_SIDE: int
@@ -60,6 +60,7 @@ class Frame(Pixels):
     height: int
     connection: int
     sequence: int
+    origin: Origin | None
     follows_gap: bool
     pts: int | None
     dts: int | None
@@ -136,10 +137,20 @@ class Producer(Link):
     def log_warnings(self) -> None: ...
     def wait_for_consumers(self, count: int, timeout: float | None, /) -> bool: ...
     def borrow_picture(
-        self, format: str, width: int, height: int, colorimetry: str | None, /
+        self,
+        format: str,
+        width: int,
+        height: int,
+        colorimetry: str | None,
+        timeout: SupportsFloat | None,
+        /,
     ) -> Frame: ...
-    def borrow_tensor(self, shape: Sequence[int], dtype: DType, backend: str, /) -> Tensor: ...
-    def borrow_bytes(self, caps: str, size: int, in_host_memory: bool, /) -> Frame: ...
+    def borrow_tensor(
+        self, shape: Sequence[int], dtype: DType, backend: str, timeout: SupportsFloat | None, /
+    ) -> Tensor: ...
+    def borrow_bytes(
+        self, caps: str, size: int, in_host_memory: bool, timeout: SupportsFloat | None, /
+    ) -> Frame: ...
     def publish(
         self,
         frame: Frame,
@@ -147,7 +158,7 @@ class Producer(Link):
         duration: int | None,
         regions: tuple[Region, ...],
         extras: tuple[object, ...] | None,
-        timeout: float | None,
+        timeout: SupportsFloat | None,
         /,
     ) -> None: ...
     def forward(
@@ -155,7 +166,7 @@ class Producer(Link):
         frame: Frame,
         regions: tuple[Region, ...],
         extras: tuple[object, ...] | None,
-        timeout: float | None,
+        timeout: SupportsFloat | None,
         /,
     ) -> None: ...
     def publish_tensors(
@@ -164,7 +175,7 @@ class Producer(Link):
         duration: int | None,
         regions: tuple[Region, ...],
         extras: tuple[object, ...],
-        timeout: float | None,
+        timeout: SupportsFloat | None,
         /,
     ) -> None: ...
     def close(self, failure: bytes | None, /) -> None: ...
@@ -203,6 +214,7 @@ def is_borrowed(tensor: Tensor, /) -> bool: ...
 def sample_bytes(plane: Plane, /) -> int: ...
 def is_channels_first(format: str, /) -> bool: ...
 def pixels_per_group(format: str, /) -> int: ...
+def fields_for(meta: Mapping[str, Any], /) -> bytes: ...
 def write_plane(
     plane: Pixels, address: int, stride: int, stream: Stream | None, owner: object, /
 ) -> None: ...

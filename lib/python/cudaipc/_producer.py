@@ -13,8 +13,7 @@ from . import _native, _writing
 from ._dtypes import dtype_of
 from ._errors import Error
 from ._frame import Region
-from ._link import Address, Link, timeout_option
-from ._metas import fields_for
+from ._link import Address, Countdown, Link, countdown, timeout_option
 from ._native import Frame, Tensor
 from ._streams import Stream
 from ._tensors import attachments_for
@@ -43,8 +42,9 @@ class Producer(Link):
 
     Every method that publishes takes `regions`, `meta`, which is a JSON-like dict, and `tensors`, a
     dict of borrowed tensors or of any arrays to copy in. `like` is a received frame, whose times,
-    caps and flags the new one gets. An array on the GPU is read on `stream`, by default its
-    library's current one, and is kept alive until that is done.
+    caps, flags and origin the new one gets. `clock_time` is when the frame was captured, as
+    `time.monotonic_ns()` has it. An array on the GPU is read on `stream`, by default its library's
+    current one, and is kept alive until that is done.
     """
 
     _native_link: _native.Producer
@@ -94,7 +94,7 @@ class Producer(Link):
         self, format: str, width: int, height: int, *, colorimetry: str | None = None
     ) -> Frame:
         """A frame to write through `torch.from_dlpack` or the like, and then to publish."""
-        return self._native_link.borrow_picture(format, width, height, colorimetry)
+        return self._native_link.borrow_picture(format, width, height, colorimetry, None)
 
     def borrow_tensor(
         self,
@@ -107,14 +107,16 @@ class Producer(Link):
         lengths = [operator.index(n) for n in (shape if isinstance(shape, Iterable) else [shape])]
         if any(abs(length) >> 63 for length in lengths):
             raise ValueError(f"a tensor of shape {shape} exceeds the limit of 4 GiB")
-        return self._native_link.borrow_tensor(lengths, dtype_of(dtype), backend)
+        return self._native_link.borrow_tensor(lengths, dtype_of(dtype), backend, None)
 
     def publish(
         self,
         frame: Frame,
         *,
         pts: int | None = None,
+        dts: int | None = None,
         duration: int | None = None,
+        clock_time: int | None = None,
         like: Frame | None = None,
         regions: Iterable[Region] = (),
         tensors: Mapping[str, Any] | None = None,
@@ -127,11 +129,14 @@ class Producer(Link):
         Do not write to its arrays after this. Raises `TimeoutError`, and leaves the frame with you,
         if a lossless consumer has no room within `timeout` seconds.
         """
-        is_plain = tensors is None and meta is None and like is None
-        extras = None if is_plain else self._extras(tensors, meta, stream, like)
+        left = countdown(timeout)
+        is_plain = tensors is meta is None and like is None and clock_time is dts is None
+        extras = (
+            None if is_plain else self._extras(tensors, meta, stream, left, like, clock_time, dts)
+        )
         if stream is not None and isinstance(frame, Frame):
             frame.record_stream(stream)
-        self._native_link.publish(frame, pts, duration, tuple(regions), extras, timeout)
+        self._native_link.publish(frame, pts, duration, tuple(regions), extras, left)
 
     def forward(
         self,
@@ -144,15 +149,18 @@ class Producer(Link):
         timeout: float | None = None,
     ) -> None:
         """Publishes a received frame with no copy, and with these added. It stays yours."""
-        extras = None if tensors is meta is None else self._extras(tensors, meta, stream)
-        self._native_link.forward(frame, tuple(regions), extras, timeout)
+        left = countdown(timeout)
+        extras = None if tensors is meta is None else self._extras(tensors, meta, stream, left)
+        self._native_link.forward(frame, tuple(regions), extras, left)
 
     def publish_tensors(
         self,
         tensors: Mapping[str, Any],
         *,
         pts: int | None = None,
+        dts: int | None = None,
         duration: int | None = None,
+        clock_time: int | None = None,
         like: Frame | None = None,
         regions: Iterable[Region] = (),
         meta: Mapping[str, Any] | None = None,
@@ -160,8 +168,9 @@ class Producer(Link):
         timeout: float | None = None,
     ) -> None:
         """Publishes a frame that has tensors and no picture."""
-        extras = self._extras(tensors, meta, stream, like)
-        self._native_link.publish_tensors(pts, duration, tuple(regions), extras, timeout)
+        left = countdown(timeout)
+        extras = self._extras(tensors, meta, stream, left, like, clock_time, dts)
+        self._native_link.publish_tensors(pts, duration, tuple(regions), extras, left)
 
     def publish_copy(
         self,
@@ -170,7 +179,9 @@ class Producer(Link):
         *,
         colorimetry: str | None = None,
         pts: int | None = None,
+        dts: int | None = None,
         duration: int | None = None,
+        clock_time: int | None = None,
         like: Frame | None = None,
         regions: Iterable[Region] = (),
         tensors: Mapping[str, Any] | None = None,
@@ -180,11 +191,12 @@ class Producer(Link):
     ) -> None:
         """Publishes a copy of an HWC or CHW array, or of a sequence of one array for each plane."""
         parts = _writing.open_planes(pixels, format, stream)
-        extras = self._extras(tensors, meta, stream, like)
+        left = countdown(timeout)
+        extras = self._extras(tensors, meta, stream, left, like, clock_time, dts)
         size = _writing.picture_size(parts, format)
-        with self.borrow(format, *size, colorimetry=colorimetry) as frame:
+        with self._native_link.borrow_picture(format, *size, colorimetry, left) as frame:
             _writing.write(frame, parts)
-            self._native_link.publish(frame, pts, duration, tuple(regions), extras, timeout)
+            self._native_link.publish(frame, pts, duration, tuple(regions), extras, left)
 
     def publish_bytes(
         self,
@@ -193,7 +205,9 @@ class Producer(Link):
         *,
         keyframe: bool = True,
         pts: int | None = None,
+        dts: int | None = None,
         duration: int | None = None,
+        clock_time: int | None = None,
         like: Frame | None = None,
         regions: Iterable[Region] = (),
         tensors: Mapping[str, Any] | None = None,
@@ -214,23 +228,29 @@ class Producer(Link):
         shape = source.layout.shape
         if len(shape) != 1:
             raise ValueError(f"the bytes must be one-dimensional, not {shape}")
-        extras = self._extras(tensors, meta, stream, like, keyframe)
+        left = countdown(timeout)
+        extras = self._extras(tensors, meta, stream, left, like, clock_time, dts, keyframe)
         in_host_memory = self._chooses_backend and source.device is None
-        with self._native_link.borrow_bytes(caps, shape[0], in_host_memory) as frame:
+        with self._native_link.borrow_bytes(caps, shape[0], in_host_memory, left) as frame:
             _writing.write(frame, parts)
-            self._native_link.publish(frame, pts, duration, tuple(regions), extras, timeout)
+            self._native_link.publish(frame, pts, duration, tuple(regions), extras, left)
 
     def _extras(
         self,
         tensors: Mapping[str, Any] | None,
         meta: Mapping[str, Any] | None,
         stream: Stream | None,
+        left: Countdown | None,
         like: Frame | None = None,
+        clock_time: int | None = None,
+        dts: int | None = None,
         keyframe: bool = True,
     ) -> tuple[object, ...]:
-        fields = fields_for(meta)
-        attachments = attachments_for(self._native_link, tensors, stream, self._chooses_backend)
-        return attachments, fields, like, keyframe
+        fields = b"" if meta is None else _native.fields_for(meta)
+        attachments = attachments_for(
+            self._native_link, tensors, stream, self._chooses_backend, left
+        )
+        return attachments, fields, like, keyframe, clock_time, dts
 
     def close(self, failure: str | None = None) -> None:
         """Ends the stream. With a `failure`, consumers lose this producer and wait for one."""

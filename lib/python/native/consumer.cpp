@@ -95,7 +95,9 @@ class Consumer : public Link {
     const Time patient_until = Clock::now() + std::min(timeout, window_patience);
     bool has_collected = false;
     const auto attempt = [&](int32_t milliseconds) {
-      return in_turn([&] { return cudaipc_consumer_receive(handle_, milliseconds, &hold.frame); });
+      return in_turn(milliseconds, [&](int32_t left) {
+        return cudaipc_consumer_receive(handle_, left, &hold.frame);
+      });
     };
     return wait(timeout, [&](int32_t milliseconds) {
       cudaipc_result result = attempt(milliseconds);

@@ -47,6 +47,11 @@ nb::object colorimetry(const FrameState& frame) {
                                          : nb::object(text_from(frame.kind->colorimetry));
 }
 
+nb::object origin(const FrameState& frame) {
+  const cudaipc_origin& its = frame.info.origin;
+  return its.stream == 0 ? nb::none() : call(package().origin, its.stream, its.frame);
+}
+
 struct Field {
   const char* name;
   nb::object (*make)(const FrameState&);
@@ -61,6 +66,7 @@ constexpr auto fields = std::to_array<Field>({
     {"height", plain<&Info::height>},
     {"connection", plain<&Info::connection>},
     {"sequence", plain<&Info::sequence>},
+    {"origin", origin},
     {"follows_gap", plain<&Info::follows_gap>},
     {"pts", time<&Info::pts>},
     {"dts", time<&Info::dts>},

@@ -31,14 +31,17 @@ const Package& package() {
       .end_of_stream = import_from("cudaipc._errors", "EndOfStream"),
       .warn = import_from("cudaipc._errors", "warn"),
       .region = import_from("cudaipc._frame", "Region"),
+      .origin = import_from("cudaipc._frame", "Origin"),
       .handle_of = import_from("cudaipc._streams", "handle_of"),
       .current_streams = import_from("cudaipc._streams", "current_streams"),
       .with_owner = import_from("cudaipc._streams", "with_owner"),
       .dtype_name = import_from("cudaipc._dtypes", "name_of"),
       .read_only_dict = import_from("cudaipc._frame", "ReadOnlyDict"),
-      .meta_in = import_from("cudaipc._metas", "meta_in"),
-      .custom_metas_in = import_from("cudaipc._metas", "custom_metas_in"),
       .reference_timestamp = import_from("cudaipc._frame", "ReferenceTimestamp"),
+      .custom_meta = import_from("cudaipc._frame", "CustomMeta"),
+      .json_for = import_from("cudaipc._metas", "json_for"),
+      .json_in = import_from("cudaipc._metas", "json_in"),
+      .other_in = import_from("cudaipc._metas", "other_in"),
   };
   return *parts;
 }

@@ -49,9 +49,10 @@ nb::object call(nb::handle function, const Arguments&... arguments) {
 
 // What the package has in Python. Never destroyed, since frames can outlive their module.
 struct Package {
-  nb::object exception_for, end_of_stream, warn, region;
+  nb::object exception_for, end_of_stream, warn, region, origin;
   nb::object handle_of, current_streams, with_owner;
-  nb::object dtype_name, read_only_dict, meta_in, custom_metas_in, reference_timestamp;
+  nb::object dtype_name, read_only_dict, reference_timestamp, custom_meta;
+  nb::object json_for, json_in, other_in;
 };
 const Package& package();
 

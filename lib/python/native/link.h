@@ -42,15 +42,17 @@ class Link {
   }
 
   // Makes one call of the C API without the GIL, when no other thread does, and logs the warnings.
+  // The wait for the turn is part of the milliseconds, and the call is given the rest.
   template <class Call>
-  cudaipc_result in_turn(const Call& call) {
-    std::optional<cudaipc_result> result;
-    log(take_turn([&] {
-      if (!is_closed_)
-        result = call();
-      return result.has_value();
-    }));
-    return result ? *result : refuse_as_closed();
+  cudaipc_result in_turn(int32_t milliseconds, const Call& call) {
+    cudaipc_result result = CUDAIPC_TIMEOUT;
+    log(take_turn(milliseconds, [&](int32_t left) {
+          if (is_closed_)
+            return false;
+          result = call(left);
+          return true;
+        }).value_or(Warnings()));
+    return result == CUDAIPC_TIMEOUT && is_closed_ ? refuse_as_closed() : result;
   }
 
   // Ends the other threads' waits, and then closes the handle, unless an earlier caller does.
@@ -59,9 +61,11 @@ class Link {
   cudaipc_result close_with(const Close& close) {
     if (is_closed_.exchange(true))
       return CUDAIPC_OK;
-    const Warnings warnings = take_turn([] { return true; });
+    std::optional<Warnings> warnings;
+    while (!warnings)
+      warnings = take_turn(longest_call.count(), [](int32_t) { return true; });
     const cudaipc_result result = without_gil(close);
-    log(warnings);
+    log(*warnings);
     return result;
   }
 
@@ -75,27 +79,31 @@ class Link {
   virtual const char* take_warning() = 0;
   virtual cudaipc_result get_stats(cudaipc_stats& stats) = 0;
 
+  // Even a call with no time to wait lets another thread's call finish, if that does not wait
+  // either.
+  static constexpr std::chrono::milliseconds shortest_wait{1};
+
   using Warnings = std::vector<std::string>;
 
-  // `work` returns whether the handle may be used.
+  // `work` returns whether the handle may be used. Nothing if the turn has not come in time.
   template <class Work>
-  Warnings take_turn(const Work& work) {
+  std::optional<Warnings> take_turn(int32_t milliseconds, const Work& work) {
     drop_kept_objects();
-    Warnings warnings;
-    const auto attempt = [&, &mutex = turn()] {
+    return without_gil([&, &mutex = turn()]() -> std::optional<Warnings> {
       std::unique_lock lock(mutex, std::try_to_lock);
-      if (!lock && !lock.try_lock_for(longest_call))
-        return false;
-      for (const char* text = work() ? take_warning() : nullptr; text; text = take_warning())
+      if (!lock) {
+        const Time deadline = Clock::now() + std::chrono::milliseconds(milliseconds);
+        if (!lock.try_lock_for(std::max<Duration>(deadline - Clock::now(), shortest_wait)))
+          return std::nullopt;
+        milliseconds = static_cast<int32_t>(std::max<int64_t>(
+            std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count(), 0));
+      }
+      Warnings warnings;
+      for (const char* text = work(milliseconds) ? take_warning() : nullptr; text;
+           text = take_warning())
         warnings.emplace_back(text);
-      return true;
-    };
-    while (!without_gil(attempt)) {
-      // Closing must not be left half done, and the other threads are about to give up.
-      if (!is_closed_)
-        check_signals();
-    }
-    return warnings;
+      return warnings;
+    });
   }
 
   static void log(const Warnings& warnings);

@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "metadata.h"
 
-#include <nanobind/stl/string.h>
-
 #include "frame.h"
 
 namespace cudaipc::python {
 namespace {
 
-int64_t time_from(nb::handle nanoseconds, const char* name) {
+int64_t given_time(nb::handle nanoseconds, const char* name) {
   return nanoseconds.is_none() ? CUDAIPC_NO_TIME : whole_number<int64_t>(nanoseconds, name);
 }
 
@@ -16,8 +14,9 @@ int64_t time_from(nb::handle nanoseconds, const char* name) {
 
 [[gnu::hot]] Metadata::Metadata(nb::handle pts, nb::handle duration, const nb::tuple& regions,
                                 nb::handle extras) {
-  metadata_.pts = time_from(pts, "pts");
-  metadata_.duration = time_from(duration, "duration");
+  metadata_.struct_size = sizeof metadata_;
+  metadata_.pts = given_time(pts, "pts");
+  metadata_.duration = given_time(duration, "duration");
   for (const nb::handle given : regions) {
     Region region = region_from(given);
     regions_.emplace_back(region.fields).label = keep_text(std::move(region.label));
@@ -37,10 +36,8 @@ void Metadata::add_extras(const nb::tuple& extras) {
       hold->record_current_streams(tensor.gpu());
     tensors_.push_back({keep_text(c_text(pair[0], "a tensor's name")), hold->frame});
   }
-  for (const nb::handle field : extras[1]) {
-    const auto part = [&](int index) { return keep_text(nb::cast<std::string>(field[index])); };
-    fields_.push_back({part(0), part(1), part(2)});
-  }
+  const auto fields = nb::cast<nb::bytes>(extras[1]);
+  metadata_.typed_fields = wire::bytes_in({fields.c_str(), fields.size()});
   if (const nb::object like = extras[2]; !like.is_none()) {
     if (!nb::isinstance<Frame>(like))
       fail(PyExc_TypeError, "like is {!r}; give a received frame", like);
@@ -49,8 +46,8 @@ void Metadata::add_extras(const nb::tuple& extras) {
   metadata_.dependent = !is_true(extras[3]);
   metadata_.tensor_count = tensors_.size();
   metadata_.tensors = tensors_.data();
-  metadata_.field_count = fields_.size();
-  metadata_.fields = fields_.data();
+  metadata_.clock_time = given_time(extras[4], "clock_time");
+  metadata_.dts = given_time(extras[5], "dts");
 }
 
 }  // namespace cudaipc::python

@@ -5,14 +5,16 @@
 
 #include <list>
 
+#include "api/metas.h"
 #include "pixels.h"
 
 namespace cudaipc::python {
 
 class Metadata {
  public:
-  // `extras` is None, or a tuple of: (name, borrowed Tensor) pairs, (name, type, value) fields, the
-  // Frame to be like or None, and whether it is a key frame.
+  // `extras` is None, or a tuple of: (name, borrowed Tensor) pairs, the result of fields_for(), the
+  // Frame to be like or None, whether it is a key frame, its clock time, and its DTS. It must
+  // outlive us.
   Metadata(nb::handle pts, nb::handle duration, const nb::tuple& regions, nb::handle extras);
   Metadata(const Metadata&) = delete;
 
@@ -26,8 +28,7 @@ class Metadata {
   std::vector<SharedHold> holds_;
   std::vector<cudaipc_region> regions_;
   std::vector<cudaipc_attachment> tensors_;
-  std::vector<cudaipc_field> fields_;
-  cudaipc_metadata metadata_ = CUDAIPC_METADATA_INIT;
+  api::TypedMetadata metadata_{CUDAIPC_METADATA_INIT};
 };
 
 }  // namespace cudaipc::python

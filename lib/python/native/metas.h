@@ -7,6 +7,9 @@
 
 namespace cudaipc::python {
 
+// The fields of a `meta`, for Metadata.
+nb::bytes fields_for(nb::handle meta);
+
 nb::object meta_of(const FrameState& frame);
 nb::object custom_metas_of(const FrameState& frame);
 nb::object reference_timestamps_of(const FrameState& frame);

@@ -130,7 +130,7 @@ FrameState FrameState::of_tensor(size_t index) const {
   part.hold = held();
   part.is_writable = is_writable;
   part.info.device = -1;
-  part.kind = api::FrameKind::of_tensors();
+  part.kind = FrameKind::of_tensors();
   part.tensors = {tensors[index]};
   part.first_tensor = index;
   return part;

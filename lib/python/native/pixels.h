@@ -4,8 +4,8 @@
 
 #include <array>
 
-#include "api/frame_kind.h"
 #include "hold.h"
+#include "stream/kind.h"
 #include "values.h"
 
 namespace cudaipc::python {
@@ -27,7 +27,7 @@ struct FrameState {
   SharedHold hold;
   bool is_writable = false;
   cudaipc_frame_info info{};  // Use what follows in place of its pointers.
-  api::SharedKind kind;
+  SharedKind kind;
   std::vector<Region> regions;
   std::vector<cudaipc_tensor> tensors;
   std::vector<std::string> tensor_names;

@@ -10,6 +10,7 @@
 #include "frame.h"
 #include "link.h"
 #include "metadata.h"
+#include "metas.h"
 
 namespace cudaipc::python {
 namespace {
@@ -68,15 +69,16 @@ class Producer : public Link {
   }
 
   void log_warnings() {
-    in_turn([] { return CUDAIPC_OK; });
+    in_turn(0, [](int32_t) { return CUDAIPC_OK; });
   }
 
   bool wait_for_consumers(nb::handle count, nb::handle timeout) {
     const auto wanted = whole_number<uint32_t>(count, "count");
     // It sleeps outside its turn, so that other threads can publish.
     return CUDAIPC_OK == wait(duration_from(timeout), [&](int32_t milliseconds) {
-             const cudaipc_result result =
-                 in_turn([&] { return cudaipc_producer_wait_for_consumers(handle_, wanted, 0); });
+             const cudaipc_result result = in_turn(milliseconds, [&](int32_t) {
+               return cudaipc_producer_wait_for_consumers(handle_, wanted, 0);
+             });
              return without_gil([&] {
                if (result == CUDAIPC_TIMEOUT)
                  std::this_thread::sleep_for(std::chrono::milliseconds(std::min(milliseconds, 5)));
@@ -85,8 +87,8 @@ class Producer : public Link {
            });
   }
 
-  Frame borrow_picture(nb::handle name, nb::handle width, nb::handle height,
-                       nb::handle colorimetry) {
+  Frame borrow_picture(nb::handle name, nb::handle width, nb::handle height, nb::handle colorimetry,
+                       nb::handle timeout) {
     const std::string colors = colorimetry.is_none() ? "" : c_text(colorimetry, "colorimetry");
     const std::string text = c_text(name, "format");
     cudaipc_format format = format_;
@@ -94,23 +96,24 @@ class Producer : public Link {
     format.colorimetry = colorimetry.is_none() ? nullptr : colors.c_str();
     format.width = whole_number<uint32_t>(width, "width");
     format.height = whole_number<uint32_t>(height, "height");
-    return borrow(format);
+    return borrow(format, timeout);
   }
 
-  Frame borrow_bytes(nb::handle caps, size_t size, bool in_host_memory) {
+  Frame borrow_bytes(nb::handle caps, size_t size, bool in_host_memory, nb::handle timeout) {
     const std::string text = c_text(caps, "caps");
     cudaipc_format format = format_;
     format.caps = text.c_str();
     format.size = size;
     format.backend = in_host_memory ? CUDAIPC_BACKEND_HOST : CUDAIPC_BACKEND_AUTO;
-    return borrow(format);
+    return borrow(format, timeout);
   }
 
   Tensor borrow_tensor(const std::vector<int64_t>& shape,
-                       std::tuple<uint8_t, uint8_t, uint16_t> dtype, nb::handle memory) {
+                       std::tuple<uint8_t, uint8_t, uint16_t> dtype, nb::handle memory,
+                       nb::handle timeout) {
     const cudaipc_data_type type{std::get<0>(dtype), std::get<1>(dtype), std::get<2>(dtype)};
     const cudaipc_backend backend = backend_named(memory);
-    return Tensor(borrow_by([&](int32_t milliseconds, cudaipc_frame** frame) {
+    return Tensor(borrow_by(timeout, [&](int32_t milliseconds, cudaipc_frame** frame) {
       return cudaipc_producer_borrow_tensor(handle_, type, static_cast<uint32_t>(shape.size()),
                                             shape.data(), backend, milliseconds, frame);
     }));
@@ -171,27 +174,30 @@ class Producer : public Link {
  private:
   template <class Call>
   void send(Duration limit, nb::handle timeout, const Call& call) {
-    const cudaipc_result result = wait(
-        limit, [&](int32_t milliseconds) { return in_turn([&] { return call(milliseconds); }); });
+    const cudaipc_result result =
+        wait(limit, [&](int32_t milliseconds) { return in_turn(milliseconds, call); });
     if (result == CUDAIPC_TIMEOUT)
       fail(PyExc_TimeoutError, "no room for the frame within {} s", timeout);
   }
 
-  Frame borrow(const cudaipc_format& format) {
-    return Frame(borrow_by([&](int32_t milliseconds, cudaipc_frame** frame) {
+  Frame borrow(const cudaipc_format& format, nb::handle timeout) {
+    return Frame(borrow_by(timeout, [&](int32_t milliseconds, cudaipc_frame** frame) {
       return cudaipc_producer_borrow(handle_, &format, milliseconds, frame);
     }));
   }
 
   template <class Call>
-  std::shared_ptr<FrameState> borrow_by(const Call& call) {
+  std::shared_ptr<FrameState> borrow_by(nb::handle timeout, const Call& call) {
     auto hold = std::make_shared<Hold>();
-    wait(Duration::max(), [&](int32_t milliseconds) {
-      const cudaipc_result result = in_turn([&] { return call(milliseconds, &hold->frame); });
+    wait(duration_from(timeout), [&](int32_t milliseconds) {
+      const cudaipc_result result =
+          in_turn(milliseconds, [&](int32_t left) { return call(left, &hold->frame); });
       if (result == CUDAIPC_ERROR_NO_MEMORY)
         check(result, "; the arrays of frames that you have published keep their slots too");
       return result;
     });
+    if (!hold->frame)
+      fail(PyExc_TimeoutError, "no room for the frame within {} s", timeout);
     return std::make_shared<FrameState>(std::move(hold), true);
   }
 
@@ -237,13 +243,14 @@ void bind_producer(nb::module_& module) {
            "keep_last"_a, "pool_type"_a)
       .def("log_warnings", &Producer::log_warnings)
       .def("wait_for_consumers", &Producer::wait_for_consumers, any, any)
-      .def("borrow_picture", &Producer::borrow_picture, any, any, any, any)
-      .def("borrow_tensor", &Producer::borrow_tensor, any, any, any)
-      .def("borrow_bytes", &Producer::borrow_bytes, any, any, any)
+      .def("borrow_picture", &Producer::borrow_picture, any, any, any, any, any)
+      .def("borrow_tensor", &Producer::borrow_tensor, any, any, any, any)
+      .def("borrow_bytes", &Producer::borrow_bytes, any, any, any, any)
       .def("publish", &Producer::publish, any, any, any, any, any, any)
       .def("forward", &Producer::forward, any, any, any, any)
       .def("publish_tensors", &Producer::publish_tensors, any, any, any, any, any)
       .def("close", &Producer::close, any);
+  module.def("fields_for", fields_for, any);
   module.def("write_plane", write_plane, any, any, any, any, any);
 }
 

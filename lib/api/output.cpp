@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "api/output.h"
+
+#include "api/metas.h"
+
+namespace cudaipc::api {
+namespace {
+
+uint64_t time_or(int64_t given, uint64_t otherwise, const char* name) {
+  if (given < 0 && given != CUDAIPC_NO_TIME)
+    throw Error(Errc::invalid, "a negative ", name);
+  return given < 0 ? otherwise : static_cast<uint64_t>(given);
+}
+
+uint64_t frame_period(const wire::Stream& stream) {
+  if (stream.rate_numerator == 0)
+    return wire::none;
+  return uint64_t{1'000'000'000} * stream.rate_denominator / stream.rate_numerator;
+}
+
+TypedMetadata read_metadata(const cudaipc_metadata* given) {
+  if (given && given->struct_size == sizeof(TypedMetadata))
+    return *static_cast<const TypedMetadata*>(given);
+  return {read_struct(given, CUDAIPC_METADATA_INIT, "metadata")};
+}
+
+void add_regions(const cudaipc_metadata& given, wire::Frame& frame) {
+  frame.bare_regions += static_cast<uint32_t>(given.region_count);
+  for (const cudaipc_region& r : required_list(given.regions, given.region_count, "regions")) {
+    frame.regions.push_back(
+        {r.x, r.y, r.width, r.height, r.confidence, r.track, r.label ? r.label : ""});
+  }
+}
+
+// The slots of a frame and of its tensors, and the work on those that are the producer's own.
+class Gathering {
+ public:
+  Gathering(cudaipc_frame& frame, wire::Frame& description, cudaipc_stream stream, Producer& link)
+      : description_(description), stream_(stream), link_(link) {
+    if (frame.received) {
+      parts_.pixels =
+          received_part(frame, frame.data, description.size, description.layout.plane_count > 0);
+      for (const cudaipc_tensor& t : std::span(frame.info.tensors, frame.info.tensor_count))
+        parts_.tensors.push_back(received_part(frame, static_cast<Pointer>(t.data), t.size, false));
+      received_tensors_ = parts_.tensors.size();
+    } else if (frame.loan) {
+      parts_.pixels = frame.loan.get();
+      add_work_of(frame);
+    }
+  }
+
+  // In place of one of the same name that the frame has come with.
+  void attach(const cudaipc_attachment& given) {
+    cudaipc_frame& lent = required(given.tensor, "an attachment's tensor");
+    lent.fork_guard.check();
+    if (!lent.loan || !link_.has_lent(*lent.loan) || lent.info.tensor_count != 1)
+      throw Error(Errc::invalid, "only a tensor borrowed from this producer can be attached");
+    if (lent.is_published) {
+      throw Error(Errc::invalid, "this tensor has been published, and consumers may be reading ",
+                  "it; borrow a new one for each frame");
+    }
+    wire::Tensor tensor = lent.description.tensors.front();
+    tensor.name = &required(given.name, "an attachment's name");
+    std::vector<wire::Tensor>& all = description_.tensors;
+    const auto same = std::ranges::find(all, tensor.name, &wire::Tensor::name) - all.begin();
+    if (std::cmp_less(same, received_tensors_)) {
+      --received_tensors_;
+      all.erase(all.begin() + same);
+      parts_.tensors.erase(parts_.tensors.begin() + same);
+    }
+    all.push_back(std::move(tensor));
+    parts_.tensors.push_back(lent.loan.get());
+    add_work_of(lent);
+  }
+
+  const FrameParts& parts() const { return parts_; }
+  const Work& work() const { return work_; }
+
+ private:
+  // What the consumer has copied to its own GPU is in no slot, and needs one.
+  const SlotRef* received_part(const cudaipc_frame& frame, Pointer data, uint64_t size,
+                               bool is_picture) {
+    if (const ForeignRef part = frame.received.part_at(data, size); part || !data)
+      return parts_.keep(part, frame.received);
+    Device& gpu = *frame.worker().device;
+    Arena& arena = link_.side_arena(gpu);
+    const auto never_wait = [] { return true; };
+    Loan loan = is_picture ? arena.acquire(slot_size_for(size), Arena::Spare::keep, never_wait)
+                           : arena.acquire_bytes(size, Arena::Spare::keep, never_wait);
+    if (!loan)
+      throw Error(Errc::no_memory, "out of GPU memory for a copy of the forwarded frame");
+    gpu.copy(std::array{Copy::bytes(loan.data(), Backend::cuda, data, Backend::cuda, size)});
+    return parts_.keep(std::move(loan));
+  }
+
+  void add_work_of(cudaipc_frame& lent) {
+    lent.add_work(stream_);
+    const Work work = lent.work();
+    work_.whole_context |= work.whole_context;
+    work_.is_applications |= work.is_applications;
+    for (GpuStream stream : work.streams) {
+      if (std::ranges::count(work_.streams, stream) == 0)
+        work_.streams.push_back(stream);
+    }
+  }
+
+  wire::Frame& description_;
+  cudaipc_stream stream_;
+  Producer& link_;
+  FrameParts parts_;
+  size_t received_tensors_ = 0;  // They come first.
+  Work work_;
+};
+
+}  // namespace
+
+[[gnu::hot]] cudaipc_result Output::publish(cudaipc_frame& frame, const cudaipc_metadata* metadata,
+                                            cudaipc_stream stream, Time deadline) {
+  const TypedMetadata given = read_metadata(metadata);
+  const bool is_forwarded = static_cast<bool>(frame.received);
+  const cudaipc_frame* model = is_forwarded ? &frame : given.like;
+  if (given.like && (is_forwarded || given.like->info.connection == 0)) {
+    throw Error(Errc::invalid, "'like' must be a received frame or its copy, ",
+                "and a forwarded frame takes none");
+  }
+  const SharedKind& kind = frame.kind;
+  wire::Frame description = frame.description;
+  set_times(description, *kind, model, given);
+  add_regions(given, description);
+  add_fields(given, description.metas);
+  Gathering gathering(frame, description, stream, link_);
+  const auto attachments = required_list(given.tensors, given.tensor_count, "tensors");
+  for (const cudaipc_attachment& attachment : attachments)
+    gathering.attach(attachment);
+  // Before the stream changes, so that a frame which is refused has no effect.
+  wire::check_names(description.tensors);
+
+  announce(kind, model && !is_forwarded ? model->kind : nullptr);
+  using Outcome = Producer::Outcome;
+  const Lineage& lineage = model ? model->lineage : frame.lineage;
+  if ((model && relay_->before_frame(lineage, kind->has_media_type_of(*model->kind), deadline) !=
+                    Outcome::done) ||
+      publisher_.publish(description, gathering.parts(), gathering.work(), lineage, deadline) !=
+          Outcome::done)
+    return CUDAIPC_TIMEOUT;
+
+  if (model)
+    relay_->after_frame(lineage);
+  else
+    first_clock_time_ = first_clock_time_.value_or(description.clock_time);
+  bool was_copied = frame.was_copied_in;
+  for (const cudaipc_attachment& attachment : attachments) {
+    attachment.tensor->is_published = true;
+    was_copied |= !is_forwarded && !frame.loan && attachment.tensor->was_copied_in;
+  }
+  if (was_copied)
+    link_.count_copy("the program wrote it from memory of its own");
+  else if (gathering.parts().has_loans())
+    link_.count_copy("it was received from another GPU");
+  return CUDAIPC_OK;
+}
+
+[[gnu::hot]] void Output::set_times(wire::Frame& description, const FrameKind& kind,
+                                    const cudaipc_frame* model, const cudaipc_metadata& given) {
+  using namespace wire::buffer_flag;
+  const bool has_clock_time = given.clock_time != CUDAIPC_NO_TIME;
+  if (has_clock_time && !wire::is_sane(given.clock_time))
+    throw Error(Errc::invalid, "clock_time is ", given.clock_time,
+                "; give nanoseconds of CLOCK_MONOTONIC");
+  if (model) {
+    const wire::Frame& theirs = model->description;
+    description.pts = theirs.pts;
+    description.dts = theirs.dts;
+    description.duration = theirs.duration;
+    description.clock_time = has_clock_time ? given.clock_time : theirs.clock_time;
+    // The rest says how frames of one media type follow each other.
+    const bool is_alike = kind.has_media_type_of(*model->kind);
+    description.offset = is_alike ? theirs.offset : wire::none;
+    description.offset_end = is_alike ? theirs.offset_end : wire::none;
+    description.dependent = is_alike && theirs.dependent;
+    description.buffer_flags = theirs.buffer_flags & (is_alike ? ~0U : discont);
+  } else {
+    description.clock_time = has_clock_time ? given.clock_time : monotonic_ns();
+    description.pts = static_cast<uint64_t>(std::max<int64_t>(
+        description.clock_time - first_clock_time_.value_or(description.clock_time), 0));
+    description.duration = frame_period(kind.stream);
+  }
+  description.pts = time_or(given.pts, description.pts, "pts");
+  description.dts = time_or(given.dts, description.dts, "dts");
+  description.duration = time_or(given.duration, description.duration, "duration");
+  description.dependent |= given.dependent;
+  description.buffer_flags |= given.dependent ? delta_unit : 0;
+}
+
+[[gnu::hot]] void Output::announce(const SharedKind& kind, const SharedKind& model) {
+  if (kind == kind_ && model == model_)
+    return;
+  link_.set_stream(model ? kind->stream_like(*model) : kind->stream);
+  kind_ = kind;
+  model_ = model;
+}
+
+}  // namespace cudaipc::api

@@ -1,0 +1,43 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// Turns the C API's frames and metadata into what a Publisher takes.
+
+#pragma once
+
+#include <optional>
+
+#include "api/frame.h"
+#include "stream/publisher.h"
+#include "stream/relay.h"
+
+namespace cudaipc::api {
+
+// For one thread at a time.
+class Output {
+ public:
+  // `link` must outlive it.
+  explicit Output(Producer& link) : link_(link), relay_(std::make_shared<Relay>(link)) {}
+  Output(const Output&) = delete;
+  ~Output() { relay_->stop(); }
+
+  // `frame` is a borrowed one, a received one, or an empty one for tensors alone. Returns
+  // CUDAIPC_OK or CUDAIPC_TIMEOUT.
+  cudaipc_result publish(cudaipc_frame& frame, const cudaipc_metadata* metadata,
+                         cudaipc_stream stream, Time deadline);
+  // Before the end of the stream.
+  void send_last_events() { relay_->finish(); }
+
+ private:
+  void set_times(wire::Frame& description, const FrameKind& kind, const cudaipc_frame* model,
+                 const cudaipc_metadata& given);
+  void announce(const SharedKind& kind, const SharedKind& model);
+
+  Producer& link_;
+  Publisher publisher_{link_};
+  const std::shared_ptr<Relay> relay_;
+  std::optional<int64_t> first_clock_time_;
+  // What the link's stream was last made from.
+  SharedKind kind_;
+  SharedKind model_;
+};
+
+}  // namespace cudaipc::api

@@ -1,0 +1,254 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "producer/frame_sender.h"
+
+namespace cudaipc {
+
+void FrameSender::start(const wire::Hello& hello, const StreamState& state, Sequence last,
+                        std::shared_ptr<const RateGrid> grid) {
+  state_.start(state);
+  next_ = last + 1;
+  grid_ = std::move(grid);
+  route_ = RouteChoice(hello);
+  set_taking(hello.taking);
+  open_download_gate(download_gate_);
+}
+
+void FrameSender::stop() {
+  if (std::exchange(is_taking_, false))
+    --context_.takers;
+  route_.stop_waiting();
+  awaits_download_ = false;
+}
+
+void FrameSender::set_taking(bool taking) {
+  taking |= consumer_.lossless;
+  if (std::exchange(is_taking_, taking) != taking)
+    taking ? ++context_.takers : --context_.takers;
+}
+
+// ---- Plans ----
+
+[[gnu::hot]] Obstacle FrameSender::lack_of_room(const Need& need) const {
+  if (state_.is_behind() || !transport_.has_room(need.bytes))
+    return Obstacle::backlog_is_full;
+  // The end cannot wait for a lossy consumer, and it is still to end on the newest frame.
+  const size_t overdraft = due_end_ && is_behind() && !consumer_.lossless ? 1 : 0;
+  return need.frame ? holds_.lack_of_room(need, stream(), overdraft) : Obstacle::none;
+}
+
+[[gnu::hot]] Situation FrameSender::situation_for(const Need& need) const {
+  return {.is_taking = is_taking_,
+          .is_lossless = consumer_.lossless,
+          .is_stalled = consumer_.stalled,
+          .lack_of_room = lack_of_room(need),
+          .needs_download = need.is_unplaced,
+          .is_last_slot = need.frame->is_last_slot};
+}
+
+[[gnu::hot]] Plan FrameSender::plan(const Outgoing& frame, bool is_kept_for_joiners) const {
+  Need need = Need::of(*frame.frame);
+  need.is_unplaced = needs_download(frame.gpu);
+  Situation situation = situation_for(need);
+  situation.is_picked = !grid_ || grid_->picks(*frame.frame, frame.time);
+  situation.is_kept_for_joiners = is_kept_for_joiners;
+  return plan_for(situation);
+}
+
+[[gnu::hot]] void FrameSender::follow(Plan plan, const Outgoing& frame, EncodedFrame& encoded,
+                                      Gate gate) {
+  const wire::Frame& description = *frame.frame;
+  assert(plan.action != Action::wait);
+  // Only a lack of memory for the publisher leaves a download undone.
+  if (awaits_download_)
+    drop_download(next_);
+  next_ = description.sequence;
+  deferred_for_ = plan.obstacle;
+  due_end_.reset();
+  was_told_end_ = false;
+  switch (plan.action) {
+    case Action::send:
+      return send(description, frame.upstream, encoded, route_.downloads() ? 0 : gate);
+    case Action::download:
+      awaits_download_ = true;
+      return;
+    case Action::defer:
+      return;
+    case Action::thin_out:
+      ++left_out_.frames;
+      left_out_.is_a_gap |=
+          description.dependent || (description.buffer_flags & wire::buffer_flag::header);
+      return move_past(next_);
+    case Action::drop:
+    case Action::wait:
+      return skip(next_, describe(plan.obstacle), false);
+  }
+}
+
+[[gnu::hot]] void FrameSender::send(const wire::Frame& frame, const std::shared_ptr<void>& upstream,
+                                    EncodedFrame& encoded, Gate gate) {
+  const wire::ByteView body = encoded.of(frame);
+  holds_.add(frame, upstream);
+  send_left_out();
+  transport_.send({wire::Frame::type}, body, nullptr, gate);
+  ++consumer_.frames;
+  CUDAIPC_LOG(context_.notifier.log(), trace, "frame ", frame.sequence, " goes to ",
+              quote(consumer_.name),
+              transport_.is_flushed() ? ""
+              : transport_.is_gated() ? ", once its GPU work is complete"
+                                      : ", behind its backlog");
+  move_past(frame.sequence);
+}
+
+void FrameSender::skip(Sequence sequence, const char* why, bool was_early) {
+  count_drop(why, was_early);
+  move_past(sequence);
+}
+
+[[gnu::hot]] void FrameSender::move_past(Sequence sequence) {
+  next_ = sequence + 1;
+  awaits_download_ = false;
+  send_due_end();
+}
+
+void FrameSender::count_drop(const char* why, bool was_early) {
+  // A max-rate consumer misses nothing before it first takes frames.
+  if (grid_ && (was_early || !is_taking_) && consumer_.frames == 0) {
+    left_out_ = {left_out_.frames + 1, true};
+    return;
+  }
+  ++consumer_.skipped;
+  ++context_.skipped;
+  CUDAIPC_LOG(context_.notifier.log(), debug, "dropped for ", quote(consumer_.name), ": ", why);
+}
+
+[[gnu::hot]] void FrameSender::send_left_out() {
+  if (left_out_.frames > 0)
+    transport_.send(std::exchange(left_out_, {}));
+}
+
+// ---- The state, the history and the end ----
+
+[[gnu::hot]] bool FrameSender::is_behind() const {
+  const KeptFrame* kept = state_.state().history.get();
+  return kept && kept->frame.sequence >= next_;
+}
+
+[[gnu::hot]] void FrameSender::catch_up_state() {
+  state_.catch_up();
+  send_due_end();
+}
+
+void FrameSender::catch_up() {
+  catch_up_state();
+  if (!is_behind() || awaits_download_ || route_.awaited_until())
+    return;
+  const KeptFrame& kept = *state_.state().history;
+  Need need = Need::of(kept.frame);
+  need.is_unplaced = needs_download(kept.gpu);
+  const Action action = plan_for(situation_for(need)).action;
+  if (action == Action::download) {
+    awaits_download_ = true;
+    context_.notifier.service().set();
+  } else if (action == Action::send) {
+    wire::Frame frame = kept.frame;
+    if (starts_from_history())
+      kept.make_current(frame);
+    EncodedFrame encoded;
+    send(frame, kept.upstream, encoded, route_.downloads() ? 0 : kept.gate);
+  }
+}
+
+[[gnu::hot]] void FrameSender::give_up_history() {
+  if (is_behind())
+    skip(next_, describe(deferred_for_), starts_from_history());
+}
+
+void FrameSender::send_stream() {
+  state_.send(*stream());
+  catch_up_state();
+}
+
+void FrameSender::send_event(const wire::Event& event) {
+  catch_up_state();
+  if (event.sticky)
+    state_.send(event);
+  else if (is_taking_ && lack_of_room(Need::of(event)) != Obstacle::none)
+    count_drop("its backlog has no room for the event");
+  else if (is_taking_)
+    transport_.send(event);
+}
+
+void FrameSender::send_end(Sequence last, bool stopping) {
+  if (!std::exchange(was_told_end_, true))
+    due_end_ = {last, stopping};
+  catch_up();
+  // One that has not started yet gets the kept frame when it does. Others will find no room soon.
+  const bool may_get_it = starts_from_history() && consumer_.frames == 0;
+  if (stopping || !(may_get_it || awaits_download_))
+    give_up_history();
+  if (stopping && due_end_) {
+    send_left_out();
+    transport_.send(*std::exchange(due_end_, std::nullopt));
+  }
+}
+
+[[gnu::hot]] void FrameSender::send_due_end() {
+  if (!due_end_ || state_.is_behind() || is_behind())
+    return;
+  send_left_out();
+  transport_.send(*std::exchange(due_end_, std::nullopt));
+  context_.notifier.wake_publisher();
+}
+
+// ---- Downloads and gates ----
+
+[[gnu::hot]] void FrameSender::ask_about(const Location& location) {
+  if (location.backend != Backend::cuda || !route_.ask(location))
+    return;
+  transport_.send(wire::Question{location});
+  context_.notifier.service().set();
+}
+
+void FrameSender::hear(const wire::Answer& answer) {
+  const bool had_downloads = route_.downloads();
+  route_.hear(answer);
+  CUDAIPC_LOG(context_.notifier.log(), info, "the route to consumer ", quote(consumer_.name),
+              " is ", name_of(route_.route()));
+  if (route_.downloads() && !had_downloads) {
+    // It will drop the frames that it has been sent in place, so they need wait for no GPU work.
+    transport_.remove_gates();
+    transport_.open(download_gate_);
+  }
+}
+
+void FrameSender::offer_download(const wire::Frame& frame, EncodedFrame& encoded, Gate gate) {
+  if (!awaits_download_ || next_ != frame.sequence)
+    return;
+  // The download has slots of its own, for which the room may differ.
+  if (const Plan plan = plan_for(situation_for(Need::of(frame))); plan.action != Action::send)
+    return skip(next_, describe(plan.obstacle), false);
+  consumer_.route = route_.route();
+  send(frame, nullptr, encoded, gate);
+  context_.notifier.wake_publisher();
+}
+
+void FrameSender::drop_download(Sequence sequence) {
+  if (!awaits_download_ || next_ != sequence)
+    return;
+  skip(sequence, "the frame could not be downloaded", false);
+  context_.notifier.wake_publisher();
+}
+
+// Only frames on a GPU have work to wait for, so a consumer needs one kind of gate or the other.
+void FrameSender::open_gate(Gate gate) {
+  if (!route_.downloads())
+    transport_.open(gate);
+}
+
+void FrameSender::open_download_gate(Gate gate) {
+  download_gate_ = gate;
+  if (route_.downloads())
+    transport_.open(gate);
+}
+
+}  // namespace cudaipc

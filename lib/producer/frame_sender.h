@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// One consumer's place in the stream: which frame is next for it, in which form it gets frames, and
+// whether it has been told of the end. It carries out plans, and counts what it does not send.
+#pragma once
+
+#include "producer/client_holds.h"
+#include "producer/route_choice.h"
+#include "producer/state_sender.h"
+#include "slots/rate_grid.h"
+
+namespace cudaipc {
+
+// Not thread-safe, and never blocks. It is used only while its consumer is joined.
+class FrameSender {
+ public:
+  // All of these must outlive it.
+  FrameSender(SessionContext& context, Transport& transport, wire::ConsumerStatus& consumer,
+              ClientHolds& holds)
+      : context_(context), transport_(transport), consumer_(consumer), holds_(holds) {}
+
+  // `grid` is null if it wants every frame. The consumer starts at the frame after `last`.
+  void start(const wire::Hello& hello, const StreamState& state, Sequence last,
+             std::shared_ptr<const RateGrid> grid);
+  void stop();
+
+  bool is_taking() const { return is_taking_; }
+  void set_taking(bool taking);
+  const wire::Stream* stream() const { return state_.state().stream(); }
+  const RateGrid* grid() const { return grid_.get(); }
+  const RouteChoice& route() const { return route_; }
+
+  Obstacle lack_of_room(const Need& need) const;
+  Plan plan(const Outgoing& frame, bool is_kept_for_joiners) const;
+  void follow(Plan plan, const Outgoing& frame, EncodedFrame& encoded, Gate gate);
+  // For a frame that goes to nobody. It `was_early` if no consumer was taking frames yet.
+  void skip(Sequence sequence, const char* why, bool was_early);
+  void count_drop(const char* why, bool was_early = false);
+
+  // Whether the history has a frame that it is still to get.
+  bool is_behind() const;
+  // Sends what it lacks of the stream's state, and then an end that has waited for that.
+  void catch_up_state();
+  // The same, and then the frame that it is behind with, if nothing is in the way any more.
+  void catch_up();
+  // Whether it joined, or was paused, after that frame was published.
+  bool starts_from_history() const { return deferred_for_ == Obstacle::paused; }
+  // That frame is a drop now.
+  void give_up_history();
+
+  void send_stream();
+  void send_event(const wire::Event& event);
+  void send_end(Sequence last, bool stopping = false);
+
+  // Downloads.
+  bool awaits_download_of_history() const {
+    return awaits_download_ && is_behind() && deferred_for_ != Obstacle::none;
+  }
+  void ask_about(const Location& location);
+  void hear(const wire::Answer& answer);
+  void stop_awaiting_answer() { route_.stop_waiting(); }
+  // These do nothing unless it awaits the download of that frame.
+  void offer_download(const wire::Frame& frame, EncodedFrame& encoded, Gate gate);
+  void drop_download(Sequence sequence);
+  void open_gate(Gate gate);
+  void open_download_gate(Gate gate);
+
+ private:
+  Situation situation_for(const Need& need) const;
+  bool needs_download(const std::optional<Location>& gpu) const {
+    return gpu && route_.downloads();
+  }
+  // `gate` is that of the work on the frame, or of its download.
+  void send(const wire::Frame& frame, const std::shared_ptr<void>& upstream, EncodedFrame& encoded,
+            Gate gate);
+  void move_past(Sequence sequence);
+  void send_left_out();
+  void send_due_end();
+
+  SessionContext& context_;
+  Transport& transport_;
+  wire::ConsumerStatus& consumer_;
+  ClientHolds& holds_;
+  StateSender state_{transport_};
+
+  bool is_taking_ = false;
+  Sequence next_ = 0;  // The first frame that has been neither sent, left out nor dropped.
+  Obstacle deferred_for_ = Obstacle::paused;  // Why it does not have that one yet.
+  bool awaits_download_ = false;              // Of that one.
+  std::shared_ptr<const RateGrid> grid_;
+  wire::LeftOut left_out_;  // Since the last frame.
+  RouteChoice route_;
+  Gate download_gate_ = 0;            // The last that has opened.
+  std::optional<wire::End> due_end_;  // It follows the state and the history.
+  bool was_told_end_ = false;
+};
+
+}  // namespace cudaipc

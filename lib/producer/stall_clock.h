@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// How long a lossless consumer has kept the publisher waiting with no sign of life. Plain data.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+
+#include "os/clock.h"
+
+namespace cudaipc {
+
+class StallClock {
+ public:
+  // A timeout of zero waits for ever.
+  explicit StallClock(Duration timeout) : timeout_(timeout) {}
+
+  bool is_running() const { return blocks_since_.has_value(); }
+  // Starts it if need be, and returns when the consumer counts as stalled.
+  Time run(Time now) {
+    blocks_since_ = blocks_since_.value_or(now);
+    return deadline_after(timeout_, *blocks_since_);
+  }
+  void stop() { blocks_since_.reset(); }
+
+  // For the wait for its backlog at the end of the stream, which began at `start`.
+  void note_life(Time now) { last_life_ = now; }
+  Time drains_until(Time start) const {
+    return deadline_after(timeout_, std::max(start, last_life_));
+  }
+
+ private:
+  Duration timeout_;
+  std::optional<Time> blocks_since_;
+  Time last_life_;
+};
+
+}  // namespace cudaipc

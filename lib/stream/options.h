@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The options that the elements, C and Python have in common, with their defaults and their ranges.
+//
+// A struct lists its options once, in a static options(self, visit). The elements make their
+// properties from that list, and values from C and Python are checked against it.
+#pragma once
+
+#include <span>
+
+#include "consumer/options.h"
+#include "producer/options.h"
+
+namespace cudaipc {
+
+struct Option {
+  struct Choice {
+    const char* name;
+    const char* meaning;
+  };
+
+  const char* name;
+  const char* nick;
+  const char* meaning;
+  double least = 0;
+  double most = INT32_MAX;
+  bool is_whole = false;  // For a time in seconds, as the elements take it.
+  // For an enumeration: its values from 0 on, and the name of its GType.
+  std::span<const Choice> choices;
+  const char* type_name = nullptr;
+};
+
+enum class BackendChoice { automatic, cuda, host };
+
+inline constexpr const char* default_address = "/tmp/gst.cuda.ipc";
+inline constexpr Option address_option{"address", "Address",
+                                       "Socket path, or @name for an abstract socket"};
+
+struct ProducerSettings {
+  std::string address = default_address;
+  int device = -1;
+  BackendChoice backend = BackendChoice::automatic;
+  PoolType pool_type = PoolType::automatic;
+  uint32_t max_clients = 64;
+  bool allow_lossless = true;
+  bool keep_last = false;
+  double stall_timeout = 5;
+  uint32_t perms = 0660;
+  std::string allowed_uids;
+
+  static constexpr auto backends = std::to_array<Option::Choice>(
+      {{"auto", "Raw video and CUDA memory on the GPU, the rest in host memory"},
+       {"cuda", "GPU memory"},
+       {"host", "Sealed host memory"}});
+  static constexpr auto pool_types = std::to_array<Option::Choice>(
+      {{"auto", "A memory pool, or VMM where the GPU cannot export one"},
+       {"mempool", "A CUDA memory pool"},
+       {"vmm", "VMM blocks, which consumers map read-only"}});
+
+  static void options(auto& self, const auto& visit) {
+    visit(self.address, address_option);
+    visit(self.device, Option{"cuda-device-id", "CUDA device",
+                              "The GPU; -1 follows the pipeline's context", -1});
+    visit(self.backend, Option{.name = "backend",
+                               .nick = "Backend",
+                               .meaning = "Where the frames live",
+                               .choices = backends,
+                               .type_name = "GstCUDAIpcBackend"});
+    visit(self.pool_type, Option{.name = "pool-type",
+                                 .nick = "Pool type",
+                                 .meaning = "How frames on the GPU are kept",
+                                 .choices = pool_types,
+                                 .type_name = "GstCUDAIpcPoolType"});
+    visit(self.max_clients,
+          Option{"max-clients", "Maximum clients", "Refuse consumers beyond this many", 1});
+    visit(self.allow_lossless, Option{"allow-lossless", "Allow lossless",
+                                      "Admit consumers that the producer must wait for"});
+    visit(self.keep_last, Option{"keep-last", "Keep last",
+                                 "Give a consumer that joins the newest raw frame at once"});
+    visit(self.stall_timeout, Option{"stall-timeout", "Stall timeout",
+                                     "Seconds that a lossless consumer may block the producer "
+                                     "before it is skipped; 0 waits for ever"});
+    visit(self.perms,
+          Option{"perms", "Permissions", "The socket file's mode, such as 0660", 0, UINT32_MAX});
+    visit(self.allowed_uids,
+          Option{"allowed-uids", "Allowed uids",
+                 "If set, admit only these uids (such as 1000,1001) and the sink's own"});
+  }
+
+  // Throws for a value that is out of its range.
+  ProducerOptions for_link(ProducerNotifier::Observer observer, Log log) const;
+};
+
+struct ConsumerSettings {
+  std::string address = default_address;
+  int device = -1;
+  BackendChoice backend = BackendChoice::automatic;
+  bool lossless = false;
+  uint32_t buffer_size = 3;
+  uint32_t window = 0;
+  std::string name;
+  double connection_timeout = 5;
+  bool forward_eos = true;
+  uint64_t busy_poll = 0;
+  uint64_t wake_ahead = 0;
+  double max_rate = 0;
+
+  static constexpr auto backends = std::to_array<Option::Choice>(
+      {{"auto", "The producer's GPU, or else another, or else host memory"},
+       {"cuda", "A GPU, or an error"},
+       {"host", "Host memory, without loading CUDA"}});
+
+  static void options(auto& self, const auto& visit) {
+    visit(self.address, address_option);
+    visit(self.device,
+          Option{"cuda-device-id", "CUDA device", "The GPU; -1 prefers the producer's", -1});
+    visit(self.backend, Option{.name = "backend",
+                               .nick = "Backend",
+                               .meaning = "Where to have frames that are on a GPU",
+                               .choices = backends,
+                               .type_name = "GstCUDAIpcSrcBackend"});
+    visit(self.lossless,
+          Option{"lossless", "Lossless", "Make the producer wait, instead of dropping old frames"});
+    visit(self.buffer_size, Option{"buffer-size", "Buffer size",
+                                   "Raw video frames that may wait, kept below the window", 1});
+    visit(self.window, Option{"window", "Window",
+                              "Frames held at once; 0 means 8 for raw video, 64 for the rest", 0,
+                              wire::max_window});
+    visit(self.name, Option{"client-name", "Client name",
+                            "How the producer names this consumer; by default program/element"});
+    visit(self.connection_timeout,
+          Option{.name = "connection-timeout",
+                 .nick = "Connection timeout",
+                 .meaning = "Seconds to wait for a producer; 0 waits for ever",
+                 .is_whole = true});
+    visit(self.forward_eos, Option{"forward-eos", "Forward EOS",
+                                   "End with the producer, instead of waiting for the next"});
+    visit(self.busy_poll, Option{"busy-poll", "Busy poll",
+                                 "Nanoseconds to poll for the next frame before sleeping"});
+    visit(self.wake_ahead, Option{"wake-ahead", "Wake ahead",
+                                  "Nanoseconds to poll before and after the next frame is due"});
+    visit(self.max_rate,
+          Option{"max-rate", "Maximum rate", "Evenly spaced frames a second; 0 takes them all"});
+  }
+
+  // Throws for a value that is out of its range.
+  ConsumerOptions for_link(ConsumerNotifier::Observer observer, Log log) const;
+};
+
+}  // namespace cudaipc

@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// Publishes frames for the elements, C and Python alike. A frame with a lineage keeps its origin
+// and the gaps before it, and the stage's delay is added to the latency that it came with.
+#pragma once
+
+#include <map>
+
+#include "producer/producer.h"
+#include "stream/feed.h"
+#include "stream/frame_parts.h"
+#include "stream/latency_meter.h"
+
+namespace cudaipc {
+
+// For one thread at a time.
+class Publisher {
+ public:
+  using Outcome = Producer::Outcome;
+
+  // `link` must outlive it.
+  explicit Publisher(Producer& link) : link_(link) {}
+
+  // `lineage` is empty unless the frame is a received one, or is made from one. Unless the outcome
+  // is `done`, the call may be repeated.
+  Outcome publish(wire::Frame& frame, const FrameParts& parts, const Work& work,
+                  const Lineage& lineage, Time deadline = never);
+  // Nobody is there to take the frame.
+  void pass_over(const Lineage& lineage);
+
+  // What a pipeline knows of its frames' timing. They are then paced if either it or their lineage
+  // says so.
+  void set_pipeline_latency(const LatencyEvent& latency) { pipeline_latency_ = latency; }
+  // Unless the consumers have it. publish() does this too.
+  Outcome send_latency(Time deadline);
+
+ private:
+  void follow(const Lineage& lineage);
+  void measure(const wire::Frame& frame, const Lineage& lineage);
+
+  Producer& link_;
+  std::shared_ptr<Feed> feed_;  // These two are those of the last lineage.
+  std::shared_ptr<const StreamContext> context_;
+  std::map<std::weak_ptr<Feed>, uint64_t, std::owner_less<>> gaps_seen_;
+  uint64_t gaps_ = 0;
+  uint64_t gaps_published_ = 0;
+  std::optional<LatencyEvent> pipeline_latency_;
+  LatencyMeter meter_;
+  LatencyEvent latency_sent_;
+};
+
+}  // namespace cudaipc
