@@ -36,8 +36,10 @@ bool is_frame(const DeliveryQueue::Arrival& arrival) {
 }
 
 Hold DeliveryQueue::remove_oldest_frame() {
-  Arrival oldest = std::move(take(std::ranges::find_if(arrivals_, is_frame)));
-  return std::move(std::get<HeldFrame>(oldest.content).hold);
+  Arrival& oldest = take(std::ranges::find_if(arrivals_, is_frame));
+  Hold hold = std::move(std::get<HeldFrame>(oldest.content).hold);
+  oldest = {};
+  return hold;
 }
 
 [[gnu::hot]] DeliveryQueue::Arrival& DeliveryQueue::take(List::iterator arrival) {
