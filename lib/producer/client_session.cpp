@@ -241,6 +241,7 @@ void ClientSession::on_hello(const wire::Hello& hello, Fd& ring) {
 }
 
 [[gnu::hot]] void ClientSession::handle(const wire::Release& release) {
+  const size_t in_window = holds_.in_window();
   using How = wire::Release::Kind;
   for (const Sequence sequence : release.sequences) {
     release.kind == How::passed_on ? holds_.pass_on(sequence) : holds_.release(sequence);
@@ -255,7 +256,8 @@ void ClientSession::on_hello(const wire::Hello& hello, Fd& ring) {
   status_.fence_waits.add(release.fence_waits);
   // It may take many packets to make room, and a consumer that releases them is not stalled.
   if (!release.sequences.empty()) {
-    status_.stalled = false;
+    // A stage that is stuck still releases what it has passed on, which makes no room.
+    status_.stalled &= in_window > 0 && holds_.in_window() == in_window;
     note_life();
   }
   context_.notifier.wake_publisher();

@@ -159,8 +159,12 @@ void FrameSender::catch_up() {
 }
 
 [[gnu::hot]] void FrameSender::give_up_history() {
-  if (is_behind())
-    skip(next_, describe(deferred_for_), starts_from_history());
+  // The publisher has its own reference to a frame that it is about to download.
+  if (!is_behind() || deferred_for_ == Obstacle::none)
+    return;
+  if (awaits_download_)
+    context_.notifier.wake_publisher();
+  skip(next_, describe(deferred_for_), starts_from_history());
 }
 
 void FrameSender::send_stream() {

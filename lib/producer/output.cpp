@@ -28,6 +28,13 @@ void add_if_blocking(Output::Blocker& blocker, const SharedSession& session, con
   }
 }
 
+// A frame that was put off may come after what only describes the stream as a whole. After any
+// other event it would be out of order, or have another time.
+bool must_follow_frames(const wire::Event& event) {
+  return !event.key.starts_with("tags/") && !event.key.starts_with("toc/") &&
+         event.key != "latency";
+}
+
 }  // namespace
 
 Output::Output(SessionContext& context, FenceQueue& fences, FenceQueue& download_fences,
@@ -245,8 +252,7 @@ void Output::send_event(const wire::Event& event) {
   if (event.sticky && !state_.keep(event))
     context_.notifier.warn("over 256 sticky events; late joiners miss the rest");
   for_each_sender([&](FrameSender& sender) {
-    // After it, the frame that was put off would have another time.
-    if (event.key == wire::segment_key && !sender.starts_from_history())
+    if (must_follow_frames(event) && !sender.starts_from_history())
       sender.give_up_history();
     sender.send_event(event);
   });

@@ -314,9 +314,9 @@ Producer::Outcome Producer::wait_for_backlogs(bool includes_dismissed, std::stri
     if (!slowest)
       return Outcome::done;
 
-    const std::optional<Outcome> outcome =
-        waiter.sleep(slowest->stall_clock().drains_until(start),
-                     {.is_a_consumers_doing = !slowest->transport().is_gated()});
+    const std::optional<Outcome> outcome = waiter.sleep(
+        slowest->stall_clock().drains_until(start),
+        {.is_a_consumers_doing = slowest->is_waited_for() && !slowest->transport().is_gated()});
     if (outcome == Outcome::timed_out) {
       const bool is_ours = slowest->transport().is_gated();
       abandoned_gate_ = is_ours ? std::optional(core_->output.gates().newest()) : std::nullopt;

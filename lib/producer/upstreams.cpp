@@ -36,12 +36,13 @@ void Upstreams::send(const wire::ToProducer& message) const {
 
 Time Upstreams::say_waiting() {
   const Time now = Clock::now();
+  const Time soon = now + std::chrono::milliseconds(1);
   {
     const std::lock_guard lock(mutex_);
     if (now < next_word_)
       return next_word_;
     // Before the list is read, so that one which is noted meanwhile is not missed.
-    next_word_ = never;
+    next_word_ = soon;
   }
   Time next = never;
   for (const auto& upstream : connected()) {
@@ -49,11 +50,10 @@ Time Upstreams::say_waiting() {
       continue;
     upstream->reply(wire::Waiting{});
     // Several times in each timeout, so that one late word does no harm.
-    next = std::min(next,
-                    now + std::max<Duration>(upstream->patience / 4, std::chrono::milliseconds(1)));
+    next = std::min(next, std::max(now + upstream->patience / 4, soon));
   }
   const std::lock_guard lock(mutex_);
-  return next_word_ = std::min(next_word_, next);
+  return next_word_ = next_word_ == soon ? next : std::min(next_word_, next);
 }
 
 }  // namespace cudaipc

@@ -9,6 +9,11 @@ namespace cudaipc {
   if (std::exchange(sends_headers_, is_alike) != is_alike)
     context_sent_.reset();
   if (feed_ != lineage.feed) {
+    // No frame of a closed feed may follow to take its last events along.
+    const Outcome outcome =
+        feed_ && feed_->is_closed ? send_events(UINT64_MAX, deadline) : Outcome::done;
+    if (outcome != Outcome::done)
+      return outcome;
     feed_ = lineage.feed;
     if (next_events_.try_emplace(feed_, lineage.events_before_last_frame).second) {
       std::erase_if(next_events_, [](const auto& next) { return next.first.expired(); });
@@ -29,8 +34,13 @@ namespace cudaipc {
 
 void Relay::finish() {
   stop();
-  if (feed_)
-    send_events(UINT64_MAX, never);
+  for (const auto& [feed, next] : next_events_) {
+    if (std::shared_ptr<Feed> alive = feed.lock()) {
+      std::swap(feed_, alive);
+      send_events(UINT64_MAX, never);
+      std::swap(feed_, alive);
+    }
+  }
 }
 
 [[gnu::hot]] void Relay::stop() {

@@ -92,8 +92,9 @@ def plan(has_gpu, stream_file):
         ]
 
     def chained(contender):
+        default_window = replace(contender, lossless="lossless=true")
         return [
-            (partial(measures.chain_rate, stages=n), replace(contender, name=f"{n} stages"))
+            (partial(measures.chain_rate, stages=n), replace(default_window, name=f"{n} stages"))
             for n in (1, 2, 4)
         ]
 

@@ -200,6 +200,40 @@ TEST(a_lossless_session_blocks_until_it_is_stalled_and_counts_again_once_it_rele
   CHECK(session.is_waited_for());
 }
 
+TEST(a_stalled_stage_stays_so_while_it_releases_only_what_it_has_passed_on) {
+  Bench bench;
+  Line line;
+  bench.output.set_stream({});
+  ClientSession& session = bench.join(line, {.lossless = true, .window = 1});
+  bench.publish();
+  line.say(wire::Release{wire::Release::Kind::passed_on, {1}});
+  bench.publish();
+  EVENTUALLY(!bench.is_blocked());
+  line.say(wire::Release{{}, {1}});
+  session.read();
+  CHECK(!session.is_waited_for());
+  line.say(wire::Release{{}, {2}});
+  session.read();
+  CHECK(session.is_waited_for());
+}
+
+TEST(a_frame_that_was_put_off_comes_after_tags_and_after_no_other_event) {
+  for (const char* key : {"tags/stream", "gap"}) {
+    Bench bench;
+    Line line;
+    bench.output.set_stream({});
+    ClientSession& session = bench.join(line, {.window = 1});
+    bench.publish();
+    bench.publish();
+    bench.output.send_event({key});
+    line.say(wire::Release{{}, {1}});
+    session.serve(true, Clock::now());
+    const bool is_tags = key != std::string("gap");
+    CHECK_EQ(std::ranges::count(line.take_types(), wire::Frame::type), is_tags ? 2 : 1);
+    CHECK_EQ(session.status().skipped, is_tags ? 0 : 1);
+  }
+}
+
 TEST(a_frozen_joiners_backlog_stays_within_32_mib_and_it_gets_the_rest_later) {
   Bench bench;
   Line line{.room = 0};

@@ -82,7 +82,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       check_bounds(held->description, held->hold);
       if (held->description.pts % 2 == 1) {
         connection.take_back(held->hold);
-        subscription.release({&held->hold, 1}, false);
+        subscription.intake().release({&held->hold, 1});
       }
     }
     connection.take_unused_pools();

@@ -49,8 +49,12 @@ class Rig {
     }
     require(held_.insert(slot->description.id).second);
     wire::Frame frame{.slot = slot->description.id, .size = slot_size};
-    output_.publish({&frame});
-    slots_.give_back(*slot);
+    while (const SharedSession blocker = output_.plan({&frame}).session)
+      blocker->stall();
+    output_.publish({&frame}, std::make_shared<KeptFrame>());
+    // The history may still send the newest.
+    if (ExportedSlot* previous = std::exchange(newest_, slot))
+      slots_.give_back(*previous);
     slots_.settle();
     require(honest_.status().held == held_.size() && honest_.status().skipped == 0);
   }
@@ -61,6 +65,7 @@ class Rig {
   ProducerNotifier notifier_{nullptr, Log()};
   Allocator slots_;
   SupplyId supply_ = slots_.add_supply(host_device());
+  ExportedSlot* newest_ = nullptr;
   SessionContext context_{slots_, notifier_, {}, [this](ClientSession& session, auto& hello) {
                             hello.status_only
                                 ? session.inform({})
