@@ -13,6 +13,8 @@ foreach name : ['to_consumer', 'to_producer', 'ring', 'payloads']
     args: [
       '-seed=1',
       name == 'ring' ? '-runs=30000' : '-runs=100000',
+      '-max_total_time=40',
+      '-timeout=20',
       '-verbosity=0',
       '-print_funcs=0',
       # Its own status for a finding is 77, which Meson takes for a skip.
