@@ -165,7 +165,7 @@ std::optional<Time> ClientSession::block(Obstacle obstacle) {
     CUDAIPC_LOG(log(), debug, "waiting for lossless consumer ", quote(name()), ": ",
                 describe(obstacle));
   const Time now = Clock::now();
-  if (const Time limit = stall_clock_.run(now); now < limit)
+  if (const Time limit = stall_clock_.run(now, obstacle); now < limit)
     return limit;
   stall();
   return std::nullopt;

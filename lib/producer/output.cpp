@@ -7,7 +7,8 @@ namespace {
 // Calls `find` until the session has no obstacle that the publisher must wait for, or must be
 // waited for indeed. Releases are read only here, when their room is needed.
 template <class Find>
-void add_if_blocking(Output::Blocker& blocker, const SharedSession& session, const Find& find) {
+void add_if_blocking(Output::Blocker& blocker, const SharedSession& session,
+                     void (StallClock::*note_room)(), const Find& find) {
   if (!session->is_joined())
     return;
   session->sender().catch_up_state();
@@ -19,7 +20,7 @@ void add_if_blocking(Output::Blocker& blocker, const SharedSession& session, con
     plan = find();
   }
   if (plan.action != Action::wait)
-    return session->stall_clock().stop();
+    return (session->stall_clock().*note_room)();
   if (const std::optional<Time> limit = session->block(plan.obstacle)) {
     blocker = {session, std::min(blocker.until, *limit),
                blocker.is_a_consumers_doing || !session->transport().is_gated()};
@@ -103,7 +104,7 @@ Output::Blocker Output::find_blocker(const wire::Event& event) {
   Blocker blocker;
   for (const Subscriber& subscriber : subscribers_) {
     ClientSession& session = *subscriber.session;
-    add_if_blocking(blocker, subscriber.session, [&] {
+    add_if_blocking(blocker, subscriber.session, &StallClock::note_room_in_backlog, [&] {
       const Obstacle lack =
           session.is_waited_for() ? session.sender().lack_of_room(Need::of(event)) : Obstacle::none;
       return Plan{lack == Obstacle::none ? Action::send : Action::wait, lack};
@@ -117,7 +118,7 @@ Output::Blocker Output::find_blocker(const wire::Event& event) {
   keeps_for_joiners_ = keeps_last_ && state_.stream()->is_raw() && !frame.frame->is_last_slot;
   Blocker blocker;
   for (Subscriber& subscriber : subscribers_) {
-    add_if_blocking(blocker, subscriber.session, [&] {
+    add_if_blocking(blocker, subscriber.session, &StallClock::stop, [&] {
       return subscriber.plan = subscriber.session->sender().plan(frame, keeps_for_joiners_);
     });
   }

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "os/clock.h"
+#include "producer/plan.h"
 
 namespace cudaipc {
 
@@ -16,11 +17,17 @@ class StallClock {
 
   bool is_running() const { return blocks_since_.has_value(); }
   // Starts it if need be, and returns when the consumer counts as stalled.
-  Time run(Time now) {
+  Time run(Time now, Obstacle obstacle) {
+    obstacle_ = obstacle;
     blocks_since_ = blocks_since_.value_or(now);
     return deadline_after(timeout_, *blocks_since_);
   }
   void stop() { blocks_since_.reset(); }
+  // An event needs no place in the window, so room for one says nothing about that.
+  void note_room_in_backlog() {
+    if (obstacle_ == Obstacle::backlog_is_full)
+      stop();
+  }
 
   // For the wait for its backlog at the end of the stream, which began at `start`.
   void note_life(Time now) { last_life_ = now; }
@@ -31,6 +38,7 @@ class StallClock {
  private:
   Duration timeout_;
   std::optional<Time> blocks_since_;
+  Obstacle obstacle_ = Obstacle::none;
   Time last_life_;
 };
 

@@ -8,7 +8,7 @@ namespace cudaipc {
                                                    Time deadline) {
   follow(lineage);
   // A pipeline has its own account of how late its own frames are.
-  if (lineage || !pipeline_latency_)
+  if (!std::exchange(is_repeat_, true) && (lineage || !pipeline_latency_))
     measure(frame, lineage);
   if (const Outcome outcome = send_latency(deadline); outcome != Outcome::done)
     return outcome;
@@ -17,6 +17,7 @@ namespace cudaipc {
   frame.earlier_gaps = gaps_;
   frame.buffer_flags |= gaps_ != gaps_published_ ? wire::buffer_flag::discont : 0;
   const Outcome outcome = link_.publish_parts(frame, parts.for_link(), work, deadline);
+  is_repeat_ = outcome != Outcome::done;
   if (outcome == Outcome::done)
     gaps_published_ = gaps_;
   return outcome;

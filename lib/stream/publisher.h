@@ -44,6 +44,7 @@ class Publisher {
   uint64_t gaps_ = 0;
   uint64_t gaps_published_ = 0;
   std::optional<LatencyEvent> pipeline_latency_;
+  bool is_repeat_ = false;  // The wait for a consumer is no delay of ours.
   LatencyMeter meter_;
   LatencyEvent latency_sent_;
 };

@@ -200,6 +200,15 @@ TEST(a_lossless_session_blocks_until_it_is_stalled_and_counts_again_once_it_rele
   CHECK(session.is_waited_for());
 }
 
+TEST(events_that_find_room_do_not_keep_a_full_window_from_stalling) {
+  Bench bench;
+  Line line;
+  bench.output.set_stream({});
+  bench.join(line, {.lossless = true, .window = 1});
+  bench.publish();
+  EVENTUALLY(!bench.output.find_blocker(sticky("a")).session && !bench.is_blocked());
+}
+
 TEST(a_stalled_stage_stays_so_while_it_releases_only_what_it_has_passed_on) {
   Bench bench;
   Line line;

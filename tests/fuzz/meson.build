@@ -15,8 +15,8 @@ foreach name : ['to_consumer', 'to_producer', 'ring', 'payloads']
       name == 'ring' ? '-runs=30000' : '-runs=100000',
       '-max_total_time=40',
       '-timeout=20',
-      # It would look for leaks after most runs, which takes 50 times as long. It still looks at the end.
-      '-detect_leaks=0',
+      # Its schedule takes 50 times as long as a run of a whole session.
+      '-entropic=0',
       '-verbosity=0',
       '-print_funcs=0',
       # Its own status for a finding is 77, which Meson takes for a skip.
