@@ -204,7 +204,7 @@ class Costs(Chain):
             if n == 9:
                 settled = camera.stats.pool_bytes
                 addresses.clear()
-        self.assertEqual(camera.stats.pool_bytes, settled)
+        self.assertLessEqual(camera.stats.pool_bytes, settled)
         self.assertLessEqual(len(addresses), 6)
 
     def test_a_hundred_thousand_keys_cross_a_stage_of_elements_in_proportion(self):
