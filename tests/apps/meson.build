@@ -48,7 +48,7 @@ suites = {
   'examples': targets,
   'forwarding': targets,
   'gpu_streams': ['cuda'],
-  'graphs': targets,
+  'graphs': ['host', 'cuda'],
   'library': targets,
   'limits': ['host'],
   'logging': targets,
