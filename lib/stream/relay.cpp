@@ -11,7 +11,7 @@ namespace cudaipc {
   if (feed_ != lineage.feed) {
     // No frame of a closed feed may follow to take its last events along.
     const Outcome outcome =
-        feed_ && feed_->is_closed ? send_events(UINT64_MAX, deadline) : Outcome::done;
+        feed_ && feed_->is_closed ? send_events(feed_, UINT64_MAX, deadline) : Outcome::done;
     if (outcome != Outcome::done)
       return outcome;
     feed_ = lineage.feed;
@@ -20,7 +20,7 @@ namespace cudaipc {
       feed_->listen(weak_from_this());
     }
   }
-  const Outcome outcome = send_events(lineage.frames - 1, deadline);
+  const Outcome outcome = send_events(feed_, lineage.frames - 1, deadline);
   return outcome == Outcome::done ? send_sticky(lineage.context, deadline) : outcome;
 }
 
@@ -35,11 +35,8 @@ namespace cudaipc {
 void Relay::finish() {
   stop();
   for (const auto& [feed, next] : next_events_) {
-    if (std::shared_ptr<Feed> alive = feed.lock()) {
-      std::swap(feed_, alive);
-      send_events(UINT64_MAX, never);
-      std::swap(feed_, alive);
-    }
+    if (const std::shared_ptr<Feed> alive = feed.lock())
+      send_events(alive, UINT64_MAX, never);
   }
 }
 
@@ -52,15 +49,16 @@ void Relay::finish() {
   const std::lock_guard lock(mutex_);
   // What finds no room stays in the feed, for the next frame or the end.
   if (published_frames_)
-    send_events(*published_frames_, Time());
+    send_events(feed_, *published_frames_, Time());
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
   // The publishing thread meets the same failure when it sends that event.
 }
 
 // Those that came when at most so many frames had been received.
-[[gnu::hot]] Relay::Outcome Relay::send_events(uint64_t until_frames, Time deadline) {
-  for (uint64_t& next = next_events_.at(feed_);; ++next) {
-    const std::optional<Feed::Entry> entry = feed_->first_from(next);
+[[gnu::hot]] Relay::Outcome Relay::send_events(const std::shared_ptr<Feed>& feed,
+                                               uint64_t until_frames, Time deadline) {
+  for (uint64_t& next = next_events_.at(feed);; ++next) {
+    const std::optional<Feed::Entry> entry = feed->first_from(next);
     if (!entry || entry->frames > until_frames)
       return Outcome::done;
     if (const uint64_t lost = entry->number - std::exchange(next, entry->number)) {

@@ -30,7 +30,7 @@ class Relay final : public Feed::Listener, public std::enable_shared_from_this<R
   void note_event() noexcept override;
 
  private:
-  Outcome send_events(uint64_t until_frames, Time deadline);
+  Outcome send_events(const std::shared_ptr<Feed>& feed, uint64_t until_frames, Time deadline);
   Outcome send_sticky(const std::shared_ptr<const StreamContext>& context, Time deadline);
 
   Producer& link_;
