@@ -54,8 +54,7 @@ void write_field(const cudaipc_field& given, wire::Bytes& fields) {
     throw Error(Errc::invalid, "the meta's field ", quote(name), " has the type ", quote(type),
                 "; use string, boolean, int, uint, gint64, guint64, float or double");
   }
-  wire::check_limit("a frame's metadata", fields.size() + text.size(), wire::max_metadata_size,
-                    "16 MiB");
+  wire::check_metadata_size(fields.size() + text.size());
 
   constexpr std::array<uint8_t, sizeof(double)> zero{};
   wire::Field field{wire::bytes_in(name), static_cast<FieldType>(index), zero};

@@ -127,7 +127,7 @@ void check(const Stream& stream) {
 
 [[gnu::hot]] void check(const Frame& frame) {
   check_frame_size(frame.size);
-  check_limit("a frame's metadata", frame.metas.size(), max_metadata_size, "16 MiB");
+  check_metadata_size(frame.metas.size());
   check_limit("a frame's region metadata", frame.region_bytes(), max_metadata_size, "16 MiB");
   require(frame.start <= (frame.slot == no_slot ? 0 : max_frame_size),
           "a frame that reaches beyond its slot");

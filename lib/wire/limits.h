@@ -39,6 +39,10 @@ inline void check_limit(const char* what, uint64_t size, uint64_t limit, const c
     throw Error(Errc::limit, what, " of ", size, " bytes exceeds the limit of ", limit_name);
 }
 
+inline void check_metadata_size(uint64_t size) {
+  check_limit("a frame's metadata", size, max_metadata_size, "16 MiB");
+}
+
 inline void check_frame_size(uint64_t size) {
   check_limit("a frame", size, max_frame_size, "4 GiB");
 }

@@ -69,9 +69,7 @@ nb::object time_from(uint64_t nanoseconds) {
 // Adds at most the bytes that a value takes, and throws as soon as those are too many. Writing a
 // huge value out only to refuse it would take far longer.
 void count_bytes(nb::handle value, int depth, uint64_t& bytes) {
-  const auto add = [&](uint64_t more) {
-    wire::check_limit("a frame's metadata", bytes += more, wire::max_metadata_size, "16 MiB");
-  };
+  const auto add = [&](uint64_t more) { wire::check_metadata_size(bytes += more); };
   constexpr int deepest = 16;  // A value may hold itself.
   if (nb::isinstance<nb::str>(value))
     return add(nb::len(value));
