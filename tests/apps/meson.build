@@ -75,7 +75,8 @@ sanitized_suites = [
 ]
 launcher = [python.full_path()]
 if is_sanitized
-  asan = run_command(cpp.cmd_array(), '-print-file-name=libasan.so', check: true).stdout().strip()
+  asan = cpp.get_id() == 'clang' ? 'libclang_rt.asan-@0@.so'.format(host_machine.cpu_family()) : 'libasan.so'
+  asan = run_command(cpp.cmd_array(), '-print-file-name=' + asan, check: true).stdout().strip()
   # The C++ library must be there as the sanitizer starts. A GStreamer may bring a newer one.
   runtime = gst_dep.get_variable('libdir') / 'libstdc++.so.6'
   libraries = [asan, fs.exists(runtime) ? runtime : 'libstdc++.so.6']
