@@ -47,31 +47,16 @@ void post(GstElement* element, GstMessageType type, const Error& error) {
                            g_strdup(debug.c_str()), origin.file, origin.function, origin.line);
 }
 
-class DebugLog final : public LogWriter {
- public:
-  DebugLog(GstDebugCategory* category, std::string name)
-      : category_(category), name_(std::move(name)) {}
-
-  // The highest level of any category, which GStreamer's own macros look at first.
-  const int* ceiling() const override { return reinterpret_cast<const int*>(&_gst_debug_min); }
-  bool wants(LogLevel level) const override {
-    return static_cast<int>(level) <= static_cast<int>(gst_debug_category_get_threshold(category_));
-  }
-
-  void write(LogLevel level, const Origin& origin, const std::string& text) const override {
-    gst_debug_log(category_, static_cast<GstDebugLevel>(level), origin.file, origin.function,
-                  origin.line, nullptr, "<%s> %s", name_.c_str(), text.c_str());
-  }
-
- private:
-  GstDebugCategory* category_;
-  std::string name_;
-};
-
 }  // namespace
 
+// The ceiling is the highest level of any category, which GStreamer's own macros look at first.
 Log log_for(GstElement* element, GstDebugCategory* category) {
-  return Log(std::make_shared<DebugLog>(category, take_string(gst_element_get_name(element))));
+  return {reinterpret_cast<const int*>(&_gst_debug_min),
+          [category, name = take_string(gst_element_get_name(element))](
+              LogLevel level, const Origin& origin, const std::string& text) {
+            gst_debug_log(category, static_cast<GstDebugLevel>(level), origin.file, origin.function,
+                          origin.line, nullptr, "<%s> %s", name.c_str(), text.c_str());
+          }};
 }
 
 void post_error(GstElement* element, const std::exception& error, Origin caught) {

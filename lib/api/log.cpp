@@ -42,30 +42,19 @@ struct Settings {
   void* data = nullptr;
 };
 
-class Writer final : public LogWriter {
- public:
-  explicit Writer(std::string prefix) : prefix_(std::move(prefix)) {}
-
-  const int* ceiling() const override { return &settings_.level; }
-
-  void write(LogLevel level, const Origin& /*origin*/, const std::string& text) const override {
-    const std::string line = prefix_ + text;
-    const std::lock_guard lock(settings_.mutex);
-    if (settings_.handler)
-      return settings_.handler(static_cast<int>(level), line.c_str(), settings_.data);
-    (void)std::fprintf(stderr, "%.6f cudaipc %s\n", seconds(Clock::now().time_since_epoch()),
-                       line.c_str());
-  }
-
- private:
-  Settings& settings_ = Settings::get();
-  const std::string prefix_;
-};
-
 }  // namespace
 
 Log log_for(const char* role, const char* address) {
-  return Log(std::make_shared<Writer>(cat(role, ' ', quote(address), ": ")));
+  Settings& settings = Settings::get();
+  return {&settings.level, [&settings, prefix = cat(role, ' ', quote(address), ": ")](
+                               LogLevel level, const Origin&, const std::string& text) {
+            const std::string line = prefix + text;
+            const std::lock_guard lock(settings.mutex);
+            if (settings.handler)
+              return settings.handler(static_cast<int>(level), line.c_str(), settings.data);
+            (void)std::fprintf(stderr, "%.6f cudaipc %s\n",
+                               seconds(Clock::now().time_since_epoch()), line.c_str());
+          }};
 }
 
 }  // namespace cudaipc::api

@@ -164,7 +164,7 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
     };
     Input input = Input::more;
     for (int i = 0; i < max_batches_per_read && input == Input::more && may_read(); ++i)
-      input = connection.transport.receive(inbox_, connection.decoder, handle);
+      input = connection.transport.receive(connection.decoder, handle);
 
     if (input == Input::closed) {
       on_loss(connection, "it closed the socket without a goodbye");
@@ -184,7 +184,7 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
 }
 
 [[gnu::hot]] void Subscription::check_socket(Connection& connection) {
-  connection.transport.check_socket(inbox_);
+  connection.transport.check_socket();
   if (connection.transport.has_found_room())
     notifier_.service().set();
 }

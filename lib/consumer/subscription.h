@@ -76,7 +76,6 @@ class Subscription {
   std::vector<std::unique_ptr<Connection>> connections_;
   Connection* current_ = nullptr;
   uint64_t last_serial_ = 0;  // Of the last connection that was welcomed.
-  Inbox inbox_;
 
   Intake intake_;
   std::shared_ptr<const wire::Stream> last_stream_;

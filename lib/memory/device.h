@@ -74,11 +74,16 @@ class ExportedPool {
   };
 
   virtual ~ExportedPool() = default;
-  virtual const SharedFd& fd() const = 0;
-  virtual PoolShape shape() const { return {}; }
+  // GPU memory returns only when every copy of this is closed.
+  const SharedFd& fd() const { return fd_; }
+  PoolShape shape() const { return shape_; }
   virtual bool has_room(uint64_t size) const = 0;
   // Throws Errc::no_memory if the machine has none left.
   virtual Allocation allocate(uint64_t size) = 0;
+
+ protected:
+  SharedFd fd_;
+  PoolShape shape_;
 };
 
 // A producer's memory in this process. Its slots are unmapped together, when it is destroyed.
@@ -136,9 +141,11 @@ class Device : public std::enable_shared_from_this<Device> {
   // Returns when the copies are complete.
   virtual void copy(std::span<const Copy> copies) = 0;
   // Queues the copies behind the stream's other work.
-  virtual void copy_on(GpuStream stream, std::span<const Copy> copies) = 0;
+  virtual void copy_on(GpuStream /*stream*/, std::span<const Copy> copies) { copy(copies); }
   // The same on a stream of the device's own. Returns their fence.
-  virtual std::unique_ptr<Fence> start_copy(std::span<const Copy> copies) = 0;
+  virtual std::unique_ptr<Fence> start_copy(std::span<const Copy> copies) {
+    return copy(copies), nullptr;
+  }
 
   // Makes copies to or from these pages of host memory several times faster, while the result
   // lives. Null if that is not to be had, and they then work as before.

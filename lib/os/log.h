@@ -2,7 +2,7 @@
 // Tells what a link does, to whichever log its user has.
 #pragma once
 
-#include <memory>
+#include <functional>
 #include <string>
 
 #include "os/origin.h"
@@ -18,28 +18,19 @@ enum class LogLevel {
   trace = 6,  // Every frame.
 };
 
-// It is called on any thread, under the link's locks, and for as long as a frame is held.
-class LogWriter {
- public:
-  virtual ~LogWriter() = default;
-  // No level above this one is wanted. It is read on every frame, at any time, for as long as the
-  // process lives.
-  virtual const int* ceiling() const = 0;
-  virtual bool wants(LogLevel /*level*/) const { return true; }
-  virtual void write(LogLevel level, const Origin& origin, const std::string& text) const = 0;
-};
-
 // While it is off, a line costs one comparison. By default it logs nothing.
 class Log {
  public:
+  // It is called on any thread, under the link's locks, and for as long as a frame is held.
+  using Writer = std::function<void(LogLevel, const Origin&, const std::string&)>;
+
   Log() = default;
-  explicit Log(std::shared_ptr<const LogWriter> writer)
-      : ceiling_(writer->ceiling()), writer_(std::move(writer)) {}
+  // No level above `ceiling` is wanted. That is read on every frame, for as long as the process
+  // lives.
+  Log(const int* ceiling, Writer writer) : ceiling_(ceiling), writer_(std::move(writer)) {}
 
   bool wants(LogLevel level) const {
-    if (static_cast<int>(level) > __atomic_load_n(ceiling_, __ATOMIC_RELAXED)) [[likely]]
-      return false;
-    return writer_->wants(level);
+    return static_cast<int>(level) <= __atomic_load_n(ceiling_, __ATOMIC_RELAXED);
   }
 
   // A line that there is no memory for is left out, so that logging changes no outcome.
@@ -47,7 +38,7 @@ class Log {
   [[gnu::cold, gnu::noinline]] void write(LogLevel level, Origin origin,
                                           const Parts&... parts) const noexcept {
     try {
-      writer_->write(level, origin, printable(cat(parts...)));
+      writer_(level, origin, printable(cat(parts...)));
     } catch (const std::bad_alloc&) {
       return;
     }
@@ -57,7 +48,7 @@ class Log {
   static constexpr int off = 0;
 
   const int* ceiling_ = &off;
-  std::shared_ptr<const LogWriter> writer_;
+  Writer writer_;
 };
 
 }  // namespace cudaipc

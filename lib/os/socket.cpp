@@ -8,21 +8,6 @@
 namespace cudaipc {
 namespace {
 
-void take_fds(msghdr& header, Packet& packet) {
-  for (cmsghdr* item = CMSG_FIRSTHDR(&header); item; item = CMSG_NXTHDR(&header, item)) {
-    if (item->cmsg_level != SOL_SOCKET || item->cmsg_type != SCM_RIGHTS)
-      continue;
-    for (size_t at = 0; at + sizeof(int) <= item->cmsg_len - CMSG_LEN(0); at += sizeof(int)) {
-      int fd = -1;
-      std::memcpy(&fd, CMSG_DATA(item) + at, sizeof fd);
-      packet.extra_fds = static_cast<bool>(packet.fd);
-      packet.fd = Fd(fd);
-    }
-  }
-  if (header.msg_flags & MSG_CTRUNC)
-    (packet.fd ? packet.extra_fds : packet.lost_fd) = true;
-}
-
 std::string why_absent(const Address& address, int number) {
   struct stat status {};
   if (number == EAGAIN)
@@ -40,52 +25,37 @@ std::string why_absent(const Address& address, int number) {
 
 }  // namespace
 
-[[gnu::hot]] void Packet::check() const {
-  if (truncated)
-    throw Error(Errc::protocol, "an oversized packet");
-  if (extra_fds)
-    throw Error(Errc::protocol, "a stray file descriptor");
-  if (lost_fd)
-    throw Error(Errc::system, "cannot receive shared memory: ", describe_errno(EMFILE));
-}
-
-Inbox::Inbox() : buffers_(std::make_unique_for_overwrite<Buffers>()) {
-  for (size_t i = 0; i < batch; ++i) {
-    vectors_[i] = {(*buffers_)[i].data(), max_packet_size};
-    msghdr& header = headers_[i].msg_hdr;
-    header.msg_iov = &vectors_[i];
-    header.msg_iovlen = 1;
-    header.msg_control = controls_[i].bytes.data();
-    header.msg_controllen = sizeof(Control);
-  }
-}
-
-[[gnu::hot]] void Inbox::discard() {
-  for (size_t i = 0; i < used_; ++i) {
-    packets_[i] = {};
-    headers_[i].msg_hdr.msg_controllen = sizeof(Control);
-  }
-  used_ = 0;
-}
-
-[[gnu::hot]] std::span<Packet> Inbox::read(int socket, unsigned most) {
-  discard();
-  int count = 0;
+[[gnu::hot]] std::optional<Packet> receive_packet(int socket, PacketBuffer& buffer) {
+  iovec bytes{buffer.data(), buffer.size()};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  // With room for exactly one descriptor. The kernel closes any more, and says that it has.
+  msghdr header{.msg_iov = &bytes,
+                .msg_iovlen = 1,
+                .msg_control = control.data(),
+                .msg_controllen = CMSG_LEN(sizeof(int))};
+  ssize_t size = 0;
   // A peer that closed with unread input fails one call with ECONNRESET. What it had sent, its
   // end of stream included, can still be read after that.
   do {
-    count = recvmmsg(socket, headers_.data(), most, MSG_DONTWAIT | MSG_CMSG_CLOEXEC, nullptr);
-  } while (count < 0 && (errno == ECONNRESET || errno == EINTR));
-  if (count < 0 && errno != EAGAIN)
+    size = recvmsg(socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  } while (size < 0 && (errno == ECONNRESET || errno == EINTR));
+  if (size < 0 && errno != EAGAIN)
     throw_errno("read from the socket");
+  if (size < 0)
+    return std::nullopt;
 
-  used_ = count < 0 ? 0 : static_cast<size_t>(count);
-  for (size_t i = 0; i < used_; ++i) {
-    packets_[i].bytes = {(*buffers_)[i].data(), headers_[i].msg_len};
-    packets_[i].truncated = (headers_[i].msg_hdr.msg_flags & MSG_TRUNC) != 0;
-    take_fds(headers_[i].msg_hdr, packets_[i]);
-  }
-  return packets();
+  int fd = -1;
+  if (const cmsghdr* item = CMSG_FIRSTHDR(&header);
+      item && item->cmsg_type == SCM_RIGHTS && item->cmsg_len > CMSG_LEN(0))
+    std::memcpy(&fd, CMSG_DATA(item), sizeof fd);
+  Packet packet{std::span(buffer).first(static_cast<size_t>(size)), Fd(fd)};
+  if (header.msg_flags & MSG_TRUNC)
+    throw Error(Errc::protocol, "an oversized packet");
+  if ((header.msg_flags & MSG_CTRUNC) && packet.fd)
+    throw Error(Errc::protocol, "a stray file descriptor");
+  if (header.msg_flags & MSG_CTRUNC)
+    throw Error(Errc::system, "cannot receive shared memory: ", describe_errno(EMFILE));
+  return packet;
 }
 
 [[gnu::hot]] Sent send_packet(int socket, std::span<const uint8_t> head,

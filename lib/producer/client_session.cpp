@@ -210,8 +210,7 @@ void ClientSession::stall() {
   Transport::Input input = Transport::Input::more;
   for (int i = 0; i < max_batches_per_read && input == Transport::Input::more && !is_closed();
        ++i) {
-    input = is_unreadable_ ? transport_.skip_input(context_.inbox)
-                           : transport_.receive(context_.inbox, decoder_, dispatch);
+    input = is_unreadable_ ? transport_.skip_input() : transport_.receive(decoder_, dispatch);
   }
   if (input == Transport::Input::closed)
     close("lost");

@@ -64,7 +64,7 @@ class ClientSession {
 
   // It makes no system call, and so misses a closed socket unless check_socket() is first.
   void read();
-  void check_socket() { transport_.check_socket(context_.inbox); }
+  void check_socket() { transport_.check_socket(); }
   // The publisher calls these around its sleep on the socket. The first is false if it must not.
   bool publisher_will_sleep();
   void publisher_has_woken();

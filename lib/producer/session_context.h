@@ -19,7 +19,6 @@ struct SessionContext {
   Duration stall_timeout;
   // It must have the session join, be informed, be refused or close.
   std::function<void(ClientSession&, const wire::Hello&)> on_hello;
-  Inbox inbox;
   uint64_t skipped = 0;  // Drops, also of sessions that are gone.
   // While this grows, memory is on its way back from lossless consumers.
   uint64_t signs_of_life = 0;

@@ -35,13 +35,12 @@ wire::Status await_answer(Transport& transport, const std::string& address, Time
     else
       throw Error(Errc::protocol, "a message other than its status");
   };
-  Inbox inbox;
   wire::Decoder<wire::ToConsumer> decoder;
   for (int late_reads = 0; late_reads < max_late_reads;
        late_reads += Clock::now() >= deadline ? 1 : 0) {
     std::array<pollfd, 1> fds{{{transport.fd(), POLLIN, 0}}};
     wait_for(fds, deadline);
-    const Transport::Input input = transport.receive(inbox, decoder, handle);
+    const Transport::Input input = transport.receive(decoder, handle);
     if (status)
       return std::move(*status);
     if (input == Transport::Input::closed)

@@ -25,17 +25,13 @@ struct Lookout {
 // call check_socket() and read(). Tests replace the RingCarrier with one that needs no socket.
 class Carrier {
  public:
-  struct Batch {
-    std::span<Packet> packets;  // Valid until the inbox is next used.
-    bool has_more = false;
-  };
-
   virtual ~Carrier() = default;
 
   virtual int fd() const = 0;
   // Sends one packet, with `attached` unless that is negative.
   virtual Sent send(wire::Header header, wire::ByteView body, int attached) = 0;
-  virtual Batch read(Inbox& inbox) = 0;
+  // Its bytes are valid until the next call.
+  virtual std::optional<Packet> read() = 0;
   // The peer reads the end of its input after what has been sent.
   virtual void end_output() = 0;
 
@@ -49,7 +45,7 @@ class Carrier {
   virtual bool has_input() const = 0;
   virtual Lookout lookout() const = 0;
   // Takes in what has made fd() readable, such as the peer's end. read() reports any fault.
-  virtual void check_socket(Inbox& inbox) = 0;
+  virtual void check_socket() = 0;
 
   // After a send that found no room: what to poll fd() for, and whether room has come that fd() may
   // not show.

@@ -86,98 +86,57 @@ bool RingCarrier::has_found_room() const {
   return {{peers_, &peers_->head()->written}, static_cast<uint32_t>(cursors_.read())};
 }
 
-[[gnu::hot]] void RingCarrier::check_socket(Inbox& inbox) {
+[[gnu::hot]] void RingCarrier::check_socket() {
   if (reads_ring())
-    take_bells(inbox);
+    take_bells();
 }
 
-// Reads one batch. False if there was nothing.
-[[gnu::hot]] bool RingCarrier::take_bells(Inbox& inbox) {
-  if (socket_has_ended_)
-    return false;
-  std::span<Packet> packets;
-  try {
-    packets = inbox.read(fd());
-    for (Packet& packet : packets) {
-      socket_has_ended_ |= packet.bytes.empty();
-      if (!socket_has_ended_)
-        on_bell(packet);
-    }
-  } catch (const std::exception& error) {
-    socket_has_ended_ = true;
-    fault_ = Error::from(error);
+// Only so many, since a peer may ring without end. Returns whether there may be more.
+[[gnu::hot]] bool RingCarrier::take_bells() try {
+  constexpr int most_bells = 16;
+  PacketBuffer buffer;
+  for (int i = 0; i < most_bells && !socket_has_ended_; ++i) {
+    std::optional<Packet> bell = receive_packet(fd(), buffer);
+    socket_has_ended_ = bell && bell->bytes.empty();
+    if (!bell || socket_has_ended_)
+      return false;
+    if (wire::unpack<wire::Header>(bell->bytes).type != wire::ring_bell.type)
+      throw Error(Errc::protocol, "a message by the socket after the handshake");
+    if (bell->fd && (role_ == Role::producer || early_fds_.size() >= max_early_fds))
+      throw Error(Errc::protocol, "a stray file descriptor");
+    if (bell->fd)
+      early_fds_.push_back(std::move(bell->fd));
   }
-  inbox.discard();
-  return !packets.empty();
+  return !socket_has_ended_;
+} catch (const std::exception& error) {
+  socket_has_ended_ = true;
+  fault_ = Error::from(error);
+  return false;
 }
 
-[[gnu::hot]] void RingCarrier::on_bell(Packet& packet) {
-  packet.check();
-  if (wire::unpack<wire::Header>(packet.bytes).type != wire::ring_bell.type)
-    throw Error(Errc::protocol, "a message by the socket after the handshake");
-  if (packet.fd && (role_ == Role::producer || early_fds_.size() >= max_early_fds))
-    throw Error(Errc::protocol, "a stray file descriptor");
-  if (packet.fd)
-    early_fds_.push_back(std::move(packet.fd));
-}
-
-[[gnu::hot]] Carrier::Batch RingCarrier::read(Inbox& inbox) {
-  if (!reads_ring()) {
-    // One at a time, since bells follow the packet that ends the handshake.
-    const std::span<Packet> packets = inbox.read(fd(), 1);
-    return {packets, !packets.empty()};
-  }
-  if (cursors_.unread() > 0)
-    return read_ring(inbox);
-  if (fault_)
+[[gnu::hot]] std::optional<Packet> RingCarrier::read() {
+  if (!reads_ring())
+    return receive_packet(fd(), buffer_);
+  const uint32_t unread = cursors_.unread();
+  if (unread == 0 && fault_)
     throw Error(*fault_);
-  if (socket_has_ended_) {
-    inbox.discard();
-    return {{&inbox.add(0), 1}};
-  }
-  return {};
-}
+  if (unread == 0)
+    return socket_has_ended_ ? std::optional(Packet()) : std::nullopt;
 
-[[gnu::hot]] Carrier::Batch RingCarrier::read_ring(Inbox& inbox) {
-  inbox.discard();
-  const uint64_t start = cursors_.read();
-  const uint64_t end = start + cursors_.unread();
-  uint64_t position = start;
-  try {
-    while (position < end && inbox.packets().size() < Inbox::batch &&
-           take_packet(inbox, position, static_cast<uint32_t>(end - position))) {
-    }
-  } catch (const Error&) {
-    // The packets before it are delivered first, and the next call comes here again.
-    if (position == start)
-      throw;
-  }
-  if (position > start && cursors_.consume(static_cast<uint32_t>(position - start)))
-    ring_bell();
-  return {inbox.packets(), has_input()};
-}
-
-// False if the packet must wait for the next batch, since we need the inbox for its descriptor.
-[[gnu::hot]] bool RingCarrier::take_packet(Inbox& inbox, uint64_t& position, uint32_t unread) {
-  const Ring::Record record = peers_->take(position, unread, inbox.next_buffer());
-  if (record.has_fd && early_fds_.empty()) {
-    if (inbox.packets().empty())
-      fetch_fd(inbox);
-    return false;
-  }
-  Packet& packet = inbox.add(record.size);
+  const Ring::Record record = peers_->take(cursors_.read(), unread, buffer_);
+  Packet packet{std::span(buffer_).first(record.size)};
   if (record.has_fd) {
+    // It was sent before its packet, so it is in the socket, behind any number of plain bells.
+    if (early_fds_.empty() && take_bells() && early_fds_.empty())
+      return std::nullopt;
+    if (early_fds_.empty())
+      throw fault_.value_or(Error(Errc::protocol, "a packet without its file descriptor"));
     packet.fd = std::move(early_fds_.front());
     early_fds_.pop_front();
   }
-  position += Ring::room_for(record.size);
-  return true;
-}
-
-// It was sent before its packet, so it is in the socket, behind any number of plain bells.
-void RingCarrier::fetch_fd(Inbox& inbox) {
-  if (!take_bells(inbox) && early_fds_.empty())
-    throw fault_ ? Error(*fault_) : Error(Errc::protocol, "a packet without its file descriptor");
+  if (cursors_.consume(Ring::room_for(record.size)))
+    ring_bell();
+  return packet;
 }
 
 }  // namespace cudaipc

@@ -22,7 +22,7 @@ class RingCarrier final : public Carrier {
 
   int fd() const override { return socket_.get(); }
   Sent send(wire::Header header, wire::ByteView body, int attached) override;
-  Batch read(Inbox& inbox) override;
+  std::optional<Packet> read() override;
   void end_output() override { shutdown(fd(), SHUT_WR); }
 
   void greet(wire::Header header, wire::ByteView body) override;
@@ -31,7 +31,7 @@ class RingCarrier final : public Carrier {
   void set_wake(Wake wake) override;
   bool has_input() const override;
   Lookout lookout() const override;
-  void check_socket(Inbox& inbox) override;
+  void check_socket() override;
   short room_event() const override { return is_stuck_ ? POLLIN : POLLOUT; }
   bool has_found_room() const override;
 
@@ -39,11 +39,7 @@ class RingCarrier final : public Carrier {
   Sent send_by_socket(wire::Header header, wire::ByteView body, int attached) const;
   Sent ring_bell(int attached = -1) const { return send_by_socket(wire::ring_bell, {}, attached); }
   bool reads_ring() const { return own_ && peers_; }
-  Batch read_ring(Inbox& inbox);
-  bool take_packet(Inbox& inbox, uint64_t& position, uint32_t unread);
-  void fetch_fd(Inbox& inbox);
-  bool take_bells(Inbox& inbox);
-  void on_bell(Packet& packet);
+  bool take_bells();
 
   const Fd socket_;
   const Role role_;
@@ -56,6 +52,7 @@ class RingCarrier final : public Carrier {
   // These two are reported after what the ring holds.
   bool socket_has_ended_ = false;
   std::optional<Error> fault_;
+  PacketBuffer buffer_;
 };
 
 }  // namespace cudaipc

@@ -61,12 +61,4 @@ void Transport::give_up(const std::exception& error) {
   failure_ = Error::from(error);
 }
 
-Transport::Input Transport::skip_input(Inbox& inbox) {
-  const Carrier::Batch batch = carrier_->read(inbox);
-  const bool is_closed =
-      std::ranges::any_of(batch.packets, [](auto& p) { return p.bytes.empty(); });
-  inbox.discard();
-  return is_closed ? Input::closed : batch.has_more ? Input::more : Input::drained;
-}
-
 }  // namespace cudaipc

@@ -85,33 +85,37 @@ class Transport {
   void set_wake(Wake wake) { carrier_->set_wake(wake); }
   bool has_input() const { return carrier_->has_input(); }
   Lookout lookout() const { return carrier_->lookout(); }
-  void check_socket(Inbox& inbox) { carrier_->check_socket(inbox); }
+  void check_socket() { carrier_->check_socket(); }
 
   // Reads one batch and calls handle(message, fd) for each message.
   template <class Message, class Handler>
-  Input receive(Inbox& inbox, wire::Decoder<Message>& decoder, const Handler& handle) {
-    struct Discard {
-      Inbox& inbox;
-      ~Discard() { inbox.discard(); }
-    } const discard{inbox};
-
-    const Carrier::Batch batch = carrier_->read(inbox);
-    for (Packet& packet : batch.packets) {
-      if (packet.bytes.empty())
-        return Input::closed;
-      packet.check();
+  Input receive(wire::Decoder<Message>& decoder, const Handler& handle) {
+    return read([&](Packet& packet) {
       if (std::optional<Message> message = decoder.feed(packet.bytes))
         std::visit([&](auto& body) { handle(body, packet.fd); }, *message);
       if (packet.fd)
         throw Error(Errc::protocol, "a stray file descriptor");
-    }
-    return batch.has_more ? Input::more : Input::drained;
+    });
+  }
+  // Reads one batch and ignores it, for a peer whose messages we can no longer follow.
+  Input skip_input() {
+    return read([](Packet&) {});
   }
 
-  // Reads one batch and ignores it, for a peer whose messages we can no longer follow.
-  Input skip_input(Inbox& inbox);
-
  private:
+  template <class Use>
+  Input read(const Use& use) {
+    constexpr int batch = 16;
+    for (int i = 0; i < batch; ++i) {
+      std::optional<Packet> packet = carrier_->read();
+      if (!packet)
+        return has_input() ? Input::more : Input::drained;
+      if (packet->bytes.empty())
+        return Input::closed;
+      use(*packet);
+    }
+    return Input::more;
+  }
   // Advances `sent`. False if the carrier filled up first.
   bool send_packets(wire::Header header, wire::ByteView body, size_t& sent, const Fd* attached);
   void give_up(const std::exception& error);

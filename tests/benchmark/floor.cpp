@@ -102,14 +102,14 @@ class MemoryReader : public Lane {
   // None if the socket closes first.
   std::vector<Fd> receive_fds(size_t count) {
     std::vector<Fd> fds;
-    for (Inbox inbox; fds.size() < count;) {
+    for (PacketBuffer buffer; fds.size() < count;) {
       std::array<pollfd, 1> input{{{socket_.get(), POLLIN, 0}}};
       wait_for(input, never);
-      for (Packet& packet : inbox.read(socket_.get())) {
-        if (!packet.fd)
-          return {};
-        fds.push_back(std::move(packet.fd));
-      }
+      std::optional<Packet> packet = receive_packet(socket_.get(), buffer);
+      if (packet && !packet->fd)
+        return {};
+      if (packet)
+        fds.push_back(std::move(packet->fd));
     }
     return fds;
   }

@@ -54,15 +54,14 @@ class FakeCarrier final : public Carrier {
       line_.attached.push_back(attached);
     return Sent::yes;
   }
-  Batch read(Inbox& /*inbox*/) override {
-    batch_ = std::exchange(line_.input, {});
-    packets_.clear();
-    for (const wire::Bytes& bytes : batch_) {
-      const bool has_fd = line_.has_descriptors && !bytes.empty() &&
-                          (bytes[0] == wire::Pool::type || bytes[0] == wire::Lease::type);
-      packets_.push_back({bytes, has_fd ? Fd(dup(fd())) : Fd()});
-    }
-    return {packets_};
+  std::optional<Packet> read() override {
+    if (line_.input.empty())
+      return std::nullopt;
+    last_ = std::move(line_.input.front());
+    line_.input.pop_front();
+    const bool has_fd = line_.has_descriptors && !last_.empty() &&
+                        (last_[0] == wire::Pool::type || last_[0] == wire::Lease::type);
+    return Packet{last_, has_fd ? Fd(dup(fd())) : Fd()};
   }
   void end_output() override { line_.room = 0; }
 
@@ -75,15 +74,14 @@ class FakeCarrier final : public Carrier {
   void set_wake(Wake /*wake*/) override {}
   bool has_input() const override { return false; }
   Lookout lookout() const override { return {}; }
-  void check_socket(Inbox& /*inbox*/) override {}
+  void check_socket() override {}
   short room_event() const override { return POLLOUT; }
   bool has_found_room() const override { return false; }
 
  private:
   Line& line_;
   Wakeup never_ready_;
-  std::deque<wire::Bytes> batch_;
-  std::vector<Packet> packets_;
+  wire::Bytes last_;
 };
 
 inline Transport transport_on(Line& line) {

@@ -24,10 +24,6 @@ class SlowDevice final : public Device {
   }
   std::shared_ptr<uint8_t> allocate(uint64_t size) override { return host_->allocate(size); }
   void copy(std::span<const Copy> copies) override { host_->copy(copies); }
-  void copy_on(GpuStream /*stream*/, std::span<const Copy> copies) override { copy(copies); }
-  std::unique_ptr<Fence> start_copy(std::span<const Copy> copies) override {
-    return host_->start_copy(copies);
-  }
 
   std::unique_ptr<Fence> mark(const Work& work) override {
     struct Pending final : Fence {

@@ -25,7 +25,7 @@ class Mock {
   template <class Message>
   void send(const Message& message, const SharedFd& fd = nullptr) {
     transport_.send(message, fd);
-    EVENTUALLY(transport_.check_socket(inbox_), transport_.flush(), transport_.is_flushed());
+    EVENTUALLY(transport_.check_socket(), transport_.flush(), transport_.is_flushed());
   }
 
   void send_body(uint16_t type, const wire::Bytes& body) {
@@ -69,8 +69,8 @@ class Mock {
 
  private:
   void read() {
-    transport_.check_socket(inbox_);
-    is_closed_ = transport_.receive(inbox_, decoder_, [this](auto& message, Fd& fd) {
+    transport_.check_socket();
+    is_closed_ = transport_.receive(decoder_, [this](auto& message, Fd& fd) {
       if (message.type == wire::Hello::type || message.type == wire::Welcome::type)
         transport_.join(std::move(fd));
       else if (keeps_lease_ && message.type == wire::Lease::type)
@@ -81,7 +81,6 @@ class Mock {
   }
 
   Transport transport_;
-  Inbox inbox_;
   wire::Decoder<Incoming> decoder_;
   std::deque<Incoming> arrived_;
   bool is_closed_ = false;

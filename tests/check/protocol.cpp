@@ -263,9 +263,8 @@ TEST(a_peer_that_has_no_room_for_a_last_message_still_reads_an_end) {
     ours.send(wire::Retire{1});
   ours.send_last(wire::Goodbye{"a failure"});
 
-  Inbox inbox;
   wire::Decoder<wire::ToConsumer> decoder;
-  EVENTUALLY(theirs.receive(inbox, decoder, [](auto&, Fd&) {}) == Transport::Input::closed);
+  EVENTUALLY(theirs.receive(decoder, [](auto&, Fd&) {}) == Transport::Input::closed);
 }
 
 TEST(a_backlog_that_overflows_is_a_counted_drop_followed_by_the_current_state) {

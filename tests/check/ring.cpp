@@ -31,11 +31,11 @@ struct End {
 
   // As a thread does that the socket has woken.
   Input read() {
-    transport.check_socket(inbox);
+    transport.check_socket();
     transport.flush();
     Input input = Input::more;
     while (input == Input::more) {
-      input = transport.receive(inbox, decoder, [this](auto& message, Fd& fd) {
+      input = transport.receive(decoder, [this](auto& message, Fd& fd) {
         if (message.type == wire::Hello::type || message.type == wire::Welcome::type)
           return transport.join(std::move(fd));
         got.emplace_back(std::move(message));
@@ -47,7 +47,6 @@ struct End {
   bool is_woken() const { return is_readable(transport.fd()); }
 
   Transport transport;
-  Inbox inbox;
   wire::Decoder<Incoming> decoder;
   std::vector<Incoming> got;
   std::vector<bool> has_fd;
@@ -144,7 +143,7 @@ TEST_ON(host, a_writer_wakes_only_a_reader_that_has_asked_and_only_once) {
   consumer->read();
   producer->transport.send(wire::Retire{});
   CHECK(consumer->is_woken());
-  consumer->transport.check_socket(consumer->inbox);
+  consumer->transport.check_socket();
   producer->transport.send(wire::Retire{});
   CHECK(!consumer->is_woken());
   consumer->read();

@@ -33,10 +33,9 @@ TEST(a_transport_splits_a_message_and_keeps_its_order_while_the_carrier_is_full)
   CHECK(sender.is_flushed());
 
   Line other{.input = {line.output.begin(), line.output.end()}};
-  Inbox inbox;
   wire::Decoder<wire::ToConsumer> decoder;
   std::vector<wire::ToConsumer> got;
-  transport_on(other).receive(inbox, decoder, [&](auto& message, Fd&) { got.push_back(message); });
+  transport_on(other).receive(decoder, [&](auto& message, Fd&) { got.push_back(message); });
   CHECK_EQ(got.size(), 2);
   CHECK(std::get<wire::Event>(got[0]).payload == large.payload);
   CHECK_EQ(std::get<wire::Retire>(got[1]).pool, 5);
@@ -178,21 +177,16 @@ TEST(the_table_of_formats_knows_which_are_one_array_with_the_channels_first) {
 }
 
 TEST(a_log_that_is_off_evaluates_nothing_and_one_that_is_on_keeps_a_peers_text_on_one_line) {
-  struct Writer final : LogWriter {
-    const int* ceiling() const override { return &level; }
-    void write(LogLevel, const Origin& origin, const std::string& text) const override {
-      written += cat(origin.line, ' ', text);
-    }
-    int level = static_cast<int>(LogLevel::info);
-    mutable std::string written;
-  };
-  const auto writer = std::make_shared<Writer>();
-  const Log log(writer);
+  const int level = static_cast<int>(LogLevel::info);
+  std::string written;
+  const Log log(&level, [&](LogLevel, const Origin& origin, const std::string& text) {
+    written += cat(origin.line, ' ', text);
+  });
   int evaluated = 0;
   CUDAIPC_LOG(log, trace, ++evaluated);
   CHECK_EQ(evaluated, 0);
   CUDAIPC_LOG(log, info, "a\nb");
-  CHECK_EQ(writer->written, cat(__LINE__ - 1, " a\\x0ab"));
+  CHECK_EQ(written, cat(__LINE__ - 1, " a\\x0ab"));
 }
 
 }  // namespace cudaipc::test::shared_parts_suite

@@ -38,7 +38,7 @@ class Game {
       send_packet(socket_.get(), bytes, {}, number % 2 == 0 ? -1 : STDERR_FILENO);
       is_honest_ = false;
     } else if (move == carrier_reads) {
-      carrier_.check_socket(inbox_);
+      carrier_.check_socket();
       read();
     } else if (move == carrier_sends) {
       carrier_.send({wire::Release::type}, wire::Bytes(size), -1);
@@ -65,13 +65,14 @@ class Game {
   }
 
   void read() {
-    for (Carrier::Batch batch{.has_more = true}; batch.has_more;) {
-      batch = carrier_.read(inbox_);
-      for (const Packet& packet : is_honest_ ? batch.packets : std::span<Packet>()) {
-        require(!unread_.empty() && unread_.front().second == static_cast<bool>(packet.fd) &&
-                std::ranges::equal(unread_.front().first, packet.bytes.subspan(4)));
-        unread_.pop_front();
-      }
+    while (const std::optional<Packet> packet = carrier_.read()) {
+      if (packet->bytes.empty())
+        break;
+      if (!is_honest_)
+        continue;
+      require(!unread_.empty() && unread_.front().second == static_cast<bool>(packet->fd) &&
+              std::ranges::equal(unread_.front().first, packet->bytes.subspan(4)));
+      unread_.pop_front();
     }
     require(!is_honest_ || unread_.empty());
   }
@@ -80,7 +81,6 @@ class Game {
   Fd socket_;
   Fd memfd_;
   Ring ring_ = Ring::create("fuzz", Ring::least_capacity, memfd_);
-  Inbox inbox_;
   uint32_t written_ = 0;
   std::deque<std::pair<wire::Bytes, bool>> unread_;
   bool takes_fds_ = false;

@@ -2,6 +2,7 @@
 // One CUDA context, with the stream and the events that the backend keeps in it.
 #pragma once
 
+#include <fcntl.h>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -59,6 +60,12 @@ class PoolLock {
 
 inline constexpr const char* cannot_import =
     "check that both processes use the same GPU and driver, and that `cudaipc doctor` passes";
+
+// A copy in a child process would keep the GPU memory for as long as the child lives.
+inline SharedFd own_export(int fd) {
+  fcntl(fd, F_SETFD, FD_CLOEXEC);
+  return std::make_shared<Fd>(Fd(fd));
+}
 
 inline CUmemAccessDesc access_for(CUdevice device, CUmemAccess_flags flags) {
   CUmemAccessDesc access{};

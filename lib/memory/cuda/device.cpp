@@ -39,17 +39,16 @@ void queue_copy(const Copy& copy, CUstream stream) {
           "cuMemcpyAsync");
     return;
   }
-  CUDA_MEMCPY2D request{};
-  request.srcMemoryType = memory_type(copy.from);
-  request.srcHost = copy.from.data;
-  request.srcDevice = device_address(copy.from.data);
-  request.srcPitch = copy.from.stride;
-  request.dstMemoryType = memory_type(copy.to);
-  request.dstHost = copy.to.data;
-  request.dstDevice = device_address(copy.to.data);
-  request.dstPitch = copy.to.stride;
-  request.WidthInBytes = copy.row_bytes;
-  request.Height = copy.rows;
+  const CUDA_MEMCPY2D request{.srcMemoryType = memory_type(copy.from),
+                              .srcHost = copy.from.data,
+                              .srcDevice = device_address(copy.from.data),
+                              .srcPitch = copy.from.stride,
+                              .dstMemoryType = memory_type(copy.to),
+                              .dstHost = copy.to.data,
+                              .dstDevice = device_address(copy.to.data),
+                              .dstPitch = copy.to.stride,
+                              .WidthInBytes = copy.row_bytes,
+                              .Height = copy.rows};
   check(driver().copy_2d(&request, stream), "cuMemcpy2DAsync");
 }
 
@@ -97,21 +96,14 @@ class CudaDevice : public Device {
 
   void copy(std::span<const Copy> copies) override {
     const Scope scope(context_->handle());
-    queue_all(context_->stream(), copies);
+    queue_all(context_->stream(), copies, {});
     check(driver().stream_synchronize(context_->stream()), "cuStreamSynchronize");
   }
 
   std::unique_ptr<Fence> start_copy(std::span<const Copy> copies) override {
     const Scope scope(context_->handle());
     CUstream stream = context_->background_stream();
-    queue_all(stream, copies);
-    try {
-      return mark(Work::on(stream));
-    } catch (...) {
-      // With no fence, the caller could not know when the memory is free to go.
-      driver().stream_synchronize(stream);
-      throw;
-    }
+    return queue_all(stream, copies, Work::on(stream));
   }
 
   std::shared_ptr<void> pin(Pointer data, uint64_t size, Access access) override {
@@ -132,14 +124,15 @@ class CudaDevice : public Device {
   }
 
  private:
-  void queue_all(CUstream stream, std::span<const Copy> copies) {
-    try {
-      copy_on(stream, copies);
-    } catch (const Error&) {
-      // The caller is about to free memory that the earlier copies may still be using.
-      driver().stream_synchronize(stream);
-      throw;
-    }
+  // Returns the fence of `work`. After an error the caller frees the memory, so no copy may be left
+  // running.
+  std::unique_ptr<Fence> queue_all(CUstream stream, std::span<const Copy> copies,
+                                   const Work& work) try {
+    copy_on(stream, copies);
+    return mark(work);
+  } catch (...) {
+    driver().stream_synchronize(stream);
+    throw;
   }
 
   std::unique_ptr<Fence> mark(const Work& work) override { return make_fence(context_, work); }

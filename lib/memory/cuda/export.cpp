@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // The producer's side of a CUDA memory pool.
 
-#include <fcntl.h>
-
 #include <cstring>
 
 #include "memory/cuda/context.h"
@@ -52,17 +50,10 @@ class CudaPool : public ExportedPool {
     int fd = -1;
     check(driver().pool_export(&fd, pool_, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0),
           "cuMemPoolExportToShareableHandle", cannot_export);
-    fd_ = std::make_shared<Fd>(Fd(fd));
-    // A copy in a child process would keep the GPU memory for as long as the child lives.
-    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    fd_ = own_export(fd);
+    shape_ = {PoolType::mempool};
   }
 
-  const SharedFd& fd() const override {
-    return fd_;
-  }
-  PoolShape shape() const override {
-    return {PoolType::mempool};
-  }
   // The driver says so when it has none.
   bool has_room(uint64_t /*size*/) const override {
     return true;
@@ -88,7 +79,6 @@ class CudaPool : public ExportedPool {
  private:
   SharedContext context_;
   CUmemoryPool pool_ = nullptr;
-  SharedFd fd_;  // The GPU memory returns only when every copy of this is closed.
   std::vector<CUdeviceptr> slots_;
 };
 

@@ -3,8 +3,6 @@
 //
 // Two imports of a block are independent mappings, so these need no import table.
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <cstring>
 
@@ -61,7 +59,6 @@ class Block {
     check(driver().set_access(address_, size_, &access, 1), "cuMemSetAccess", advice);
   }
 
-  uint64_t size() const { return size_; }
   bool contains(uint64_t offset, uint64_t size) const {
     return offset <= size_ && size <= size_ - offset;
   }
@@ -96,13 +93,10 @@ class VmmPool : public ExportedPool {
     int fd = -1;
     check(driver().block_export(&fd, handle, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0),
           "cuMemExportToShareableHandle", cannot_export_block);
-    fd_ = std::make_shared<Fd>(Fd(fd));
-    // A copy in a child process would keep the GPU memory for as long as the child lives.
-    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    fd_ = own_export(fd);
+    shape_ = {PoolType::vmm, size};
   }
 
-  const SharedFd& fd() const override { return fd_; }
-  PoolShape shape() const override { return {PoolType::vmm, block_.size()}; }
   bool has_room(uint64_t size) const final { return block_.contains(used_, size); }
 
   Allocation allocate(uint64_t size) override {
@@ -116,7 +110,6 @@ class VmmPool : public ExportedPool {
 
  private:
   Block block_;
-  SharedFd fd_;  // The GPU memory returns only when every copy of this is closed.
   uint64_t used_ = 0;
 };
 

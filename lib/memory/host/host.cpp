@@ -4,16 +4,13 @@
 #include <algorithm>
 #include <cstring>
 
+#include "os/rounding.h"
 #include "os/shared_memory.h"
 
 namespace cudaipc {
 namespace {
 
 constexpr uint64_t slot_alignment = 4096;
-
-uint64_t whole_pages(uint64_t size) {
-  return (size + slot_alignment - 1) / slot_alignment * slot_alignment;
-}
 
 // Both peers map a whole pool, which counts towards `ulimit -v`, and which mlockall() fills with
 // real memory. A sealed one cannot grow. So each has room for a few slots, or half as much again as
@@ -22,7 +19,7 @@ uint64_t capacity_for(const PoolPlan& plan) {
   constexpr uint64_t least_capacity = uint64_t{1} << 20U;
   constexpr uint64_t few_slots = 4;
   constexpr uint64_t most_for_a_few = uint64_t{64} << 20U;
-  const uint64_t slot = whole_pages(std::max<uint64_t>(plan.slot_size, 1));
+  const uint64_t slot = round_up(std::max<uint64_t>(plan.slot_size, 1), slot_alignment);
   const uint64_t wanted = std::max(
       {slot, least_capacity, std::min(few_slots * slot, most_for_a_few), plan.bytes_in_use / 2});
 
@@ -37,11 +34,9 @@ uint64_t capacity_for(const PoolPlan& plan) {
 
 class HostPool : public ExportedPool {
  public:
-  explicit HostPool(uint64_t capacity)
-      : fd_(std::make_shared<Fd>(make_memfd("cudaipc", capacity))),
-        mapping_(Mapping::of_own(*fd_, capacity)) {}
-
-  const SharedFd& fd() const override { return fd_; }
+  HostPool(Fd memfd, uint64_t capacity) : mapping_(Mapping::of_own(memfd, capacity)) {
+    fd_ = std::make_shared<Fd>(std::move(memfd));
+  }
   bool has_room(uint64_t size) const final { return mapping_.contains(used_, size); }
 
   Allocation allocate(uint64_t size) override {
@@ -50,12 +45,11 @@ class HostPool : public ExportedPool {
     reserve(*fd_, used_, size);
     Allocation allocation{.data = mapping_.at(used_)};
     std::memcpy(allocation.export_data.data(), &used_, sizeof used_);
-    used_ += whole_pages(size);
+    used_ += round_up(size, slot_alignment);
     return allocation;
   }
 
  private:
-  SharedFd fd_;
   Mapping mapping_;
   uint64_t used_ = 0;
 };
@@ -82,7 +76,8 @@ class HostDevice : public Device {
   uint32_t row_alignment() const override { return 4; }
 
   std::unique_ptr<ExportedPool> create_pool(const PoolPlan& plan) override {
-    return std::make_unique<HostPool>(capacity_for(plan));
+    const uint64_t capacity = capacity_for(plan);
+    return std::make_unique<HostPool>(make_memfd("cudaipc", capacity), capacity);
   }
 
   std::unique_ptr<ImportedPool> import_pool(uint64_t /*pool_id*/, PoolShape /*shape*/,
@@ -103,13 +98,6 @@ class HostDevice : public Device {
                     copy.row_bytes);
       }
     }
-  }
-
-  void copy_on(GpuStream /*stream*/, std::span<const Copy> copies) override { copy(copies); }
-
-  std::unique_ptr<Fence> start_copy(std::span<const Copy> copies) override {
-    copy(copies);
-    return nullptr;
   }
 
   std::unique_ptr<Fence> mark(const Work& /*work*/) override { return nullptr; }
