@@ -3,7 +3,7 @@ has_masks = analytics_dep.found() and analytics_dep.version().version_compare('>
 plugin_folders = {
   'buffers': ['contexts', 'device_memory', 'fencing', 'received', 'slot_memory', gstcuda_source],
   'common': ['job_queue', 'report'],
-  'devices': ['device', 'finder', 'provider', 'watcher'],
+  'devices': ['device', 'finder', 'provider'],
   'metas': [
     'analytics', 'audio', 'core', 'custom', 'labels', 'lineage', 'metas', 'network', 'overlay',
     'regions', 'tensors', 'video', 'video_layout',

@@ -6,7 +6,7 @@ cuda_backend = [
 ]
 lib_folders = {
   'api': [
-    'app_device', 'boundary', 'consumer', 'copies', 'formats', 'frame', 'log', 'metas', 'output',
+    'app_device', 'boundary', 'consumer', 'copies', 'frame', 'log', 'metas', 'output',
     'private_memory', 'producer',
   ],
   'consumer': [

@@ -4,6 +4,7 @@
 
 #include <gst/gst.h>
 
+#include <cstring>
 #include <string>
 
 #include "common/ref.h"
@@ -29,10 +30,20 @@ inline GType enum_type_for(const Option& option) {
   return type;
 }
 
+// A time is a number of its unit. Calls `use` with an option's value as its property has it.
+template <class Value, class Use>
+auto as_property(const Value& value, const Option& option, const Use& use) {
+  if constexpr (!std::is_same_v<Value, Duration>)
+    return use(value);
+  else if (option.unit == Option::Unit::nanoseconds)
+    return use(value == Duration::max() ? G_MAXUINT64 : static_cast<guint64>(value.count()));
+  else
+    return option.unit == Option::Unit::seconds ? use(seconds(value))
+                                                : use(static_cast<guint>(seconds(value)));
+}
+
 template <class Value>
 GParamSpec* spec_for(const Option& o, const Value& usual) {
-  const auto least = static_cast<int64_t>(o.least);
-  const auto most = static_cast<int64_t>(o.most);
   if constexpr (std::is_enum_v<Value>)
     return g_param_spec_enum(o.name, o.nick, o.meaning, enum_type_for(o), static_cast<gint>(usual),
                              until_ready);
@@ -40,12 +51,13 @@ GParamSpec* spec_for(const Option& o, const Value& usual) {
     return g_param_spec_string(o.name, o.nick, o.meaning, usual.c_str(), until_ready);
   else if constexpr (std::is_same_v<Value, bool>)
     return g_param_spec_boolean(o.name, o.nick, o.meaning, usual, until_ready);
-  else if constexpr (std::is_same_v<Value, uint64_t>)
+  else if constexpr (std::is_same_v<Value, guint64>)
     return g_param_spec_uint64(o.name, o.nick, o.meaning, 0, G_MAXUINT64, usual, until_ready);
-  else if constexpr (std::is_same_v<Value, int>)
-    return g_param_spec_int(o.name, o.nick, o.meaning, least, most, usual, until_ready);
-  else if (std::is_integral_v<Value> || o.is_whole)
-    return g_param_spec_uint(o.name, o.nick, o.meaning, least, most, static_cast<guint>(usual),
+  else if constexpr (std::is_same_v<Value, gint>)
+    return g_param_spec_int(o.name, o.nick, o.meaning, gint(o.least), gint(o.most), usual,
+                            until_ready);
+  else if constexpr (std::is_same_v<Value, guint>)
+    return g_param_spec_uint(o.name, o.nick, o.meaning, guint(o.least), guint(o.most), usual,
                              until_ready);
   else
     return g_param_spec_double(o.name, o.nick, o.meaning, o.least, o.most, usual, until_ready);
@@ -58,8 +70,10 @@ template <class Settings>
 void install_options(GObjectClass* klass) {
   const Settings defaults{};
   guint id = first_option;
-  Settings::options(defaults, [&](const auto& usual, const Option& option) {
-    g_object_class_install_property(klass, id++, spec_for(option, usual));
+  Settings::options(defaults, [&](const auto& value, const Option& option) {
+    g_object_class_install_property(klass, id++, as_property(value, option, [&](const auto& usual) {
+                                      return spec_for(option, usual);
+                                    }));
   });
 }
 
@@ -68,41 +82,34 @@ void set_option(Settings& settings, guint id, const GValue* from) {
   Settings::options(settings, [&]<class Value>(Value& value, const Option&) {
     if (id-- != first_option)
       return;
-    if constexpr (std::is_enum_v<Value>)
-      value = static_cast<Value>(g_value_get_enum(from));
-    else if constexpr (std::is_same_v<Value, std::string>)
+    if constexpr (std::is_same_v<Value, std::string>)
       value = g_value_get_string(from) ? g_value_get_string(from) : "";
-    else if constexpr (std::is_same_v<Value, bool>)
-      value = g_value_get_boolean(from);
-    else if constexpr (std::is_same_v<Value, uint64_t>)
-      value = g_value_get_uint64(from);
-    else if constexpr (std::is_same_v<Value, int>)
-      value = g_value_get_int(from);
+    else if constexpr (std::is_same_v<Value, double>)
+      value = g_value_get_double(from);
+    else if constexpr (!std::is_same_v<Value, Duration>)
+      value = static_cast<Value>(G_VALUE_HOLDS_ENUM(from) ? g_value_get_enum(from)
+                                                          : from->data[0].v_int);
+    else if (G_VALUE_HOLDS_UINT64(from))
+      value = Duration(std::min<guint64>(g_value_get_uint64(from), INT64_MAX));
     else
-      value = G_VALUE_HOLDS_UINT(from) ? g_value_get_uint(from)
-                                       : static_cast<Value>(g_value_get_double(from));
+      value = from_seconds(G_VALUE_HOLDS_UINT(from) ? g_value_get_uint(from)
+                                                    : g_value_get_double(from));
   });
 }
 
 template <class Settings>
 void get_option(const Settings& settings, guint id, GValue* to) {
-  Settings::options(settings, [&]<class Value>(const Value& value, const Option&) {
-    if (id-- != first_option)
-      return;
-    if constexpr (std::is_enum_v<Value>)
-      g_value_set_enum(to, static_cast<gint>(value));
-    else if constexpr (std::is_same_v<Value, std::string>)
+  const auto set = [to]<class Value>(const Value& value) {
+    if constexpr (std::is_same_v<Value, std::string>)
       g_value_set_string(to, value.c_str());
-    else if constexpr (std::is_same_v<Value, bool>)
-      g_value_set_boolean(to, value);
-    else if constexpr (std::is_same_v<Value, uint64_t>)
-      g_value_set_uint64(to, value);
-    else if constexpr (std::is_same_v<Value, int>)
-      g_value_set_int(to, value);
-    else if (G_VALUE_HOLDS_UINT(to))
-      g_value_set_uint(to, static_cast<guint>(value));
-    else
-      g_value_set_double(to, value);
+    else if constexpr (std::is_enum_v<Value>)
+      g_value_set_enum(to, static_cast<gint>(value));
+    else  // A number lies at the start of the zeroed data.
+      std::memcpy(&to->data[0], &value, sizeof value);
+  };
+  Settings::options(settings, [&](const auto& value, const Option& option) {
+    if (id-- == first_option)
+      as_property(value, option, set);
   });
 }
 

@@ -38,6 +38,20 @@ Ref<T> adopt(T* owned) {
   return Ref<T>(owned);
 }
 
+// Identifies an object without keeping it alive.
+template <class Object>
+class WeakRef {
+ public:
+  explicit WeakRef(Object* object) { g_weak_ref_init(&ref_, object); }
+  WeakRef(const WeakRef&) = delete;
+  ~WeakRef() { g_weak_ref_clear(&ref_); }
+
+  Ref<Object> get() { return adopt(static_cast<Object*>(g_weak_ref_get(&ref_))); }
+
+ private:
+  GWeakRef ref_{};
+};
+
 // The outermost bin that holds the element, or else the element itself.
 inline Ref<GstObject> top_level_of(GstElement* element) {
   Ref<GstObject> top(GST_OBJECT_CAST(gst_object_ref(element)));

@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "devices/provider.h"
+// Lists the streams in the directories of CUDAIPC_PATH as devices.
 
 #include "devices/finder.h"
 #include "devices/watcher.h"
+#include "plugin/plugin.h"
 
 struct GstCudaPoolDeviceProvider {
   GstDeviceProvider parent;
-  cudaipc::gst::DeviceWatcher* watcher;  // While it is started.
+  std::shared_ptr<cudaipc::gst::DeviceWatcher>* watcher;  // While it is started.
 };
 
 struct GstCudaPoolDeviceProviderClass {
@@ -18,7 +19,7 @@ G_DEFINE_TYPE(GstCudaPoolDeviceProvider, gst_cuda_pool_device_provider, GST_TYPE
 namespace cudaipc::gst {
 namespace {
 
-DeviceWatcher*& watcher_of(GstDeviceProvider* provider) {
+std::shared_ptr<DeviceWatcher>*& watcher_of(GstDeviceProvider* provider) {
   return reinterpret_cast<GstCudaPoolDeviceProvider*>(provider)->watcher;
 }
 
@@ -32,11 +33,16 @@ GList* probe(GstDeviceProvider* /*provider*/) {
 }
 
 gboolean start(GstDeviceProvider* provider) {
-  logging_failure([&] { watcher_of(provider) = new DeviceWatcher(provider); });
+  logging_failure([&] {
+    auto watcher = std::make_unique<std::shared_ptr<DeviceWatcher>>(new DeviceWatcher(provider));
+    (*watcher)->start();
+    watcher_of(provider) = watcher.release();
+  });
   return watcher_of(provider) != nullptr;
 }
 
 void stop(GstDeviceProvider* provider) {
+  (*watcher_of(provider))->stop();
   delete std::exchange(watcher_of(provider), nullptr);
 }
 

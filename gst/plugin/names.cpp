@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "plugin/names.h"
+// The elements' names.
 
 #include <array>
 
 #include "common/report.h"
-#include "sink/sink.h"
-#include "source/source.h"
+#include "plugin/plugin.h"
 
 namespace cudaipc::gst {
 namespace {

@@ -3,9 +3,7 @@
 #include <gst/video/video.h>
 
 #include "common/report.h"
-#include "devices/provider.h"
-#include "plugin/names.h"
-#include "plugin/tracer.h"
+#include "plugin/plugin.h"
 
 namespace {
 

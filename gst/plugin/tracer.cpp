@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "plugin/tracer.h"
+// GST_TRACERS=cudaipc loads the plugin before any other, through a tracer that logs each link's
+// stats when its element pauses or stops.
 
-#include "sink/sink.h"
-#include "source/source.h"
+#include "plugin/plugin.h"
 
 struct GstCUDAIpcTracer {
   GstTracer parent;

@@ -20,6 +20,7 @@
 
 #include "common/properties.h"
 #include "common/report.h"
+#include "plugin/plugin.h"
 #include "sink/sink.h"
 
 // nvcodec owns the type names that start with GstCudaIpc. This spelling gives the same default

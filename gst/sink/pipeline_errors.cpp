@@ -14,21 +14,8 @@
 
 namespace cudaipc::gst {
 
-// Identifies an element without keeping it alive.
-class WeakObject {
- public:
-  explicit WeakObject(GstObject* object) { g_weak_ref_init(&ref_, object); }
-  WeakObject(const WeakObject&) = delete;
-  ~WeakObject() { g_weak_ref_clear(&ref_); }
-
-  Ref<GstObject> get() { return adopt(static_cast<GstObject*>(g_weak_ref_get(&ref_))); }
-
- private:
-  GWeakRef ref_{};
-};
-
 struct PostedError {
-  std::shared_ptr<WeakObject> origin;
+  std::shared_ptr<WeakRef<GstObject>> origin;
   const GstObject* address;  // To compare under the lock, where no last reference may be dropped.
   std::string text;
   Time when;
@@ -106,8 +93,8 @@ struct PipelineErrors::Log {
     if (!message->src)
       return;
     if (is_failure(message)) {
-      PostedError entry{std::make_shared<WeakObject>(message->src), message->src, text_of(message),
-                        Clock::now(), thread_if_starting(message->src)};
+      PostedError entry{std::make_shared<WeakRef<GstObject>>(message->src), message->src,
+                        text_of(message), Clock::now(), thread_if_starting(message->src)};
       const std::lock_guard lock(mutex);
       if (entries.size() == most_errors)
         entries.erase(entries.begin());

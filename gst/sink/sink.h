@@ -8,8 +8,6 @@
 
 namespace cudaipc::gst {
 
-GType sink_type();
-
 class Sink {
  public:
   Sink(GstBaseSink* base, GstDebugCategory* category);

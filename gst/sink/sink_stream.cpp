@@ -16,11 +16,11 @@ mode_t mode_for(guint perms) {
 }
 
 ProducerOptions link_options(SinkSettings settings, SinkReporter& reporter, Log log) {
-  if (settings.min_clients > settings.max_clients) {
+  if (settings.min_clients > settings.admission.max_clients) {
     throw Error(Errc::invalid, "min-clients=", settings.min_clients, " can never be reached with ",
-                "max-clients=", settings.max_clients);
+                "max-clients=", settings.admission.max_clients);
   }
-  settings.perms = mode_for(settings.perms);
+  settings.admission.perms = mode_for(settings.admission.perms);
   return settings.for_link([&reporter](ProducerNotice n) { reporter.observe(std::move(n)); },
                            std::move(log));
 }

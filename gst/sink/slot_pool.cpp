@@ -13,11 +13,7 @@ namespace {
 class SlotPool {
  public:
   SlotPool(GstBufferPool* pool, GstElement* sink, std::shared_ptr<Arena> arena, ElementDevice where)
-      : pool_(pool), arena_(std::move(arena)), where_(std::move(where)) {
-    g_weak_ref_init(&sink_, sink);
-  }
-  SlotPool(const SlotPool&) = delete;
-  ~SlotPool() { g_weak_ref_clear(&sink_); }
+      : pool_(pool), sink_(sink), arena_(std::move(arena)), where_(std::move(where)) {}
 
   static GQuark quark() {
     static const GQuark quark = g_quark_from_static_string("cudaipc-slot-pool");
@@ -69,18 +65,16 @@ class SlotPool {
     picture_->add_meta(*buffer, slot_.layout);
     return GST_FLOW_OK;
   } catch (const std::exception& error) {
-    post_error(sink().get(), error);
+    post_error(sink_.get().get(), error);
     // Upstream answers with EOS, which consumers must not take for a clean end.
     arena_->fail(Error(Errc::system, error.what()));
     return GST_FLOW_ERROR;
   }
 
  private:
-  Ref<GstElement> sink() { return adopt(static_cast<GstElement*>(g_weak_ref_get(&sink_))); }
-
   // Filters and decoders pass a flush on without telling their pool. A stopped sink flushes too.
   bool is_flushing() {
-    const Ref<GstElement> element = sink();
+    const Ref<GstElement> element = sink_.get();
     GstPad* pad = element ? GST_BASE_SINK_PAD(element.get()) : nullptr;
     return GST_BUFFER_POOL_IS_FLUSHING(pool_) || (pad && GST_PAD_IS_FLUSHING(pad));
   }
@@ -100,7 +94,7 @@ class SlotPool {
   }
 
   GstBufferPool* pool_;  // Owns this.
-  GWeakRef sink_{};
+  WeakRef<GstElement> sink_;
   std::shared_ptr<Arena> arena_;
   ElementDevice where_;
   std::optional<Picture> picture_;

@@ -22,6 +22,7 @@
 
 #include "common/properties.h"
 #include "common/report.h"
+#include "plugin/plugin.h"
 #include "source/source.h"
 #include "source/uri.h"
 

@@ -8,8 +8,6 @@
 
 namespace cudaipc::gst {
 
-GType source_type();
-
 class Source {
  public:
   Source(GstBaseSrc* base, GstDebugCategory* category);

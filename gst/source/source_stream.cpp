@@ -15,7 +15,7 @@ ConsumerOptions link_options(const SourceSettings& settings, SourceParts& parts,
   ConsumerOptions options =
       settings.for_link([&parts](ConsumerNotice notice) { parts.report(std::move(notice)); }, log);
   options.taking = settings.timestamp_mode != TimestampMode::live;
-  if (settings.io_mode == IoMode::import && settings.backend != BackendChoice::host)
+  if (settings.io_mode == IoMode::import && settings.wishes.memory != RouteWishes::Memory::host)
     options.wishes.memory = RouteWishes::Memory::in_place;
   return options;
 }

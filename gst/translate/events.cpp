@@ -37,8 +37,6 @@ struct Custom {
 
 Ref<GstEvent> tags_from(const wire::Event& event, Omissions& omissions) {
   Ref<GstTagList> tags = decode_tags(event.payload, omissions);
-  if (!tags)
-    return nullptr;
   const bool is_global = event.key == global_tags_key;
   gst_tag_list_set_scope(tags.get(), is_global ? GST_TAG_SCOPE_GLOBAL : GST_TAG_SCOPE_STREAM);
   return adopt(gst_event_new_tag(tags.release()));

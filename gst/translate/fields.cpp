@@ -35,7 +35,6 @@ class FieldWriter {
 #endif
   }
 
- private:
   [[gnu::hot]] bool write(const char* name, const GValue* value) {
     switch (G_VALUE_TYPE(value)) {
       case G_TYPE_BOOLEAN:
@@ -71,6 +70,7 @@ class FieldWriter {
     return write_other(name, value);
   }
 
+ private:
   bool write_items(const char* name, FieldType type, const GValue* items, guint size,
                    const GValue* (*at)(const GValue*, guint)) {
     wire::Bytes content;
@@ -91,9 +91,12 @@ class FieldWriter {
 
   // GStreamer writes a type's name only as part of a structure: "s, v=(type)text;".
   bool write_other(const char* name, const GValue* value) {
+    if (G_VALUE_HOLDS_POINTER(value) || G_VALUE_HOLDS_OBJECT(value) ||
+        (G_VALUE_HOLDS_BOXED(value) && !adopt(gst_value_serialize(value))))
+      return false;
     const Ref<GstStructure> alone(gst_structure_new_empty("s"));
     gst_structure_set_value(alone.get(), "v", value);
-    const std::string whole = to_text(alone.get()).value_or("");
+    const std::string whole = take_string(gst_structure_to_string(alone.get()));
     const std::string_view text = whole;
     const size_t open = text.find('(');
     const size_t close = text.find(')');
@@ -209,6 +212,11 @@ Ref<GstStructure> structure_in(wire::ByteView bytes, int depth) {
 }
 
 }  // namespace
+
+bool can_cross(const GValue* value) {
+  wire::Bytes unused;
+  return FieldWriter(unused, Names::as_they_are, 0).write("", value);
+}
 
 [[gnu::hot]] std::optional<wire::Bytes> encode_fields(const GstStructure* structure, Names names) {
   constexpr size_t usual_size = 256;

@@ -14,6 +14,8 @@ namespace cudaipc::gst {
 // An application's meta has keys on the wire, and their spellings here. See stream/app_meta.h.
 enum class Names { as_they_are, spelt };
 
+// False if it holds a pointer or an object, which mean nothing in another process.
+bool can_cross(const GValue* value);
 // Nothing, if a field cannot cross.
 std::optional<wire::Bytes> encode_fields(const GstStructure* structure, Names names);
 // As a wire::Structure.

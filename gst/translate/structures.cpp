@@ -1,26 +1,11 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "translate/structures.h"
+#include "translate/fields.h"
 
 #include <string_view>
 
 namespace cudaipc::gst {
 namespace {
-
-bool fields_can_cross(const GstStructure* structure) {
-  for (int i = 0; i < gst_structure_n_fields(structure); ++i) {
-    if (!can_cross(gst_structure_get_value(structure, gst_structure_nth_field_name(structure, i))))
-      return false;
-  }
-  return true;
-}
-
-bool all_can_cross(const GValue* value, guint size, const GValue* (*at)(const GValue*, guint)) {
-  for (guint i = 0; i < size; ++i) {
-    if (!can_cross(at(value, i)))
-      return false;
-  }
-  return true;
-}
 
 // GStreamer's parser recurses once for each open bracket, so deep enough text overflows the stack.
 // A quoted value other than a string is unescaped and parsed again, so its brackets count too.
@@ -48,31 +33,6 @@ bool is_shallow(std::string_view text) {
 }
 
 }  // namespace
-
-bool can_cross(const GValue* value) {
-  if (GST_VALUE_HOLDS_ARRAY(value))
-    return all_can_cross(value, gst_value_array_get_size(value), gst_value_array_get_value);
-  if (GST_VALUE_HOLDS_LIST(value))
-    return all_can_cross(value, gst_value_list_get_size(value), gst_value_list_get_value);
-  if (GST_VALUE_HOLDS_STRUCTURE(value))
-    return gst_value_get_structure(value) && fields_can_cross(gst_value_get_structure(value));
-  // These always can, and writing one out to see would be slow.
-  if (GST_VALUE_HOLDS_SAMPLE(value) || GST_VALUE_HOLDS_BUFFER(value))
-    return g_value_get_boxed(value) != nullptr;
-  if (G_VALUE_HOLDS_BOXED(value))
-    return adopt(gst_value_serialize(value)) != nullptr;
-  return !G_VALUE_HOLDS_POINTER(value) && !G_VALUE_HOLDS_OBJECT(value);
-}
-
-std::optional<std::string> to_text(const GstStructure* structure) {
-  if (!fields_can_cross(structure))
-    return std::nullopt;
-#if GST_CHECK_VERSION(1, 24, 0)
-  return take_string(gst_structure_serialize_full(structure, GST_SERIALIZE_FLAG_NONE));
-#else
-  return take_string(gst_structure_serialize(structure, GST_SERIALIZE_FLAG_NONE));
-#endif
-}
 
 std::string to_text(const GstCaps* caps, Omissions& omissions) {
   const Ref<GstCaps> copy(gst_caps_copy(caps));

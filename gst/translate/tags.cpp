@@ -2,72 +2,53 @@
 #include "translate/tags.h"
 
 #include <atomic>
-#include <map>
 
 #include "translate/bytes.h"
-#include "translate/structures.h"
-#include "wire/limits.h"
+#include "translate/fields.h"
 
 namespace cudaipc::gst {
 namespace {
 
-// A picture or another sample that is too large to go as text, which doubles its size.
-struct Attachment {
+// One value of a tag.
+struct Item {
   std::string tag;
-  std::string caps;  // These two are empty if it has none.
-  std::string info;
-  wire::Bytes bytes;
+  wire::Bytes structure;  // With the field "value", or else a sample's "caps" and "info".
+  wire::Bytes bytes;      // A sample's, which text would double in size.
 
-  static void fields(auto& self, auto& io) { io(self.tag, self.caps, self.info, self.bytes); }
+  static void fields(auto& self, auto& io) { io(self.tag, self.structure, self.bytes); }
 };
 
-struct Payload {
-  std::string text;
-  std::vector<Attachment> attachments;
-
-  static void fields(auto& self, auto& io) { io(self.text, self.attachments); }
-};
-
-std::vector<const GValue*> values_of(const GstTagList* tags, const char* tag) {
-  std::vector<const GValue*> values(gst_tag_list_get_tag_size(tags, tag));
-  for (guint i = 0; i < values.size(); ++i)
-    values[i] = gst_tag_list_get_value_index(tags, tag, i);
-  return values;
-}
-
-GstBuffer* buffer_in(const GValue* value) {
+std::optional<Item> item_of(const char* tag, const GValue* value) {
+  const Ref<GstStructure> holder(gst_structure_new_empty("tag"));
   GstSample* sample = GST_VALUE_HOLDS_SAMPLE(value) ? gst_value_get_sample(value) : nullptr;
-  return sample ? gst_sample_get_buffer(sample) : nullptr;
+  GstBuffer* buffer = sample ? gst_sample_get_buffer(sample) : nullptr;
+  if (!buffer)
+    gst_structure_set_value(holder.get(), "value", value);
+  if (const GstCaps* caps = buffer ? gst_sample_get_caps(sample) : nullptr)
+    gst_structure_set(holder.get(), "caps", GST_TYPE_CAPS, caps, nullptr);
+  if (const GstStructure* info = buffer ? gst_sample_get_info(sample) : nullptr;
+      info && encode_structure(info))
+    gst_structure_set(holder.get(), "info", GST_TYPE_STRUCTURE, info, nullptr);
+  std::optional<wire::Bytes> structure = encode_structure(holder.get());
+  if (!structure)
+    return std::nullopt;
+  return Item{tag, std::move(*structure),
+              buffer ? bytes_of(buffer, wire::max_metadata_size) : wire::Bytes()};
 }
 
-size_t size_of(const GValue* value) {
-  if (GstBuffer* buffer = buffer_in(value))
-    return gst_buffer_get_size(buffer);
-  return G_VALUE_HOLDS_STRING(value) ? strlen(g_value_get_string(value)) : 0;
-}
-
-Attachment attachment_of(const char* tag, const GValue* value) {
-  GstSample* sample = gst_value_get_sample(value);
-  const GstCaps* caps = gst_sample_get_caps(sample);
-  const GstStructure* info = gst_sample_get_info(sample);
-  return {tag, caps ? take_string(gst_caps_to_string(caps)) : "",
-          info ? to_text(info).value_or("") : "", bytes_of(buffer_in(value))};
-}
-
-wire::Bytes pack(const GstTagList* tags) {
-  Payload payload;
-  const Ref<GstTagList> rest(gst_tag_list_copy(tags));
-  for (int i = 0; i < gst_tag_list_n_tags(tags); ++i) {
-    const char* tag = gst_tag_list_nth_tag_name(tags, i);
-    const std::vector<const GValue*> values = values_of(tags, tag);
-    if (!std::ranges::all_of(values, buffer_in))
-      continue;
-    for (const GValue* value : values)
-      payload.attachments.push_back(attachment_of(tag, value));
-    gst_tag_list_remove_tag(rest.get(), tag);
+const GValue* value_in(GstStructure* holder, const Item& item) {
+  if (!gst_structure_has_field(holder, "value")) {
+    GstCaps* caps = nullptr;
+    GstStructure* info = nullptr;
+    gst_structure_get(holder, "caps", GST_TYPE_CAPS, &caps, nullptr);
+    gst_structure_get(holder, "info", GST_TYPE_STRUCTURE, &info, nullptr);
+    const Ref<GstSample> sample(
+        gst_sample_new(buffer_of(item.bytes).get(), adopt(caps).get(), nullptr, info));
+    gst_structure_set(holder, "value", GST_TYPE_SAMPLE, sample.get(), nullptr);
   }
-  payload.text = take_string(gst_tag_list_to_string(rest.get()));
-  return wire::pack(payload);
+  const GValue* value = gst_structure_get_value(holder, "value");
+  const char* text = G_VALUE_HOLDS_STRING(value) ? g_value_get_string(value) : "not text";
+  return text && *text && !GST_VALUE_HOLDS_LIST(value) ? value : nullptr;
 }
 
 // Parsers register tags of their own, and downstream warns of any that it cannot look up. A
@@ -79,72 +60,36 @@ bool ensure_tag(const char* tag, GType type) {
   return gst_tag_exists(tag) && gst_tag_get_type(tag) == type;
 }
 
-void add(GstTagList* tags, const char* tag, const GValue* value, Omissions& omissions) {
-  const char* text = G_VALUE_HOLDS_STRING(value) ? g_value_get_string(value) : "not text";
-  if (text && *text && !GST_VALUE_HOLDS_LIST(value) && ensure_tag(tag, G_VALUE_TYPE(value)))
-    gst_tag_list_add_value(tags, GST_TAG_MERGE_APPEND, tag, value);
-  else
-    omissions.note("tag", tag, is_unknown_here);
-}
-
 }  // namespace
 
 wire::Bytes encode_tags(const GstTagList* tags, Omissions& omissions) {
-  const Ref<GstTagList> kept(gst_tag_list_copy(tags));
-  std::multimap<size_t, const char*> by_size;
-  size_t total = 0;
+  std::vector<Item> items;
   for (int i = 0; i < gst_tag_list_n_tags(tags); ++i) {
     const char* tag = gst_tag_list_nth_tag_name(tags, i);
-    const std::vector<const GValue*> values = values_of(tags, tag);
-    if (!std::ranges::all_of(values, can_cross)) {
-      omissions.note("tag", tag, is_local);
-      gst_tag_list_remove_tag(kept.get(), tag);
-      continue;
+    for (guint j = 0; j < gst_tag_list_get_tag_size(tags, tag); ++j) {
+      if (std::optional<Item> item = item_of(tag, gst_tag_list_get_value_index(tags, tag, j)))
+        items.push_back(std::move(*item));
+      else
+        omissions.note("tag", tag, is_local);
     }
-    size_t size = 0;
-    for (const GValue* value : values)
-      size += size_of(value);
-    by_size.emplace(size, tag);
-    total += size;
   }
-
-  for (auto largest = by_size.rbegin();; ++largest) {
-    if (total <= wire::max_metadata_size) {
-      wire::Bytes payload = pack(kept.get());
-      if (payload.size() <= wire::max_metadata_size)
-        return payload;
-    }
-    omissions.note("tag", largest->second, is_too_large);
-    gst_tag_list_remove_tag(kept.get(), largest->second);
-    total -= largest->first;
+  while (wire::size_of(items) > wire::max_metadata_size) {
+    const auto largest = std::ranges::max_element(items, {}, wire::size_of<Item>);
+    omissions.note("tag", largest->tag, is_too_large);
+    items.erase(largest);
   }
+  return wire::pack(items);
 }
 
 Ref<GstTagList> decode_tags(wire::ByteView payload, Omissions& omissions) {
-  const auto [text, attachments] = wire::unpack<Payload>(payload);
-  const Ref<GstStructure> fields = parse_structure(text);
-  if (!fields)
-    return nullptr;
   Ref<GstTagList> tags(gst_tag_list_new_empty());
-  for (int i = 0; i < gst_structure_n_fields(fields.get()); ++i) {
-    const char* tag = gst_structure_nth_field_name(fields.get(), i);
-    const GValue* value = gst_structure_get_value(fields.get(), tag);
-    if (!GST_VALUE_HOLDS_LIST(value)) {
-      add(tags.get(), tag, value, omissions);
-      continue;
-    }
-    for (guint j = 0; j < gst_value_list_get_size(value); ++j)
-      add(tags.get(), tag, gst_value_list_get_value(value, j), omissions);
-  }
-  for (const Attachment& attachment : attachments) {
-    const Ref<GstCaps> caps = attachment.caps.empty() ? nullptr : parse_caps(attachment.caps);
-    Ref<GstStructure> info = attachment.info.empty() ? nullptr : parse_structure(attachment.info);
-    GValue value = G_VALUE_INIT;
-    g_value_take_boxed(
-        g_value_init(&value, GST_TYPE_SAMPLE),
-        gst_sample_new(buffer_of(attachment.bytes).get(), caps.get(), nullptr, info.release()));
-    add(tags.get(), attachment.tag.c_str(), &value, omissions);
-    g_value_unset(&value);
+  for (const Item& item : wire::unpack<std::vector<Item>>(payload)) {
+    const Ref<GstStructure> holder = decode_structure(item.structure);
+    const GValue* value = holder ? value_in(holder.get(), item) : nullptr;
+    if (value && ensure_tag(item.tag.c_str(), G_VALUE_TYPE(value)))
+      gst_tag_list_add_value(tags.get(), GST_TAG_MERGE_APPEND, item.tag.c_str(), value);
+    else
+      omissions.note("tag", item.tag, is_unknown_here);
   }
   return tags;
 }

@@ -13,7 +13,7 @@ namespace cudaipc::gst {
 // Leaves out the tags that cannot cross, and the largest if together they exceed an event's limit.
 wire::Bytes encode_tags(const GstTagList* tags, Omissions& omissions);
 
-// Registers the tags that this process does not know. Null if the list cannot be read.
+// Registers the tags that this process does not know.
 Ref<GstTagList> decode_tags(wire::ByteView payload, Omissions& omissions);
 
 }  // namespace cudaipc::gst

@@ -59,10 +59,10 @@ cudaipc_result report_current_exception() noexcept {
   }
 }
 
-double timeout_option(int32_t milliseconds, const char* name) {
+Duration timeout_option(int32_t milliseconds, const char* name) {
   if (milliseconds == 0)
     throw Error(Errc::invalid, name, " is 0; give milliseconds, or CUDAIPC_FOREVER");
-  return std::max(milliseconds, 0) / 1000.0;
+  return std::chrono::milliseconds(std::max(milliseconds, 0));
 }
 
 BackendChoice backend_option(cudaipc_backend backend) {

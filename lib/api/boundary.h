@@ -55,6 +55,13 @@ T& required(T* argument, const char* name) {
   return *argument;
 }
 
+// A frame, a producer or a consumer of this process.
+template <class Handle>
+Handle& usable(Handle* handle, const char* name) {
+  required(handle, name).fork_guard.check();
+  return *handle;
+}
+
 template <class T>
 std::span<T> required_list(T* items, size_t count, const char* name) {
   return {count > 0 ? &required(items, name) : nullptr, count};
@@ -83,9 +90,12 @@ inline Time deadline_in(int32_t milliseconds) {
   return milliseconds < 0 ? never : Clock::now() + std::chrono::milliseconds(milliseconds);
 }
 
-// In seconds, where zero means "for ever".
-double timeout_option(int32_t milliseconds, const char* name);
+// Zero means "for ever".
+Duration timeout_option(int32_t milliseconds, const char* name);
 BackendChoice backend_option(cudaipc_backend backend);
+
+// For a link that a program opens. Its lines start with the end's role and its address.
+Log log_for(const char* role, const std::string& address);
 
 // A forked child has the handles, but neither their descriptors nor their threads, and their locks
 // may be held. Closing a producer there would remove its parent's socket file.

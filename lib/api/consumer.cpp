@@ -4,8 +4,9 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "api/boundary.h"
 #include "api/frame.h"
-#include "api/log.h"
+#include "api/programs.h"
 #include "api/warnings.h"
 #include "memory/cuda/cuda.h"
 #include "stream/receiver.h"
@@ -25,31 +26,27 @@ wire::Stream as_seen_at(const Location& location, wire::Stream stream) {
   return stream;
 }
 
-Consumer::Options link_options(const char* address, const cudaipc_consumer_options& options,
-                               Warnings& warnings) {
-  if (options.wake_ahead_ns < 0)
-    throw Error(Errc::invalid, "wake_ahead is negative; give a time, or 0 to sleep as usual");
-  const ConsumerSettings settings{
-      .address = address,
-      .device = options.device,
-      .backend = backend_option(options.backend),
-      .lossless = options.lossless,
-      .buffer_size = options.buffer_size,
-      .window = options.window,
-      .name = options.name ? options.name : program_invocation_short_name,
-      .connection_timeout = timeout_option(options.connection_timeout, "connection_timeout"),
-      .forward_eos = options.forward_eos,
-      .busy_poll = static_cast<uint64_t>(std::max<int64_t>(options.busy_poll_ns, 0)),
-      .wake_ahead = static_cast<uint64_t>(options.wake_ahead_ns),
-      .max_rate = options.max_rate};
-  return settings.for_link(warnings.observer(), log_for("consumer", address));
+ConsumerSettings settings_from(const char* address, const cudaipc_consumer_options& options) {
+  return {{.address = address,
+           .name = options.name ? options.name : program_invocation_short_name,
+           .lossless = options.lossless,
+           .forward_eos = options.forward_eos,
+           .window = options.window,
+           .buffer_size = options.buffer_size,
+           .connection_timeout = timeout_option(options.connection_timeout, "connection_timeout"),
+           .max_rate = options.max_rate,
+           .wishes = {static_cast<RouteWishes::Memory>(backend_option(options.backend)),
+                      options.device},
+           .busy_poll = Duration(std::max<int64_t>(options.busy_poll_ns, 0)),
+           .wake_ahead = Duration(options.wake_ahead_ns)}};
 }
 
 }  // namespace
 
 struct cudaipc_consumer {
-  cudaipc_consumer(const char* address, const cudaipc_consumer_options& options)
-      : receiver(link_options(address, options, warnings), Receiver::Events::kept) {}
+  explicit cudaipc_consumer(const ConsumerSettings& settings)
+      : receiver(settings.for_link(warnings.observer(), log_for("consumer", settings.address)),
+                 Receiver::Events::kept) {}
 
   const AppDevice& device_for(const Location& location) {
     if (location.backend == Backend::host)
@@ -101,14 +98,17 @@ struct cudaipc_consumer {
   Consumer& link = receiver.link();
 };
 
+cudaipc_consumer* api::open_consumer(const ConsumerSettings& settings) {
+  return new cudaipc_consumer(settings);
+}
+
 cudaipc_result cudaipc_consumer_open(const char* address, const cudaipc_consumer_options* options,
                                      cudaipc_consumer** consumer) {
   return guarded([&] {
     required(consumer, "consumer") = nullptr;
-    *consumer = std::make_unique<cudaipc_consumer>(
-                    &required(address, "address"),
-                    read_struct(options, CUDAIPC_CONSUMER_OPTIONS_INIT, "options"))
-                    .release();
+    *consumer = open_consumer(
+        settings_from(&required(address, "address"),
+                      read_struct(options, CUDAIPC_CONSUMER_OPTIONS_INIT, "options")));
     return CUDAIPC_OK;
   });
 }
@@ -125,7 +125,7 @@ cudaipc_result cudaipc_consumer_receive(cudaipc_consumer* consumer, int32_t time
                                         cudaipc_frame** frame) {
   return guarded([&] {
     required(frame, "frame") = nullptr;
-    required(consumer, "consumer").fork_guard.check();
+    usable(consumer, "consumer");
     for (const Time deadline = deadline_in(timeout);;) {
       Consumer::Delivery delivery =
           consumer->receiver.receive(std::min(deadline, Clock::now() + window_patience));
@@ -152,8 +152,7 @@ cudaipc_result cudaipc_consumer_receive(cudaipc_consumer* consumer, int32_t time
 int cudaipc_consumer_fd(cudaipc_consumer* consumer) {
   int fd = -1;
   const cudaipc_result result = guarded([&] {
-    required(consumer, "consumer").fork_guard.check();
-    fd = consumer->link.ready_fd();
+    fd = usable(consumer, "consumer").link.ready_fd();
     return CUDAIPC_OK;
   });
   return result == CUDAIPC_OK ? fd : result;
@@ -165,8 +164,7 @@ const char* cudaipc_consumer_take_warning(cudaipc_consumer* consumer) {
 
 cudaipc_result cudaipc_consumer_get_stats(cudaipc_consumer* consumer, cudaipc_stats* stats) {
   return guarded([&] {
-    required(consumer, "consumer").fork_guard.check();
-    const Consumer::Stats now = consumer->link.stats();
+    const Consumer::Stats now = usable(consumer, "consumer").link.stats();
     write_stats(stats,
                 {sizeof *stats, now.frames, now.skipped, *consumer->copies_made + now.rerouted,
                  now.pool_bytes, now.held, now.connected ? 1U : 0U});

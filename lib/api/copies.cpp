@@ -2,13 +2,12 @@
 // Copying pixels into and out of frames.
 
 #include "api/frame.h"
+#include "slots/plane_copies.h"
 
 using namespace cudaipc;
 using namespace cudaipc::api;
 
 namespace {
-
-constexpr uint64_t alignment = 256;  // What DLPack asks for.
 
 Work work_on(cudaipc_stream stream) {
   if (value_of(stream) == no_stream)
@@ -25,28 +24,13 @@ Backend backend_from(cudaipc_backend backend, const char* name) {
 // Takes the padding out of a picture's rows. Planes that make one array also have none between
 // them.
 void pack(wire::Frame& description, const cudaipc_frame& original) {
-  description.size = 0;
   for (size_t i = 0; i < description.layout.plane_count; ++i) {
-    const cudaipc_plane& from = original.info.planes[i];
-    wire::Plane& to = description.layout.plane.at(i);
-    to.offset = round_up(description.size, original.kind->format.is_stack() ? 1 : alignment);
-    to.stride = to.row_bytes = static_cast<uint32_t>(row_bytes_of(from));
-    to.rows = static_cast<uint32_t>(from.height);
-    description.size = to.offset + uint64_t{to.stride} * to.rows;
+    wire::Plane& plane = description.layout.plane.at(i);
+    plane.row_bytes = static_cast<uint32_t>(row_bytes_of(original.info.planes[i]));
+    plane.rows = static_cast<uint32_t>(original.info.planes[i].height);
   }
-}
-
-std::vector<Copy> copies_by_plane(const cudaipc_frame& to, const cudaipc_frame& from) {
-  std::vector<Copy> copies;
-  for (size_t i = 0; i < to.info.plane_count; ++i) {
-    const auto rows_of = [i](const cudaipc_frame& frame) {
-      const cudaipc_plane& plane = frame.info.planes[i];
-      return Rows{static_cast<Pointer>(plane.data), plane.stride, frame.where.backend()};
-    };
-    copies.push_back(
-        {rows_of(to), rows_of(from), row_bytes_of(to.info.planes[i]), to.info.planes[i].height});
-  }
-  return copies;
+  description.size =
+      description.layout.pack(1, original.kind->format.is_stack() ? 1 : wire::packet_alignment);
 }
 
 // Where the copy of a part goes. AUTO leaves it in its kind of memory.
@@ -76,7 +60,7 @@ void run(cudaipc_frame& from, std::span<const Copy> copies) {
 cudaipc_result copy_frame(cudaipc_frame* frame, cudaipc_backend backend, bool is_dense,
                           cudaipc_frame** copy) {
   required(copy, "copy") = nullptr;
-  required(frame, "frame").fork_guard.check();
+  usable(frame, "frame");
   auto made = std::make_unique<cudaipc_frame>(target_for(*frame, frame->info.backend, backend),
                                               frame->kind);
   made->lineage = frame->lineage;
@@ -95,7 +79,8 @@ cudaipc_result copy_frame(cudaipc_frame* frame, cudaipc_backend backend, bool is
                  frame->info.connection, frame->info.follows_gap);
 
   std::vector<Copy> copies =
-      packs ? copies_by_plane(*made, *frame)
+      packs ? plane_copies(made->data, made->where.backend(), made->description.layout, frame->data,
+                           frame->where.backend(), frame->description.layout)
             : std::vector{Copy::bytes(made->data, made->where.backend(), frame->data,
                                       frame->where.backend(), size)};
   for (size_t i = 0; i < tensors.size(); ++i)
@@ -121,14 +106,12 @@ cudaipc_result cudaipc_frame_copy_tensor(cudaipc_frame* frame, size_t index,
                                          cudaipc_backend backend, cudaipc_frame** copy) {
   return guarded([&] {
     required(copy, "copy") = nullptr;
-    required(frame, "frame").fork_guard.check();
+    usable(frame, "frame");
     if (index >= frame->info.tensor_count)
       throw Error(Errc::invalid, "no tensor ", index, " in a frame of ", frame->info.tensor_count);
     const cudaipc_tensor& tensor = frame->info.tensors[index];
     const AppDevice& device = target_for(*frame, tensor.backend, backend);
-    const std::shared_ptr<uint8_t> bytes = device.allocate(tensor.size);
-    auto made = cudaipc_frame::of_tensor(device, frame->description.tensors[index], bytes.get());
-    made->private_bytes.push_back(bytes);
+    auto made = cudaipc_frame::of_tensor(device, frame->description.tensors[index]);
     run(*frame, std::array{copy_of(made->info.tensors[0], tensor)});
     *copy = made.release();
     return CUDAIPC_OK;
@@ -138,7 +121,7 @@ cudaipc_result cudaipc_frame_copy_tensor(cudaipc_frame* frame, size_t index,
 cudaipc_result cudaipc_frame_write(cudaipc_frame* frame, uint32_t plane, const void* data,
                                    size_t stride, cudaipc_backend memory, cudaipc_stream stream) {
   return guarded([&] {
-    required(frame, "frame").fork_guard.check();
+    usable(frame, "frame");
     if (!frame->loan || frame->is_published)
       throw Error(Errc::invalid, "only a borrowed frame can be written, until it is published");
     if (plane >= frame->info.plane_count)

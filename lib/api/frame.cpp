@@ -5,8 +5,6 @@
 
 #include <algorithm>
 
-#include "api/formats.h"
-
 using namespace cudaipc;
 using namespace cudaipc::api;
 
@@ -18,6 +16,23 @@ template <class T>
 void add_once(std::vector<T>& list, const T& item) {
   if (std::ranges::find(list, item) == list.end())
     list.push_back(item);
+}
+
+// A plane's shape, without its address. Rows of bytes, if the format is unknown or is not what the
+// layout holds.
+cudaipc_plane shape_of(const wire::Format& format, const wire::Layout& layout, size_t index) {
+  const wire::Plane& plane = layout.plane.at(index);
+  if (format.has_planes()) {
+    const wire::PlaneFormat& part = format.planes.at(index);
+    const uint64_t row_bytes = part.width(layout.width) * part.channels * format.sample_bytes;
+    const bool is_aligned = (plane.offset | plane.stride) % format.sample_bytes == 0;
+    if (row_bytes > 0 && row_bytes <= plane.row_bytes && is_aligned) {
+      const uint64_t rows = std::min<uint64_t>(part.height(layout.height), plane.rows);
+      return {nullptr, plane.stride,  part.width(layout.width),
+              rows,    part.channels, format.sample_bytes};
+    }
+  }
+  return {nullptr, plane.stride, plane.row_bytes, plane.rows, 1, 1};
 }
 
 void destroy(std::unique_ptr<cudaipc_frame> frame) {
@@ -36,6 +51,8 @@ void destroy(std::unique_ptr<cudaipc_frame> frame) {
 std::unique_ptr<cudaipc_frame> cudaipc_frame::of_tensor(const AppDevice& device,
                                                         wire::Tensor tensor, Pointer bytes) {
   auto frame = std::make_unique<cudaipc_frame>(device, FrameKind::of_tensors());
+  if (!bytes)
+    bytes = frame->private_bytes.emplace_back(device.allocate(tensor.size())).get();
   frame->description.tensors.push_back(std::move(tensor));
   frame->place_tensor(bytes, device);
   frame->describe(nullptr);
@@ -43,7 +60,7 @@ std::unique_ptr<cudaipc_frame> cudaipc_frame::of_tensor(const AppDevice& device,
 }
 
 void cudaipc_frame::place_tensor(Pointer bytes, const AppDevice& device) {
-  const wire::Tensor& tensor = description.tensors.at(tensors_.size());
+  const wire::Tensor& tensor = description.tensors.at(facts->tensors.size());
   cudaipc_tensor placed{.name = tensor.name.c_str(),
                         .data = bytes,
                         .size = tensor.size(),
@@ -53,7 +70,7 @@ void cudaipc_frame::place_tensor(Pointer bytes, const AppDevice& device) {
                         .dimensions = static_cast<uint32_t>(tensor.shape.size()),
                         .column_major = tensor.is_column_major};
   std::ranges::copy(tensor.shape, placed.shape);
-  tensors_.push_back(placed);
+  facts->tensors.push_back(placed);
   if (device.backend() == Backend::cuda && worker().backend() == Backend::host)
     tensors_gpu_ = device;
 }
@@ -63,7 +80,7 @@ void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_g
   const wire::Layout& layout = description.layout;
   data = pixels;
   for (const wire::Region& r : description.regions)
-    regions_.push_back({r.x, r.y, r.width, r.height, r.confidence, r.track, r.label.c_str()});
+    facts->regions.push_back({r.x, r.y, r.width, r.height, r.confidence, r.track, r.label.c_str()});
 
   info = {.struct_size = sizeof info,
           .backend = backend_of(where),
@@ -83,12 +100,12 @@ void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_g
           .duration = time_of(description.duration),
           .clock_time = description.clock_time,
           .follows_gap = follows_gap,
-          .region_count = regions_.size(),
-          .regions = regions_.data(),
+          .region_count = facts->regions.size(),
+          .regions = facts->regions.data(),
           .keyframe = !description.dependent,
           .colorimetry = kind->colorimetry.c_str(),
-          .tensor_count = tensors_.size(),
-          .tensors = tensors_.data(),
+          .tensor_count = facts->tensors.size(),
+          .tensors = facts->tensors.data(),
           .origin = {description.origin.stream, description.origin.frame}};
   for (size_t i = 0; i < layout.plane_count; ++i) {
     info.planes[i] = shape_of(kind->format, layout, i);
@@ -142,7 +159,7 @@ void cudaipc_frame_release(cudaipc_frame* frame, cudaipc_stream stream) {
 
 cudaipc_result cudaipc_frame_call_when_done(cudaipc_frame* frame, void (*done)(void*), void* data) {
   return guarded([&] {
-    required(frame, "frame").fork_guard.check();
+    usable(frame, "frame");
     after(*frame->worker().device, frame->work(), std::bind_front(&required(done, "done"), data));
     return CUDAIPC_OK;
   });

@@ -15,6 +15,15 @@
 
 namespace cudaipc::api {
 
+// What a frame says of itself. Python keeps this after the frame's release.
+struct FrameFacts {
+  SharedKind kind;
+  wire::Frame description;
+  cudaipc_frame_info info{};  // It points into the rest.
+  std::vector<cudaipc_region> regions;
+  std::vector<cudaipc_tensor> tensors;
+};
+
 inline cudaipc_backend backend_of(const AppDevice& device) {
   return device.backend() == Backend::cuda ? CUDAIPC_BACKEND_CUDA : CUDAIPC_BACKEND_HOST;
 }
@@ -31,12 +40,14 @@ inline intptr_t value_of(cudaipc_stream stream) {
 
 struct cudaipc_frame {
   cudaipc_frame(cudaipc::api::AppDevice on_device, cudaipc::SharedKind of_kind)
-      : where(std::move(on_device)), kind(std::move(of_kind)) {}
+      : where(std::move(on_device)) {
+    facts->kind = std::move(of_kind);
+  }
 
-  // A frame that is one tensor. Its bytes are the caller's to keep.
+  // A frame that is one tensor. Any `bytes` are the caller's to keep, and otherwise it has its own.
   static std::unique_ptr<cudaipc_frame> of_tensor(const cudaipc::api::AppDevice& device,
                                                   cudaipc::wire::Tensor tensor,
-                                                  cudaipc::Pointer bytes);
+                                                  cudaipc::Pointer bytes = nullptr);
 
   // Says where the next of the description's tensors is.
   void place_tensor(cudaipc::Pointer bytes, const cudaipc::api::AppDevice& device);
@@ -51,11 +62,13 @@ struct cudaipc_frame {
 
   const cudaipc::api::ForkGuard fork_guard;
   const cudaipc::api::AppDevice where;
-  const cudaipc::SharedKind kind;
+  const std::shared_ptr<cudaipc::api::FrameFacts> facts =
+      std::make_shared<cudaipc::api::FrameFacts>();
+  const cudaipc::SharedKind& kind = facts->kind;
   cudaipc::Lineage lineage;  // Of a received frame or its copy.
-  cudaipc::wire::Frame description;
+  cudaipc::wire::Frame& description = facts->description;
   cudaipc::Pointer data = nullptr;
-  cudaipc_frame_info info{};
+  cudaipc_frame_info& info = facts->info;
   std::atomic<unsigned> references{1};
 
   // One of these owns the pixels.
@@ -71,8 +84,6 @@ struct cudaipc_frame {
   std::shared_ptr<const cudaipc_metas> metas;
 
  private:
-  std::vector<cudaipc_region> regions_;
-  std::vector<cudaipc_tensor> tensors_;
   std::optional<cudaipc::api::AppDevice> tensors_gpu_;
 
   std::mutex mutex_;  // Guards all that follows. No other lock is taken under it.

@@ -2,7 +2,6 @@
 // What all the borrowed frames of one format have in common, worked out once.
 #pragma once
 
-#include "api/formats.h"
 #include "api/frame.h"
 #include "wire/codec.h"
 
@@ -33,10 +32,8 @@ class FramePlan {
     }
     wire::check(stream);
     kind_ = std::make_shared<FrameKind>(std::move(stream));
-    if (is_video) {
-      layout_ = {.width = format.width, .height = format.height};
-      picture_size_ = lay_out(format.name, layout_, device);
-    }
+    if (is_video)
+      lay_out(device);
   }
 
   bool is_for(const cudaipc_format& format, const Device& device) const {
@@ -63,6 +60,33 @@ class FramePlan {
   }
 
  private:
+  // So that cudaipcsrc can pass the picture on without a copy.
+  void lay_out(const Device& device) {
+    const wire::Format& format = kind_->format;
+    if (!format.has_planes()) {
+      std::string names;
+      for (const wire::Format& known : wire::formats)
+        names += known.has_planes() ? cat(names.empty() ? "" : ", ", known.name) : "";
+      throw Error(Errc::invalid, "unknown format ", quote(format.name), "; use one of ", names);
+    }
+    const auto [width, height] = std::pair(kind_->stream.width, kind_->stream.height);
+    if (width == 0 || height == 0 || width > INT32_MAX / 8)
+      throw Error(Errc::invalid, "a picture size out of range: ", width, 'x', height);
+    layout_ = {.width = width, .height = height};
+    for (const wire::PlaneFormat& part : format.planes) {
+      if (part.channels > 0) {
+        layout_.plane.at(layout_.plane_count++) = {
+            .row_bytes =
+                static_cast<uint32_t>(part.width(width) * part.channels * format.sample_bytes),
+            .rows = static_cast<uint32_t>(part.height(height))};
+      }
+    }
+    // In system memory GStreamer pads each plane by itself; on the GPU all have one pitch.
+    picture_size_ = device.location().backend == Backend::cuda
+                        ? layout_.pitch(device.row_alignment())
+                        : layout_.pack(device.row_alignment());
+  }
+
   SharedKind kind_;
   wire::Layout layout_;
   uint64_t picture_size_ = 0;

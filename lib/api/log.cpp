@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-#include "api/log.h"
 
 #include <atomic>
 #include <charconv>
@@ -44,7 +43,7 @@ struct Settings {
 
 }  // namespace
 
-Log log_for(const char* role, const char* address) {
+Log log_for(const char* role, const std::string& address) {
   Settings& settings = Settings::get();
   return {&settings.level, [&settings, prefix = cat(role, ' ', quote(address), ": ")](
                                LogLevel level, const Origin&, const std::string& text) {

@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // Metas for C, where every value is text.
 
-#include "api/metas.h"
-
 #include <charconv>
 #include <cmath>
 #include <iomanip>
 
 #include "api/frame.h"
+#include "api/programs.h"
 #include "stream/app_meta.h"
 
 using namespace cudaipc;
@@ -140,19 +139,23 @@ class Metas : public cudaipc_metas {
 
 }  // namespace
 
-[[gnu::hot]] void cudaipc::api::add_fields(const TypedMetadata& metadata, wire::Bytes& metas) {
-  wire::Bytes fields;
-  for (const cudaipc_field& field : required_list(metadata.fields, metadata.field_count, "fields"))
-    write_field(field, fields);
-  if (!fields.empty() || !metadata.typed_fields.empty())
-    add_app_meta(fields.empty() ? metadata.typed_fields : fields, metas);
+[[gnu::hot]] Metadata cudaipc::api::metadata_from(const cudaipc_metadata* given) {
+  const cudaipc_metadata from = read_struct(given, CUDAIPC_METADATA_INIT, "metadata");
+  Metadata metadata{from.pts, from.dts, from.duration, from.clock_time, from.like, from.dependent};
+  for (const cudaipc_region& r : required_list(from.regions, from.region_count, "regions"))
+    metadata.regions.push_back(
+        {r.x, r.y, r.width, r.height, r.confidence, r.track, r.label ? r.label : ""});
+  for (const auto& [name, tensor] : required_list(from.tensors, from.tensor_count, "tensors"))
+    metadata.tensors.emplace_back(&required(name, "an attachment's name"), tensor);
+  for (const cudaipc_field& field : required_list(from.fields, from.field_count, "fields"))
+    write_field(field, metadata.fields);
+  return metadata;
 }
 
 cudaipc_result cudaipc_frame_get_metas(cudaipc_frame* frame, const cudaipc_metas** metas) {
   return guarded([&] {
     required(metas, "metas") = nullptr;
-    required(frame, "frame").fork_guard.check();
-    const auto read = std::make_shared<Metas>(frame->description.metas);
+    const auto read = std::make_shared<Metas>(usable(frame, "frame").description.metas);
     std::call_once(frame->reads_metas, [&] { frame->metas = read; });
     *metas = frame->metas.get();
     return CUDAIPC_OK;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "api/output.h"
 
-#include "api/metas.h"
+#include "stream/app_meta.h"
 
 namespace cudaipc::api {
 namespace {
@@ -16,20 +16,6 @@ uint64_t frame_period(const wire::Stream& stream) {
   if (stream.rate_numerator == 0)
     return wire::none;
   return uint64_t{1'000'000'000} * stream.rate_denominator / stream.rate_numerator;
-}
-
-TypedMetadata read_metadata(const cudaipc_metadata* given) {
-  if (given && given->struct_size == sizeof(TypedMetadata))
-    return *static_cast<const TypedMetadata*>(given);
-  return {read_struct(given, CUDAIPC_METADATA_INIT, "metadata")};
-}
-
-void add_regions(const cudaipc_metadata& given, wire::Frame& frame) {
-  frame.bare_regions += static_cast<uint32_t>(given.region_count);
-  for (const cudaipc_region& r : required_list(given.regions, given.region_count, "regions")) {
-    frame.regions.push_back(
-        {r.x, r.y, r.width, r.height, r.confidence, r.track, r.label ? r.label : ""});
-  }
 }
 
 // The slots of a frame and of its tensors, and the work on those that are the producer's own.
@@ -50,9 +36,7 @@ class Gathering {
   }
 
   // In place of one of the same name that the frame has come with.
-  void attach(const cudaipc_attachment& given) {
-    cudaipc_frame& lent = required(given.tensor, "an attachment's tensor");
-    lent.fork_guard.check();
+  void attach(const std::string& name, cudaipc_frame& lent) {
     if (!lent.loan || !link_.has_lent(*lent.loan) || lent.info.tensor_count != 1)
       throw Error(Errc::invalid, "only a tensor borrowed from this producer can be attached");
     if (lent.is_published) {
@@ -60,7 +44,7 @@ class Gathering {
                   "it; borrow a new one for each frame");
     }
     wire::Tensor tensor = lent.description.tensors.front();
-    tensor.name = &required(given.name, "an attachment's name");
+    tensor.name = name;
     std::vector<wire::Tensor>& all = description_.tensors;
     const auto same = std::ranges::find(all, tensor.name, &wire::Tensor::name) - all.begin();
     if (std::cmp_less(same, received_tensors_)) {
@@ -83,10 +67,7 @@ class Gathering {
     if (const ForeignRef part = frame.received.part_at(data, size); part || !data)
       return parts_.keep(part, frame.received);
     Device& gpu = *frame.worker().device;
-    Arena& arena = link_.side_arena(gpu);
-    const auto never_wait = [] { return true; };
-    Loan loan = is_picture ? arena.acquire(slot_size_for(size), Arena::Spare::keep, never_wait)
-                           : arena.acquire_bytes(size, Arena::Spare::keep, never_wait);
+    Loan loan = link_.lend_for_copy(gpu, size, is_picture, [] { return true; });
     if (!loan)
       throw Error(Errc::no_memory, "out of GPU memory for a copy of the forwarded frame");
     gpu.copy(std::array{Copy::bytes(loan.data(), Backend::cuda, data, Backend::cuda, size)});
@@ -114,9 +95,8 @@ class Gathering {
 
 }  // namespace
 
-[[gnu::hot]] cudaipc_result Output::publish(cudaipc_frame& frame, const cudaipc_metadata* metadata,
+[[gnu::hot]] cudaipc_result Output::publish(cudaipc_frame& frame, const Metadata& given,
                                             cudaipc_stream stream, Time deadline) {
-  const TypedMetadata given = read_metadata(metadata);
   const bool is_forwarded = static_cast<bool>(frame.received);
   const cudaipc_frame* model = is_forwarded ? &frame : given.like;
   if (given.like && (is_forwarded || given.like->info.connection == 0)) {
@@ -126,12 +106,13 @@ class Gathering {
   const SharedKind& kind = frame.kind;
   wire::Frame description = frame.description;
   set_times(description, *kind, model, given);
-  add_regions(given, description);
-  add_fields(given, description.metas);
+  description.bare_regions += static_cast<uint32_t>(given.regions.size());
+  description.regions.insert(description.regions.end(), given.regions.begin(), given.regions.end());
+  if (!given.fields.empty())
+    add_app_meta(given.fields, description.metas);
   Gathering gathering(frame, description, stream, link_);
-  const auto attachments = required_list(given.tensors, given.tensor_count, "tensors");
-  for (const cudaipc_attachment& attachment : attachments)
-    gathering.attach(attachment);
+  for (const auto& [name, tensor] : given.tensors)
+    gathering.attach(name, usable(tensor, "an attachment's tensor"));
   // Before the stream changes, so that a frame which is refused has no effect.
   wire::check_names(description.tensors);
 
@@ -149,9 +130,9 @@ class Gathering {
   else
     first_clock_time_ = first_clock_time_.value_or(description.clock_time);
   bool was_copied = frame.was_copied_in;
-  for (const cudaipc_attachment& attachment : attachments) {
-    attachment.tensor->is_published = true;
-    was_copied |= !is_forwarded && !frame.loan && attachment.tensor->was_copied_in;
+  for (const auto& [name, tensor] : given.tensors) {
+    tensor->is_published = true;
+    was_copied |= !is_forwarded && !frame.loan && tensor->was_copied_in;
   }
   if (was_copied)
     link_.count_copy("the program wrote it from memory of its own");
@@ -161,7 +142,7 @@ class Gathering {
 }
 
 [[gnu::hot]] void Output::set_times(wire::Frame& description, const FrameKind& kind,
-                                    const cudaipc_frame* model, const cudaipc_metadata& given) {
+                                    const cudaipc_frame* model, const Metadata& given) {
   using namespace wire::buffer_flag;
   const bool has_clock_time = given.clock_time != CUDAIPC_NO_TIME;
   if (has_clock_time && !wire::is_sane(given.clock_time))

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "api/frame.h"
+#include "api/programs.h"
 #include "stream/publisher.h"
 #include "stream/relay.h"
 
@@ -21,14 +22,14 @@ class Output {
 
   // `frame` is a borrowed one, a received one, or an empty one for tensors alone. Returns
   // CUDAIPC_OK or CUDAIPC_TIMEOUT.
-  cudaipc_result publish(cudaipc_frame& frame, const cudaipc_metadata* metadata,
-                         cudaipc_stream stream, Time deadline);
+  cudaipc_result publish(cudaipc_frame& frame, const Metadata& given, cudaipc_stream stream,
+                         Time deadline);
   // Before the end of the stream.
   void send_last_events() { relay_->finish(); }
 
  private:
   void set_times(wire::Frame& description, const FrameKind& kind, const cudaipc_frame* model,
-                 const cudaipc_metadata& given);
+                 const Metadata& given);
   void announce(const SharedKind& kind, const SharedKind& model);
 
   Producer& link_;

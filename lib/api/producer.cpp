@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // The producing end of the C API.
 
+#include "api/boundary.h"
 #include "api/frame_plan.h"
-#include "api/log.h"
 #include "api/output.h"
 #include "api/warnings.h"
 #include "producer/arena_cache.h"
@@ -12,13 +12,13 @@ using namespace cudaipc::api;
 
 namespace {
 
-AppDevice choose_device(const cudaipc_producer_options& options, Warnings& warnings) {
-  if (backend_option(options.backend) == BackendChoice::host)
+AppDevice choose_device(const ProducerSettings& options, Warnings& warnings) {
+  if (options.backend == BackendChoice::host)
     return app_device_on_host();
   try {
     return app_device_on_gpu(options.device);
   } catch (const Error& error) {
-    if (error.code() != Errc::no_gpu || options.backend == CUDAIPC_BACKEND_CUDA ||
+    if (error.code() != Errc::no_gpu || options.backend == BackendChoice::cuda ||
         options.device != -1)
       throw;
     warnings.add(cat("sharing frames in host memory: ", error.what()));
@@ -26,18 +26,21 @@ AppDevice choose_device(const cudaipc_producer_options& options, Warnings& warni
   }
 }
 
-Producer::Options link_options(const char* address, const cudaipc_producer_options& options,
-                               const Location& location, Warnings& warnings) {
-  const ProducerSettings settings{
-      .address = address,
-      .pool_type = static_cast<PoolType>(std::min<uint32_t>(options.pool_type, UINT8_MAX)),
-      .max_clients = options.max_clients,
-      .allow_lossless = options.allow_lossless,
-      .keep_last = options.keep_last,
-      .stall_timeout = timeout_option(options.stall_timeout, "stall_timeout"),
-      .perms = options.perms,
-      .allowed_uids = options.allowed_uids ? options.allowed_uids : ""};
-  Producer::Options link = settings.for_link(warnings.observer(), log_for("producer", address));
+ProducerSettings settings_from(const char* address, const cudaipc_producer_options& options) {
+  return {{.address = address,
+           .admission = {options.perms, {}, options.max_clients, options.allow_lossless},
+           .stall_timeout = timeout_option(options.stall_timeout, "stall_timeout"),
+           .keep_last = options.keep_last,
+           .pool_type = static_cast<PoolType>(std::min<uint32_t>(options.pool_type, UINT8_MAX))},
+          options.device,
+          backend_option(options.backend),
+          options.allowed_uids ? options.allowed_uids : ""};
+}
+
+Producer::Options link_options(const ProducerSettings& settings, const Location& location,
+                               Warnings& warnings) {
+  Producer::Options link =
+      settings.for_link(warnings.observer(), log_for("producer", settings.address));
   link.passes_events_upstream = true;
   link.expected_location = location;
   return link;
@@ -60,9 +63,9 @@ Loan borrow(Producer& link, int32_t timeout, const Acquire& acquire) {
 }  // namespace
 
 struct cudaipc_producer {
-  cudaipc_producer(const char* address, const cudaipc_producer_options& options)
-      : where(choose_device(options, warnings)),
-        link(link_options(address, options, where.device->location(), warnings)) {}
+  explicit cudaipc_producer(const ProducerSettings& settings)
+      : where(choose_device(settings, warnings)),
+        link(link_options(settings, where.device->location(), warnings)) {}
 
   const AppDevice& device_for(cudaipc_backend backend) const {
     if (backend == CUDAIPC_BACKEND_HOST)
@@ -107,14 +110,51 @@ struct cudaipc_producer {
   ArenaCache arenas;
 };
 
+cudaipc_producer* api::open_producer(const ProducerSettings& settings) {
+  return new cudaipc_producer(settings);
+}
+
+cudaipc_result api::publish(cudaipc_producer* producer, cudaipc_frame** frame,
+                            const Metadata& metadata, cudaipc_stream stream, int32_t timeout) {
+  const Producer& link = usable(producer, "producer").link;
+  cudaipc_frame* lent = &required(required(frame, "frame"), "*frame");
+  if (!lent->loan || !link.has_lent(*lent->loan) || lent->is_published ||
+      lent->info.tensor_count > 0)
+    throw Error(Errc::invalid, "only a frame borrowed from this producer can be published, once");
+  // With another reference, work may be added after the link has fenced the frame.
+  const bool is_only_reference = lent->references == 1;
+  if (producer->output.publish(*lent, metadata, stream, deadline_in(timeout)) != CUDAIPC_OK)
+    return CUDAIPC_TIMEOUT;
+  *frame = nullptr;
+  lent->is_published = true;
+  is_only_reference ? delete lent : cudaipc_frame_release(lent, stream);
+  return CUDAIPC_OK;
+}
+
+cudaipc_result api::publish_tensors(cudaipc_producer* producer, const cudaipc_format& format,
+                                    const Metadata& metadata, cudaipc_stream stream,
+                                    int32_t timeout) {
+  cudaipc_frame empty(app_device_on_host(), usable(producer, "producer").tensors_at(format));
+  return producer->output.publish(empty, metadata, stream, deadline_in(timeout));
+}
+
+cudaipc_result api::forward(cudaipc_producer* producer, cudaipc_frame* frame,
+                            const Metadata& metadata, cudaipc_stream stream, int32_t timeout) {
+  api::Output& output = usable(producer, "producer").output;
+  if (!usable(frame, "frame").received) {
+    throw Error(Errc::invalid, "only a received frame can be forwarded; publish an edited one ",
+                "with the received frame as its 'like'");
+  }
+  return output.publish(*frame, metadata, stream, deadline_in(timeout));
+}
+
 cudaipc_result cudaipc_producer_open(const char* address, const cudaipc_producer_options* options,
                                      cudaipc_producer** producer) {
   return guarded([&] {
     required(producer, "producer") = nullptr;
-    *producer = std::make_unique<cudaipc_producer>(
-                    &required(address, "address"),
-                    read_struct(options, CUDAIPC_PRODUCER_OPTIONS_INIT, "options"))
-                    .release();
+    *producer = open_producer(
+        settings_from(&required(address, "address"),
+                      read_struct(options, CUDAIPC_PRODUCER_OPTIONS_INIT, "options")));
     return CUDAIPC_OK;
   });
 }
@@ -138,8 +178,8 @@ cudaipc_result cudaipc_producer_close(cudaipc_producer* producer, const char* fa
 cudaipc_result cudaipc_producer_wait_for_consumers(cudaipc_producer* producer, uint32_t count,
                                                    int32_t timeout) {
   return guarded([&] {
-    required(producer, "producer").fork_guard.check();
-    const auto outcome = producer->link.wait_for_consumers(count, deadline_in(timeout));
+    const auto outcome =
+        usable(producer, "producer").link.wait_for_consumers(count, deadline_in(timeout));
     return outcome == Producer::Outcome::done ? CUDAIPC_OK : CUDAIPC_TIMEOUT;
   });
 }
@@ -148,8 +188,7 @@ cudaipc_result cudaipc_producer_borrow(cudaipc_producer* producer, const cudaipc
                                        int32_t timeout, cudaipc_frame** frame) {
   return guarded([&] {
     required(frame, "frame") = nullptr;
-    required(producer, "producer").fork_guard.check();
-    auto lent = producer->plan_frame(checked_struct(format, "format"));
+    auto lent = usable(producer, "producer").plan_frame(checked_struct(format, "format"));
     const uint64_t size = lent->description.size;
     Arena& arena = producer->arena_for(*lent);
     Loan loan = borrow(producer->link, timeout, [&](const Arena::GiveUp& give_up) {
@@ -169,26 +208,8 @@ cudaipc_result cudaipc_producer_borrow(cudaipc_producer* producer, const cudaipc
 cudaipc_result cudaipc_producer_publish(cudaipc_producer* producer, cudaipc_frame** frame,
                                         const cudaipc_metadata* metadata, cudaipc_stream stream,
                                         int32_t timeout) {
-  return guarded([&] {
-    required(producer, "producer").fork_guard.check();
-    cudaipc_frame* lent = &required(required(frame, "frame"), "*frame");
-    const auto& loan = lent->loan;
-    if (!loan || !producer->link.has_lent(*loan) || lent->is_published ||
-        lent->info.tensor_count > 0)
-      throw Error(Errc::invalid, "only a frame borrowed from this producer can be published, once");
-    // With another reference, work may be added after the link has fenced the frame.
-    const bool is_only_reference = lent->references == 1;
-    if (producer->output.publish(*lent, metadata, stream, deadline_in(timeout)) != CUDAIPC_OK)
-      return CUDAIPC_TIMEOUT;
-
-    *frame = nullptr;
-    lent->is_published = true;
-    if (is_only_reference)
-      delete lent;
-    else
-      cudaipc_frame_release(lent, stream);
-    return CUDAIPC_OK;
-  });
+  return guarded(
+      [&] { return publish(producer, frame, metadata_from(metadata), stream, timeout); });
 }
 
 cudaipc_result cudaipc_producer_borrow_tensor(cudaipc_producer* producer, cudaipc_data_type type,
@@ -197,7 +218,7 @@ cudaipc_result cudaipc_producer_borrow_tensor(cudaipc_producer* producer, cudaip
                                               cudaipc_frame** tensor) {
   return guarded([&] {
     required(tensor, "tensor") = nullptr;
-    required(producer, "producer").fork_guard.check();
+    usable(producer, "producer");
     const auto lengths = required_list(shape, dimensions, "shape");
     wire::Tensor wanted{.type = {type.code, type.bits, type.lanes},
                         .shape = {lengths.begin(), lengths.end()}};
@@ -221,26 +242,16 @@ cudaipc_result cudaipc_producer_publish_tensors(cudaipc_producer* producer,
                                                 const cudaipc_metadata* metadata,
                                                 cudaipc_stream stream, int32_t timeout) {
   return guarded([&] {
-    required(producer, "producer").fork_guard.check();
-    const auto given = read_struct(format, CUDAIPC_FORMAT_INIT, "format");
-    cudaipc_frame empty(app_device_on_host(), producer->tensors_at(given));
-    return producer->output.publish(empty, &required(metadata, "metadata"), stream,
-                                    deadline_in(timeout));
+    return publish_tensors(producer, read_struct(format, CUDAIPC_FORMAT_INIT, "format"),
+                           metadata_from(&required(metadata, "metadata")), stream, timeout);
   });
 }
 
 cudaipc_result cudaipc_producer_forward(cudaipc_producer* producer, cudaipc_frame* frame,
                                         const cudaipc_metadata* metadata, cudaipc_stream stream,
                                         int32_t timeout) {
-  return guarded([&] {
-    required(producer, "producer").fork_guard.check();
-    required(frame, "frame").fork_guard.check();
-    if (!frame->received) {
-      throw Error(Errc::invalid, "only a received frame can be forwarded; publish an edited one ",
-                  "with the received frame as its 'like'");
-    }
-    return producer->output.publish(*frame, metadata, stream, deadline_in(timeout));
-  });
+  return guarded(
+      [&] { return forward(producer, frame, metadata_from(metadata), stream, timeout); });
 }
 
 const char* cudaipc_producer_take_warning(cudaipc_producer* producer) {
@@ -249,8 +260,7 @@ const char* cudaipc_producer_take_warning(cudaipc_producer* producer) {
 
 cudaipc_result cudaipc_producer_get_stats(cudaipc_producer* producer, cudaipc_stats* stats) {
   return guarded([&] {
-    required(producer, "producer").fork_guard.check();
-    const wire::Status now = producer->link.status();
+    const wire::Status now = usable(producer, "producer").link.status();
     write_stats(stats, {sizeof *stats, now.frames, now.skipped, now.copied, now.pool_bytes,
                         now.held, static_cast<uint32_t>(now.consumers.size())});
     return CUDAIPC_OK;

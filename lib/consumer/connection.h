@@ -58,6 +58,16 @@ struct Hold {
   Time arrived;
 };
 
+// How a received frame stands to the others.
+struct Standing {
+  // At this hop, frames were dropped before it, or published before we joined.
+  bool follows_drop = false;
+  bool follows_gap = false;  // The same at any hop, or a producer has restarted.
+  bool is_first = false;     // Of its connection.
+  // Keeping it leaves no room for the next frame, or for the next burst of packets.
+  bool fills_window = false;
+};
+
 // Not thread-safe.
 class Connection {
  public:

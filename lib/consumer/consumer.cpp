@@ -109,10 +109,7 @@ Consumer::~Consumer() {
   frame.gpu_ = frame.hold_.connection->gpu;
   frame.description = std::move(held->description);
   wait_.note_arrival(frame.arrived());
-  frame.follows_drop = next->follows_drop;
-  frame.follows_gap = next->follows_gap;
-  frame.is_first = next->is_first;
-  frame.fills_window = next->fills_window;
+  static_cast<Standing&>(frame) = *next;
   return true;
 }
 

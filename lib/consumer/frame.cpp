@@ -59,18 +59,8 @@ struct Frame::SharedHold {
 };
 
 Frame& Frame::operator=(Frame other) noexcept {
-  std::swap(description, other.description);
-  std::swap(work, other.work);
-  std::swap(core_, other.core_);
-  std::swap(hold_, other.hold_);
-  std::swap(gpu_, other.gpu_);
-  std::swap(device_, other.device_);
-  std::swap(shared_, other.shared_);
-  follows_drop = other.follows_drop;
-  follows_gap = other.follows_gap;
-  is_first = other.is_first;
-  fills_window = other.fills_window;
-  return *this;
+  std::destroy_at(this);
+  return *std::construct_at(this, std::move(other));
 }
 
 [[gnu::hot]] Frame::~Frame() {

@@ -12,7 +12,7 @@ class ConsumerCore;
 
 // Its pixels stay as they are until it is destroyed, on any thread, even after
 // its consumer and its producer.
-class Frame {
+class Frame final : public Standing {
  public:
   Frame() = default;
   Frame(Frame&&) noexcept = default;
@@ -52,12 +52,6 @@ class Frame {
 
   wire::Frame description;
   Work work;
-  // At this hop, frames were dropped before it, or published before we joined.
-  bool follows_drop = false;
-  bool follows_gap = false;  // The same at any hop, or a producer has restarted.
-  bool is_first = false;     // Of its connection.
-  // Keeping it leaves no room for the next frame, or for the next burst of packets.
-  bool fills_window = false;
 
  private:
   friend class Consumer;

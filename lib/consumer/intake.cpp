@@ -64,7 +64,7 @@ void Intake::add(Connection& connection, wire::Event& event) {
 
 [[gnu::hot]] std::optional<Intake::Next> Intake::take_next() {
   while (!queue_.empty()) {
-    Next next{&queue_.pop()};
+    Next next{{}, &queue_.pop()};
     auto* held = std::get_if<DeliveryQueue::HeldFrame>(&next.arrival->content);
     if (!held)
       return next;

@@ -13,13 +13,8 @@ namespace cudaipc {
 // Not thread-safe, and never blocks.
 class Intake {
  public:
-  // An arrival, and for a frame how it stands to the others. See Frame.
-  struct Next {
+  struct Next : Standing {
     DeliveryQueue::Arrival* arrival = nullptr;  // Move from it before any other call.
-    bool follows_drop = false;
-    bool follows_gap = false;
-    bool is_first = false;
-    bool fills_window = false;
   };
 
   // Both arguments must outlive it.

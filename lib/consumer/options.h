@@ -4,11 +4,12 @@
 
 #include "consumer/notifier.h"
 #include "consumer/router.h"
+#include "os/address.h"
 
 namespace cudaipc {
 
 struct ConsumerOptions {
-  std::string address;
+  std::string address = default_address;
   std::string name;
   bool lossless = false;
   bool taking = true;

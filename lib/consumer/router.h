@@ -10,6 +10,7 @@
 namespace cudaipc {
 
 struct RouteWishes {
+  // The first three are the choices of `backend`.
   enum class Memory {
     any,
     gpu,       // Any GPU, and never host memory.

@@ -9,6 +9,8 @@
 
 namespace cudaipc {
 
+inline constexpr const char* default_address = "/tmp/gst.cuda.ipc";
+
 class Address {
  public:
   // Throws if the text is empty or longer than the kernel allows.

@@ -2,7 +2,9 @@
 // Deadlines and timestamps on CLOCK_MONOTONIC.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdint>
 
 namespace cudaipc {
@@ -20,6 +22,14 @@ inline Time deadline_after(Duration timeout, Time start = Clock::now()) {
 
 inline double seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();
+}
+
+// For a number that is not negative. One that is too large gives the longest time.
+inline Duration from_seconds(double seconds) {
+  constexpr double longest = 4e9;
+  return seconds < longest
+             ? Duration(std::llround(std::max(seconds * 1e9, seconds > 0 ? 1.0 : 0.0)))
+             : Duration::max();
 }
 
 inline int64_t monotonic_ns() {

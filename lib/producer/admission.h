@@ -15,7 +15,7 @@ namespace cudaipc {
 struct Admission {
   mode_t perms = 0660;
   std::vector<uid_t> allowed_uids;
-  size_t max_clients = 64;
+  uint32_t max_clients = 64;
   bool allow_lossless = true;
 };
 

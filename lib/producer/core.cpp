@@ -78,24 +78,23 @@ void ProducerCore::answer(ClientSession& session, const wire::Hello& hello) {
     output.subscribe(clients.find(session.id()), hello);
 }
 
-void ProducerCore::fail(const Error& error) {
-  if (failure)
-    return;
-  failure = error;
+// False if there was one already.
+bool ProducerCore::note_failure(const Error& error) {
   listener.reset();
   notifier.service().set();
   notifier.wake_publisher();
+  return !std::exchange(failure, failure.value_or(error));
+}
+
+void ProducerCore::fail(const Error& error) {
+  if (!note_failure(error))
+    return;
   for (const SharedSession& session : clients)
     session->dismiss(error.what());
 }
 
 void ProducerCore::fail_on_fence(const Error& error) noexcept {
-  const bool is_news = !failure;
-  if (is_news)
-    failure = error;
-  listener.reset();
-  notifier.service().set();
-  notifier.wake_publisher();
+  const bool is_news = note_failure(error);
   try {
     for (const SharedSession& session : clients)
       session->dismiss_without_backlog(error);

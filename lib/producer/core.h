@@ -80,6 +80,7 @@ class ProducerCore final : public ForeignPool::Follower {
 
  private:
   void answer(ClientSession& session, const wire::Hello& hello);
+  bool note_failure(const Error& error);
   bool is_settled() const;
   struct Remains {
     std::vector<std::shared_ptr<StoredPool>> dead_pools;

@@ -15,14 +15,8 @@ using Lock = ProducerCore::Lock;
 // needs no second copy. A layout that is not a GPU's own may have more in it than the picture.
 void remove_pitch(wire::Frame& frame, const Device& gpu) {
   wire::Layout usual = frame.layout;
-  if (usual.pitch(gpu.row_alignment()) != frame.size || usual != frame.layout)
-    return;
-  frame.size = 0;
-  for (wire::Plane& plane : std::span(frame.layout.plane).first(frame.layout.plane_count)) {
-    plane.offset = frame.size;
-    plane.stride = static_cast<uint32_t>(round_up(plane.row_bytes, 4));
-    frame.size += uint64_t{plane.stride} * plane.rows;
-  }
+  if (usual.pitch(gpu.row_alignment()) == frame.size && usual == frame.layout)
+    frame.size = frame.layout.pack(4);
 }
 
 // The copies start once the frame is written: at once, or else on the fence thread.

@@ -16,11 +16,8 @@ namespace cudaipc {
 }
 
 Loan& Loan::operator=(Loan other) noexcept {
-  std::swap(view_, other.view_);
-  std::swap(core_, other.core_);
-  std::swap(slot_, other.slot_);
-  std::swap(needs_fence_, other.needs_fence_);
-  return *this;
+  std::destroy_at(this);
+  return *std::construct_at(this, std::move(other));
 }
 
 [[gnu::hot]] void Loan::give_back() noexcept {

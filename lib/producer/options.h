@@ -2,13 +2,14 @@
 // How a producer is set up.
 #pragma once
 
+#include "os/address.h"
 #include "producer/admission.h"
 #include "producer/notifier.h"
 
 namespace cudaipc {
 
 struct ProducerOptions {
-  std::string address;
+  std::string address = default_address;
   Admission admission;
   Duration stall_timeout = std::chrono::seconds(5);  // Zero waits for ever.
   bool keep_last = false;

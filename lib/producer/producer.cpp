@@ -125,21 +125,10 @@ Producer::~Producer() {
   core_->listener_is_polled.wait(true);
 }
 
-std::shared_ptr<Arena> Producer::make_arena(std::shared_ptr<Device> device) {
-  return std::make_shared<Arena>(core_, std::move(device));
-}
-
 void Producer::set_stream(const wire::Stream& stream) {
   wire::check(stream);
   const Lock lock(*core_);
   core_->output.set_stream(stream);
-}
-
-[[gnu::hot]] Producer::Outcome Producer::publish(wire::Frame& frame, const Loan& loan,
-                                                 const Work& work, Time deadline) {
-  if (loan && !has_lent(loan))
-    throw Error(Errc::invalid, "the slot was lent by another producer");
-  return publish_parts(frame, {loan}, work, deadline);
 }
 
 Arena& Producer::side_arena(Device& device) {
@@ -149,8 +138,14 @@ Arena& Producer::side_arena(Device& device) {
   return *arena;
 }
 
-[[gnu::hot]] Producer::Outcome Producer::publish_parts(wire::Frame& frame, const Parts& parts,
-                                                       const Work& work, Time deadline) {
+Loan Producer::lend_for_copy(Device& device, uint64_t size, bool is_picture,
+                             const Arena::GiveUp& give_up) {
+  return is_picture ? side_arena(device).acquire(slot_size_for(size), Arena::Spare::none, give_up)
+                    : side_arena(device).acquire_bytes(size, Arena::Spare::none, give_up);
+}
+
+[[gnu::hot]] Producer::Outcome Producer::publish(wire::Frame& frame, const Parts& parts,
+                                                 const Work& work, Time deadline) {
   Publication publication(frame, parts);
   const bool is_copied = publication.has_foreign_parts() && !adopt(publication);
   if (const auto outcome = is_copied ? copy_foreign_parts(publication, deadline) : std::nullopt)
@@ -203,9 +198,7 @@ std::optional<Producer::Outcome> Producer::copy_foreign_parts(Publication& publi
   bool has_given_up = false;
   const auto give_up = [&] { return has_given_up = must_give_up(deadline); };
   const bool has_copied = publication.copy([&](Device& device, uint64_t size, bool is_picture) {
-    Arena& arena = side_arena(device);
-    return is_picture ? arena.acquire(slot_size_for(size), Arena::Spare::none, give_up)
-                      : arena.acquire_bytes(size, Arena::Spare::none, give_up);
+    return lend_for_copy(device, size, is_picture, give_up);
   });
   if (has_copied)
     return std::nullopt;
@@ -245,17 +238,9 @@ void Producer::pass_over() {
   core_->output.skip("no consumer is taking frames", false);
 }
 
-void Producer::count_copy(const char* why) {
-  core_->count_copy(why);
-}
-
 void Producer::warn(std::string text) {
   const Lock lock(*core_);
   core_->notifier.warn(std::move(text));
-}
-
-void Producer::note_upstream(const std::weak_ptr<const Upstream>& upstream) {
-  core_->upstreams.note(upstream);
 }
 
 Producer::Outcome Producer::send_event(const wire::Event& event, Time deadline) {
@@ -368,10 +353,6 @@ size_t Producer::ready_consumers(bool with_routes) {
   const Lock lock(*core_);
   return core_->clients.count(with_routes ? &ClientSession::is_ready_with_route
                                           : &ClientSession::is_ready);
-}
-
-[[gnu::hot]] bool Producer::has_takers() {
-  return core_->sessions.takers > 0 || core_->keeps_last;
 }
 
 wire::Status Producer::status() {

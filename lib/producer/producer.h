@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "producer/arena.h"
+#include "producer/core.h"
 #include "producer/downloader.h"
 #include "producer/options.h"
 #include "producer/publication.h"
@@ -30,29 +31,31 @@ class Producer {
   // the GPU work on the last frames. The pools live on until their consumers let go.
   ~Producer();
 
-  std::shared_ptr<Arena> make_arena(std::shared_ptr<Device> device);
+  std::shared_ptr<Arena> make_arena(std::shared_ptr<Device> device) {
+    return std::make_shared<Arena>(core_, std::move(device));
+  }
   bool has_lent(const Loan& loan) const { return loan.is_from(*core_); }
 
   // Describes the frames that follow.
   void set_stream(const wire::Stream& stream);
 
   // Announces the frame once `work` is complete, without waiting for that. Waits for lossless
-  // consumers to have room. An empty frame needs no loan. Sets the frame's sequence and slot,
-  // and its origin if it has none.
-  Outcome publish(wire::Frame& frame, const Loan& loan, const Work& work, Time deadline = never);
-  // The same for a frame with tensors, or one that is forwarded. Foreign parts that cannot be
-  // passed on are copied, which is counted. `work` is that on our own parts.
-  Outcome publish_parts(wire::Frame& frame, const Parts& parts, const Work& work,
-                        Time deadline = never);
+  // consumers to have room. Sets the frame's sequence and slots, and its origin if it has none.
+  // Foreign parts that cannot be passed on are copied, which is counted. `work` is that on our own
+  // parts.
+  Outcome publish(wire::Frame& frame, const Parts& parts, const Work& work, Time deadline = never);
   // For the tensors of frames, whose sizes vary. It is also where copies of forwarded frames go.
   Arena& side_arena(Device& device);
+  Loan lend_for_copy(Device& device, uint64_t size, bool is_picture, const Arena::GiveUp& give_up);
   // These count a frame that is not published. `why` is for the log.
   void drop(const char* why);
   void pass_over();  // Nobody is there to take it.
-  void count_copy(const char* why);
+  void count_copy(const char* why) { core_->count_copy(why); }
   void warn(std::string text);
   // While this process is connected there, the status names it, and it hears when we wait.
-  void note_upstream(const std::weak_ptr<const Upstream>& upstream);
+  void note_upstream(const std::weak_ptr<const Upstream>& upstream) {
+    core_->upstreams.note(upstream);
+  }
 
   // Waits for lossless consumers to have room.
   Outcome send_event(const wire::Event& event, Time deadline = never);
@@ -86,7 +89,7 @@ class Producer {
   // it is to get frames on a GPU.
   size_t ready_consumers(bool with_routes = true);
   // With keep-last, there is always a taker.
-  bool has_takers();
+  bool has_takers() const { return core_->sessions.takers > 0 || core_->keeps_last; }
   wire::Status status();
 
  private:

@@ -6,6 +6,8 @@
 namespace cudaipc {
 namespace {
 
+constexpr ForeignRef nothing{};
+
 bool is_foreign(const SlotRef* part) {
   return part->view().foreign != nullptr;
 }
@@ -29,7 +31,7 @@ bool is_foreign(const SlotRef* part) {
 }
 
 [[gnu::hot]] Publication::Publication(wire::Frame& frame, const Parts& given)
-    : parts_{&given.pixels},
+    : parts_{given.pixels ? given.pixels : &nothing},
       count_(1 + given.tensors.size()),
       outgoing_{
           .frame = &frame,

@@ -11,8 +11,8 @@ namespace cudaipc {
 
 // Where a frame's bytes are.
 struct Parts {
-  const SlotRef& pixels;                    // It refers to nothing for an empty frame.
-  std::span<const SlotRef* const> tensors;  // One for each of the frame's.
+  const SlotRef* pixels = nullptr;      // It may be null for an empty frame.
+  std::vector<const SlotRef*> tensors;  // One for each of the frame's.
   // This process's hold of the parts that are foreign. Without one, they are copied.
   std::shared_ptr<void> upstream;
 };

@@ -40,7 +40,7 @@ class SlotRef {
   SlotRef() = default;
   SlotRef(const SlotRef&) = default;
   SlotRef& operator=(const SlotRef&) = default;
-  ~SlotRef() = default;
+  constexpr ~SlotRef() = default;
 
   View view_;
 };

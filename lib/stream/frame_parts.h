@@ -9,7 +9,7 @@
 
 namespace cudaipc {
 
-class FrameParts {
+class FrameParts : public Parts {
  public:
   FrameParts() = default;
   FrameParts(const FrameParts&) = delete;
@@ -18,7 +18,8 @@ class FrameParts {
   const SlotRef* keep(Loan loan) { return &loans_.emplace_back(std::move(loan)); }
   const SlotRef* keep(const ForeignRef& part, const Frame& from) {
     assert(may_forward(from));
-    received_ = part ? &from : received_;
+    if (part && !std::exchange(received_, &from))
+      upstream = from.hold_for_forwarding();
     return &foreign_.emplace_back(part);
   }
 
@@ -29,16 +30,7 @@ class FrameParts {
   bool is_forwarded() const { return received_ != nullptr; }
   bool has_loans() const { return !loans_.empty(); }
 
-  Parts for_link() const {
-    return {pixels ? *pixels : nothing_, tensors,
-            received_ ? received_->hold_for_forwarding() : nullptr};
-  }
-
-  const SlotRef* pixels = nullptr;
-  std::vector<const SlotRef*> tensors;  // One for each of the frame's.
-
  private:
-  const ForeignRef nothing_{};
   const Frame* received_ = nullptr;
   std::list<ForeignRef> foreign_;
   std::list<Loan> loans_;

@@ -7,13 +7,15 @@ namespace {
 // GObject has checked an element's properties, so an error has the name that C and Python use.
 template <class Value>
 void check_option(const Value& value, const Option& option) {
-  std::string name = std::string_view(option.name) == "cuda-device-id" ? "device" : option.name;
-  std::ranges::replace(name, '-', '_');
+  const std::string name = option.name_in_programs();
   if constexpr (std::is_enum_v<Value>) {
     if (static_cast<size_t>(value) >= option.choices.size())
       throw Error(Errc::invalid, name, " is ", static_cast<int>(value),
                   ", which is none of its values");
-  } else if constexpr (std::is_arithmetic_v<Value> && !std::is_same_v<Value, uint64_t>) {
+  } else if constexpr (std::is_same_v<Value, Duration>) {
+    if (value < Duration::zero())
+      throw Error(Errc::invalid, name, " is negative; give a time, or 0");
+  } else if constexpr (std::is_arithmetic_v<Value>) {
     if (!(value >= option.least && value <= option.most)) {
       throw Error(Errc::invalid, name, " is ", value, "; give ", option.least, " to ",
                   static_cast<int64_t>(option.most));
@@ -27,48 +29,34 @@ void check_options(const Settings& settings) {
                     [](const auto& value, const Option& option) { check_option(value, option); });
 }
 
-Duration in_seconds(double seconds) {
-  return std::chrono::ceil<Duration>(std::chrono::duration<double>(seconds));
-}
-
-Duration in_nanoseconds(uint64_t nanoseconds) {
-  return Duration(std::min<uint64_t>(nanoseconds, INT64_MAX));
-}
-
 }  // namespace
 
-ProducerOptions ProducerSettings::for_link(ProducerNotifier::Observer observer, Log log) const {
-  check_options(*this);
-  if (perms > 0777)
-    throw Error(Errc::invalid, "perms is ", perms, ", which is beyond 0777; write it in octal");
-  return {.address = address,
-          .admission = {perms, parse_uids(allowed_uids), max_clients, allow_lossless},
-          .stall_timeout = in_seconds(stall_timeout),
-          .keep_last = keep_last,
-          .pool_type = pool_type,
-          .observer = std::move(observer),
-          .log = std::move(log)};
+std::string Option::name_in_programs() const {
+  std::string spelt = name;
+  std::ranges::replace(spelt, '-', '_');
+  return spelt == "cuda_device_id" ? "device" : spelt == "client_name" ? "name" : spelt;
 }
 
-ConsumerOptions ConsumerSettings::for_link(ConsumerNotifier::Observer observer, Log log) const {
-  using Memory = RouteWishes::Memory;
+ProducerOptions ProducerSettings::for_link(ProducerNotifier::Observer its_observer,
+                                           Log its_log) const {
   check_options(*this);
-  return {.address = address,
-          .name = name,
-          .lossless = lossless,
-          .forward_eos = forward_eos,
-          .window = window,
-          .buffer_size = buffer_size,
-          .connection_timeout = in_seconds(connection_timeout),
-          .max_rate = max_rate,
-          .wishes =
-              backend == BackendChoice::host
-                  ? RouteWishes{Memory::host}
-                  : RouteWishes{backend == BackendChoice::cuda ? Memory::gpu : Memory::any, device},
-          .busy_poll = in_nanoseconds(busy_poll),
-          .wake_ahead = in_nanoseconds(wake_ahead),
-          .observer = std::move(observer),
-          .log = std::move(log)};
+  if (admission.perms > 0777)
+    throw Error(Errc::invalid, "perms is ", admission.perms,
+                ", which is beyond 0777; write it in octal");
+  ProducerOptions link = *this;
+  link.admission.allowed_uids = parse_uids(allowed_uids);
+  link.observer = std::move(its_observer);
+  link.log = std::move(its_log);
+  return link;
+}
+
+ConsumerOptions ConsumerSettings::for_link(ConsumerNotifier::Observer its_observer,
+                                           Log its_log) const {
+  check_options(*this);
+  ConsumerOptions link = *this;
+  link.observer = std::move(its_observer);
+  link.log = std::move(its_log);
+  return link;
 }
 
 }  // namespace cudaipc

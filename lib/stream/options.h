@@ -13,6 +13,7 @@
 namespace cudaipc {
 
 struct Option {
+  enum class Unit { seconds, whole_seconds, nanoseconds };
   struct Choice {
     const char* name;
     const char* meaning;
@@ -23,28 +24,23 @@ struct Option {
   const char* meaning;
   double least = 0;
   double most = INT32_MAX;
-  bool is_whole = false;  // For a time in seconds, as the elements take it.
+  Unit unit = Unit::seconds;  // Of a time, as the elements take it.
   // For an enumeration: its values from 0 on, and the name of its GType.
   std::span<const Choice> choices;
   const char* type_name = nullptr;
+
+  // As C and Python spell it.
+  std::string name_in_programs() const;
 };
 
 enum class BackendChoice { automatic, cuda, host };
 
-inline constexpr const char* default_address = "/tmp/gst.cuda.ipc";
 inline constexpr Option address_option{"address", "Address",
                                        "Socket path, or @name for an abstract socket"};
 
-struct ProducerSettings {
-  std::string address = default_address;
+struct ProducerSettings : ProducerOptions {
   int device = -1;
   BackendChoice backend = BackendChoice::automatic;
-  PoolType pool_type = PoolType::automatic;
-  uint32_t max_clients = 64;
-  bool allow_lossless = true;
-  bool keep_last = false;
-  double stall_timeout = 5;
-  uint32_t perms = 0660;
   std::string allowed_uids;
 
   static constexpr auto backends = std::to_array<Option::Choice>(
@@ -70,16 +66,16 @@ struct ProducerSettings {
                                  .meaning = "How frames on the GPU are kept",
                                  .choices = pool_types,
                                  .type_name = "GstCUDAIpcPoolType"});
-    visit(self.max_clients,
+    visit(self.admission.max_clients,
           Option{"max-clients", "Maximum clients", "Refuse consumers beyond this many", 1});
-    visit(self.allow_lossless, Option{"allow-lossless", "Allow lossless",
-                                      "Admit consumers that the producer must wait for"});
+    visit(self.admission.allow_lossless, Option{"allow-lossless", "Allow lossless",
+                                                "Admit consumers that the producer must wait for"});
     visit(self.keep_last, Option{"keep-last", "Keep last",
                                  "Give a consumer that joins the newest raw frame at once"});
     visit(self.stall_timeout, Option{"stall-timeout", "Stall timeout",
                                      "Seconds that a lossless consumer may block the producer "
                                      "before it is skipped; 0 waits for ever"});
-    visit(self.perms,
+    visit(self.admission.perms,
           Option{"perms", "Permissions", "The socket file's mode, such as 0660", 0, UINT32_MAX});
     visit(self.allowed_uids,
           Option{"allowed-uids", "Allowed uids",
@@ -87,23 +83,10 @@ struct ProducerSettings {
   }
 
   // Throws for a value that is out of its range.
-  ProducerOptions for_link(ProducerNotifier::Observer observer, Log log) const;
+  ProducerOptions for_link(ProducerNotifier::Observer its_observer, Log its_log) const;
 };
 
-struct ConsumerSettings {
-  std::string address = default_address;
-  int device = -1;
-  BackendChoice backend = BackendChoice::automatic;
-  bool lossless = false;
-  uint32_t buffer_size = 3;
-  uint32_t window = 0;
-  std::string name;
-  double connection_timeout = 5;
-  bool forward_eos = true;
-  uint64_t busy_poll = 0;
-  uint64_t wake_ahead = 0;
-  double max_rate = 0;
-
+struct ConsumerSettings : ConsumerOptions {
   static constexpr auto backends = std::to_array<Option::Choice>(
       {{"auto", "The producer's GPU, or else another, or else host memory"},
        {"cuda", "A GPU, or an error"},
@@ -111,13 +94,13 @@ struct ConsumerSettings {
 
   static void options(auto& self, const auto& visit) {
     visit(self.address, address_option);
-    visit(self.device,
+    visit(self.wishes.ordinal,
           Option{"cuda-device-id", "CUDA device", "The GPU; -1 prefers the producer's", -1});
-    visit(self.backend, Option{.name = "backend",
-                               .nick = "Backend",
-                               .meaning = "Where to have frames that are on a GPU",
-                               .choices = backends,
-                               .type_name = "GstCUDAIpcSrcBackend"});
+    visit(self.wishes.memory, Option{.name = "backend",
+                                     .nick = "Backend",
+                                     .meaning = "Where to have frames that are on a GPU",
+                                     .choices = backends,
+                                     .type_name = "GstCUDAIpcSrcBackend"});
     visit(self.lossless,
           Option{"lossless", "Lossless", "Make the producer wait, instead of dropping old frames"});
     visit(self.buffer_size, Option{"buffer-size", "Buffer size",
@@ -131,19 +114,25 @@ struct ConsumerSettings {
           Option{.name = "connection-timeout",
                  .nick = "Connection timeout",
                  .meaning = "Seconds to wait for a producer; 0 waits for ever",
-                 .is_whole = true});
+                 .unit = Option::Unit::whole_seconds});
     visit(self.forward_eos, Option{"forward-eos", "Forward EOS",
                                    "End with the producer, instead of waiting for the next"});
-    visit(self.busy_poll, Option{"busy-poll", "Busy poll",
-                                 "Nanoseconds to poll for the next frame before sleeping"});
-    visit(self.wake_ahead, Option{"wake-ahead", "Wake ahead",
-                                  "Nanoseconds to poll before and after the next frame is due"});
+    visit(self.busy_poll,
+          Option{.name = "busy-poll",
+                 .nick = "Busy poll",
+                 .meaning = "Nanoseconds to poll for the next frame before sleeping",
+                 .unit = Option::Unit::nanoseconds});
+    visit(self.wake_ahead,
+          Option{.name = "wake-ahead",
+                 .nick = "Wake ahead",
+                 .meaning = "Nanoseconds to poll before and after the next frame is due",
+                 .unit = Option::Unit::nanoseconds});
     visit(self.max_rate,
           Option{"max-rate", "Maximum rate", "Evenly spaced frames a second; 0 takes them all"});
   }
 
   // Throws for a value that is out of its range.
-  ConsumerOptions for_link(ConsumerNotifier::Observer observer, Log log) const;
+  ConsumerOptions for_link(ConsumerNotifier::Observer its_observer, Log its_log) const;
 };
 
 }  // namespace cudaipc

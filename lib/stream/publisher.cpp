@@ -16,7 +16,7 @@ namespace cudaipc {
   frame.origin = lineage.origin;
   frame.earlier_gaps = gaps_;
   frame.buffer_flags |= gaps_ != gaps_published_ ? wire::buffer_flag::discont : 0;
-  const Outcome outcome = link_.publish_parts(frame, parts.for_link(), work, deadline);
+  const Outcome outcome = link_.publish(frame, parts, work, deadline);
   is_repeat_ = outcome != Outcome::done;
   if (outcome == Outcome::done)
     gaps_published_ = gaps_;

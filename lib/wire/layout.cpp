@@ -19,13 +19,16 @@ uint64_t Layout::pitch(uint32_t alignment) {
   uint64_t widest = 0;
   for (const Plane& p : planes())
     widest = std::max<uint64_t>(widest, p.row_bytes);
-  const uint64_t stride = round_up(widest, alignment);
+  return pack(alignment, 1, widest);
+}
 
+uint64_t Layout::pack(uint32_t alignment, uint32_t plane_alignment, uint64_t least_stride) {
   uint64_t size = 0;
   for (Plane& p : std::span(plane).first(plane_count)) {
-    p.offset = size;
+    const uint64_t stride = round_up(std::max<uint64_t>(p.row_bytes, least_stride), alignment);
+    p.offset = round_up(size, plane_alignment);
     p.stride = static_cast<uint32_t>(stride);
-    size += stride * p.rows;
+    size = p.offset + stride * p.rows;
     check_frame_size(size);
   }
   return size;

@@ -34,6 +34,9 @@ struct Layout {
   // Puts the planes one after another with one stride for all, a multiple of `alignment`, as
   // gstreamer-cuda does. Returns the size. Throws beyond the frame limit.
   uint64_t pitch(uint32_t alignment);
+  // The same, with a stride of its own for each, and each starting at a multiple of
+  // `plane_alignment`.
+  uint64_t pack(uint32_t alignment, uint32_t plane_alignment = 1, uint64_t least_stride = 0);
 
   static void fields(auto& self, auto& io) {
     io(self.width, self.height, self.plane_count, self.plane);

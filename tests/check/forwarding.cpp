@@ -185,7 +185,7 @@ TEST_ON(host, a_stage_passes_its_holds_on_so_its_consumer_may_keep_more_than_its
     const ForeignRef pixels =
         got.frame.part_at(got.frame.import(*host_device()), got.frame.description.size);
     stage.set_stream(*got.stream);
-    stage.publish_parts(got.frame.description, {pixels, {}, got.frame.hold_for_forwarding()}, {});
+    stage.publish(got.frame.description, {&pixels, {}, got.frame.hold_for_forwarding()}, {});
     kept.push_back(receiver.pull());
   }
   for (uint32_t stamp = 0; stamp < kept.size(); ++stamp)

@@ -13,8 +13,8 @@ from functools import partial
 from typing import Literal
 
 from . import _native
-from ._errors import EndOfStream, WindowFullError
-from ._link import Address, Link, deadline_after, nanoseconds_option, timeout_option
+from ._errors import EndOfStream, Error, WindowFullError
+from ._link import Address, Link, deadline_after
 from ._native import Frame
 
 
@@ -48,20 +48,7 @@ class Consumer(Link):
             name = os.path.basename(sys.argv[0] if sys.argv else "") or "python"
         if wake_ahead > 1:
             raise ValueError(f"wake_ahead is {wake_ahead}; give at most 1 second, such as 0.0002")
-        self._native_link = _native.Consumer(
-            self.address,
-            name=name,
-            window=window,
-            buffer_size=buffer_size,
-            connection_timeout=timeout_option(connection_timeout, "connection_timeout"),
-            lossless=bool(lossless),
-            forward_eos=bool(forward_eos),
-            busy_poll_ns=nanoseconds_option(busy_poll, "busy_poll"),
-            wake_ahead_ns=nanoseconds_option(wake_ahead, "wake_ahead"),
-            max_rate=max_rate or 0,
-            backend=backend,
-            device=device,
-        )
+        self._native_link = _native.Consumer({**locals(), "address": self.address})
 
     def receive(self, timeout: float | None = None) -> Frame | None:
         """The next frame, or None after `timeout` seconds. Raises `EndOfStream` at the end."""
@@ -91,7 +78,10 @@ class Consumer(Link):
     def close(self) -> None:
         """Leaves the producer. Frames and arrays that are still held stay valid."""
         # The array library has raised its own error by now, which does not know the cause.
-        if not self.closed and (fault := _native.stray_write()):
+        try:
+            if not self.closed:
+                _native.check_for_stray_write()
+        except Error as fault:
             logging.getLogger("cudaipc").error("%s", fault)
         self._native_link.close()
         for wake in list(self._wakers):

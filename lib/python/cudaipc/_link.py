@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""What a producer and a consumer have in common: stats, and options in seconds."""
+"""What a producer and a consumer have in common: stats and timeouts."""
 
 import math
 import os
@@ -9,8 +9,6 @@ from typing import NamedTuple
 from . import _native
 
 Address = str | os.PathLike[str]
-
-_FOREVER = -1
 
 
 class Stats(NamedTuple):
@@ -59,17 +57,3 @@ class Countdown:
 
 def countdown(timeout: float | None) -> Countdown | None:
     return None if timeout is None else Countdown(timeout)
-
-
-def timeout_option(seconds: float | None, name: str) -> int:
-    """As the elements' properties do, it takes 0 for no limit."""
-    if seconds is not None and not seconds >= 0:
-        raise ValueError(f"{name} is {seconds}; give seconds, or None for no limit")
-    return math.ceil(seconds * 1000) if seconds and seconds < math.inf else _FOREVER
-
-
-def nanoseconds_option(seconds: float, name: str) -> int:
-    if math.isnan(seconds):
-        raise ValueError(f"{name} is nan; give seconds")
-    century = 3.2e9
-    return round(max(-century, min(seconds, century)) * 1e9)

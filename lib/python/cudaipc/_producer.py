@@ -7,18 +7,36 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from . import _native, _writing
 from ._dtypes import dtype_of
 from ._errors import Error
 from ._frame import Region
-from ._link import Address, Countdown, Link, countdown, timeout_option
+from ._link import Address, Countdown, Link, countdown
 from ._native import Frame, Tensor
 from ._streams import Stream
 from ._tensors import attachments_for
 
-_POOL_TYPES = ("auto", "mempool", "vmm")  # In the order of the library's numbers.
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Published(TypedDict, total=False):
+    """What every method that publishes a new frame takes."""
+
+    pts: int | None
+    dts: int | None
+    duration: int | None
+    clock_time: int | None
+    like: Frame | None
+    regions: Iterable[Region]
+    meta: Mapping[str, Any] | None
+    stream: Stream | None
+
+
+class PublishedWithTensors(Published, total=False):
+    tensors: Mapping[str, Any] | None
 
 
 def _run_interruptibly(call: Callable[[], None]) -> None:
@@ -64,26 +82,14 @@ class Producer(Link):
         keep_last: bool = False,
         pool_type: Literal["auto", "mempool", "vmm"] = "auto",
     ) -> None:
-        if pool_type not in _POOL_TYPES:
-            raise ValueError(f"pool_type is {pool_type!r}; use one of {', '.join(_POOL_TYPES)}")
         self.address = os.fsdecode(address)
         self._chooses_backend = backend == "auto"
         fraction = Fraction(rate or 0).limit_denominator(1001)
         if fraction < 0:
             raise ValueError(f"rate is negative: {rate}")
-        self._native_link = _native.Producer(
-            self.address,
-            rate=fraction,
-            backend=backend,
-            device=device,
-            perms=perms,
-            allowed_uids=",".join(f"{uid:d}" for uid in allowed_uids),
-            max_clients=max_clients,
-            allow_lossless=bool(allow_lossless),
-            stall_timeout=timeout_option(stall_timeout, "stall_timeout"),
-            keep_last=bool(keep_last),
-            pool_type=_POOL_TYPES.index(pool_type),
-        )
+        uids = ",".join(f"{uid:d}" for uid in allowed_uids)
+        options = {**locals(), "address": self.address, "allowed_uids": uids}
+        self._native_link = _native.Producer(options, fraction)
         self._native_link.log_warnings()
 
     def wait_for_consumers(self, count: int = 1, timeout: float | None = None) -> bool:
@@ -112,17 +118,7 @@ class Producer(Link):
     def publish(
         self,
         frame: Frame,
-        *,
-        pts: int | None = None,
-        dts: int | None = None,
-        duration: int | None = None,
-        clock_time: int | None = None,
-        like: Frame | None = None,
-        regions: Iterable[Region] = (),
-        tensors: Mapping[str, Any] | None = None,
-        meta: Mapping[str, Any] | None = None,
-        stream: Stream | None = None,
-        timeout: float | None = None,
+        *, timeout: float | None = None, **given: "Unpack[PublishedWithTensors]"
     ) -> None:
         """Announces a borrowed frame once the work queued on its streams is complete.
 
@@ -130,13 +126,10 @@ class Producer(Link):
         if a lossless consumer has no room within `timeout` seconds.
         """
         left = countdown(timeout)
-        is_plain = tensors is meta is None and like is None and clock_time is dts is None
-        extras = (
-            None if is_plain else self._extras(tensors, meta, stream, left, like, clock_time, dts)
-        )
-        if stream is not None and isinstance(frame, Frame):
+        metadata = self._metadata(left, True, **given)
+        if (stream := given.get("stream")) is not None and isinstance(frame, Frame):
             frame.record_stream(stream)
-        self._native_link.publish(frame, pts, duration, tuple(regions), extras, left)
+        self._native_link.publish(frame, metadata, left)
 
     def forward(
         self,
@@ -150,27 +143,17 @@ class Producer(Link):
     ) -> None:
         """Publishes a received frame with no copy, and with these added. It stays yours."""
         left = countdown(timeout)
-        extras = None if tensors is meta is None else self._extras(tensors, meta, stream, left)
-        self._native_link.forward(frame, tuple(regions), extras, left)
+        metadata = self._metadata(left, True, regions, tensors, meta, stream)
+        self._native_link.forward(frame, metadata, left)
 
     def publish_tensors(
         self,
-        tensors: Mapping[str, Any],
-        *,
-        pts: int | None = None,
-        dts: int | None = None,
-        duration: int | None = None,
-        clock_time: int | None = None,
-        like: Frame | None = None,
-        regions: Iterable[Region] = (),
-        meta: Mapping[str, Any] | None = None,
-        stream: Stream | None = None,
-        timeout: float | None = None,
+        tensors: Mapping[str, Any], *, timeout: float | None = None, **given: "Unpack[Published]"
     ) -> None:
         """Publishes a frame that has tensors and no picture."""
         left = countdown(timeout)
-        extras = self._extras(tensors, meta, stream, left, like, clock_time, dts)
-        self._native_link.publish_tensors(pts, duration, tuple(regions), extras, left)
+        metadata = self._metadata(left, True, tensors=tensors, **given)
+        self._native_link.publish_tensors(metadata, left)
 
     def publish_copy(
         self,
@@ -178,25 +161,17 @@ class Producer(Link):
         format: str,
         *,
         colorimetry: str | None = None,
-        pts: int | None = None,
-        dts: int | None = None,
-        duration: int | None = None,
-        clock_time: int | None = None,
-        like: Frame | None = None,
-        regions: Iterable[Region] = (),
-        tensors: Mapping[str, Any] | None = None,
-        meta: Mapping[str, Any] | None = None,
-        stream: Stream | None = None,
         timeout: float | None = None,
+        **given: "Unpack[PublishedWithTensors]",
     ) -> None:
         """Publishes a copy of an HWC or CHW array, or of a sequence of one array for each plane."""
-        parts = _writing.open_planes(pixels, format, stream)
+        parts = _writing.open_planes(pixels, format, given.get("stream"))
         left = countdown(timeout)
-        extras = self._extras(tensors, meta, stream, left, like, clock_time, dts)
+        metadata = self._metadata(left, True, **given)
         size = _writing.picture_size(parts, format)
         with self._native_link.borrow_picture(format, *size, colorimetry, left) as frame:
             _writing.write(frame, parts)
-            self._native_link.publish(frame, pts, duration, tuple(regions), extras, left)
+            self._native_link.publish(frame, metadata, left)
 
     def publish_bytes(
         self,
@@ -204,53 +179,47 @@ class Producer(Link):
         caps: str | None = None,
         *,
         keyframe: bool = True,
-        pts: int | None = None,
-        dts: int | None = None,
-        duration: int | None = None,
-        clock_time: int | None = None,
-        like: Frame | None = None,
-        regions: Iterable[Region] = (),
-        tensors: Mapping[str, Any] | None = None,
-        meta: Mapping[str, Any] | None = None,
-        stream: Stream | None = None,
         timeout: float | None = None,
+        **given: "Unpack[PublishedWithTensors]",
     ) -> None:
         """Publishes a copy of bytes, or of a flat uint8 array, that GStreamer `caps` describe.
 
         With `backend="auto"`, bytes that are in host memory stay there.
         """
         if caps is None:
-            if not isinstance(like, Frame) or like.format:
+            if not isinstance(like := given.get("like"), Frame) or like.format:
                 raise ValueError("give caps, or as `like` a frame that is not raw video")
             caps = like.caps
-        parts = _writing.open_planes([data], "", stream)
+        parts = _writing.open_planes([data], "", given.get("stream"))
         source = parts[0][0]
         shape = source.layout.shape
         if len(shape) != 1:
             raise ValueError(f"the bytes must be one-dimensional, not {shape}")
         left = countdown(timeout)
-        extras = self._extras(tensors, meta, stream, left, like, clock_time, dts, keyframe)
+        metadata = self._metadata(left, keyframe, **given)
         in_host_memory = self._chooses_backend and source.device is None
         with self._native_link.borrow_bytes(caps, shape[0], in_host_memory, left) as frame:
             _writing.write(frame, parts)
-            self._native_link.publish(frame, pts, duration, tuple(regions), extras, left)
+            self._native_link.publish(frame, metadata, left)
 
-    def _extras(
+    def _metadata(
         self,
-        tensors: Mapping[str, Any] | None,
-        meta: Mapping[str, Any] | None,
-        stream: Stream | None,
         left: Countdown | None,
+        keyframe: bool,
+        regions: Iterable[Region] = (),
+        tensors: Mapping[str, Any] | None = None,
+        meta: Mapping[str, Any] | None = None,
+        stream: Stream | None = None,
         like: Frame | None = None,
-        clock_time: int | None = None,
+        pts: int | None = None,
         dts: int | None = None,
-        keyframe: bool = True,
-    ) -> tuple[object, ...]:
-        fields = b"" if meta is None else _native.fields_for(meta)
-        attachments = attachments_for(
-            self._native_link, tensors, stream, self._chooses_backend, left
+        duration: int | None = None,
+        clock_time: int | None = None,
+    ) -> _native.Metadata:
+        attached = attachments_for(self._native_link, tensors, stream, self._chooses_backend, left)
+        return _native.Metadata(
+            pts, dts, duration, clock_time, like, bool(keyframe), tuple(regions), meta, attached
         )
-        return attachments, fields, like, keyframe, clock_time, dts
 
     def close(self, failure: str | None = None) -> None:
         """Ends the stream. With a `failure`, consumers lose this producer and wait for one."""

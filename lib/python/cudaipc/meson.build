@@ -9,22 +9,17 @@ if get_option('wheel')
 endif
 linked = package + {'build_rpath': '$ORIGIN', 'install_rpath': '$ORIGIN'}
 
+sources = []
+foreach name : [
+  'consumer', 'frame', 'hold', 'interpreter', 'link', 'metas', 'module', 'pixels', 'producer',
+  'tensor', 'tensors', 'values', 'vision',
+]
+  sources += '../native' / name + '.cpp'
+endforeach
+
 python_package += shared_module(
   '_native',
-  '../native/consumer.cpp',
-  '../native/frame.cpp',
-  '../native/hold.cpp',
-  '../native/interpreter.cpp',
-  '../native/link.cpp',
-  '../native/metadata.cpp',
-  '../native/metas.cpp',
-  '../native/module.cpp',
-  '../native/pixels.cpp',
-  '../native/producer.cpp',
-  '../native/tensor.cpp',
-  '../native/tensors.cpp',
-  '../native/values.cpp',
-  '../native/vision.cpp',
+  sources,
   name_prefix: '',
   name_suffix: extension_suffix,
   dependencies: [nanobind_dep, cudaipc_dep],
@@ -42,25 +37,9 @@ python_package += executable(
 
 copies = {'libcudaipc.so.@0@'.format(soversion): libcudaipc}
 foreach name : [
-  '__init__.py',
-  '__main__.py',
-  '_arrays.py',
-  '_cameras.py',
-  '_consumer.py',
-  '_dtypes.py',
-  '_errors.py',
-  '_frame.py',
-  '_library.py',
-  '_link.py',
-  '_log.py',
-  '_metas.py',
-  '_native.pyi',
-  '_producer.py',
-  '_status.py',
-  '_streams.py',
-  '_tensors.py',
-  '_writing.py',
-  'py.typed',
+  '__init__.py', '__main__.py', '_arrays.py', '_cameras.py', '_consumer.py', '_dtypes.py',
+  '_errors.py', '_frame.py', '_library.py', '_link.py', '_log.py', '_metas.py', '_native.pyi',
+  '_producer.py', '_status.py', '_streams.py', '_tensors.py', '_writing.py', 'py.typed',
   'vision.py',
 ]
   copies += {name: files(name)}

@@ -10,31 +10,14 @@
 namespace cudaipc::python {
 namespace {
 
-using namespace nb::literals;
 using api::window_patience;
 
 class Consumer : public Link {
  public:
-  Consumer(nb::handle address, nb::handle name, nb::handle window, nb::handle buffer_size,
-           nb::handle connection_timeout, bool lossless, bool forward_eos, int64_t busy_poll_ns,
-           int64_t wake_ahead_ns, nb::handle max_rate, nb::handle backend, nb::handle device)
-      : Link("consumer") {
-    const std::string own_name = c_text(name, "name");
-    const cudaipc_consumer_options options{
-        .struct_size = sizeof options,
-        .name = own_name.c_str(),
-        .window = whole_number<uint32_t>(window, "window"),
-        .buffer_size = whole_number<uint32_t>(buffer_size, "buffer_size"),
-        .connection_timeout = whole_number<int32_t>(connection_timeout, "connection_timeout"),
-        .lossless = lossless,
-        .forward_eos = forward_eos,
-        .busy_poll_ns = busy_poll_ns,
-        .wake_ahead_ns = wake_ahead_ns,
-        .max_rate = real_number(max_rate, "max_rate"),
-        .backend = backend_named(backend),
-        .device = device.is_none() ? -1 : whole_number<int>(device, "device")};
-    address_ = c_text(address, "address");
-    check(without_gil([&] { return cudaipc_consumer_open(address_.c_str(), &options, &handle_); }));
+  explicit Consumer(const nb::dict& options) : Link("consumer") {
+    const auto settings = settings_from<ConsumerSettings>(options);
+    address_ = settings.address;
+    handle_ = without_gil([&] { return api::open_consumer(settings); });
   }
 
   [[gnu::hot]] nb::object receive(nb::handle timeout) {
@@ -124,21 +107,10 @@ class Consumer : public Link {
 }  // namespace
 
 void bind_consumer(nb::module_& module) {
-  using Any = nb::handle;
   module.attr("WINDOW_PATIENCE") = seconds(window_patience);
-  module.def("stray_write", []() -> nb::object {
-    try {
-      cuda::check_for_stray_write();
-      return nb::none();
-    } catch (const Error& error) {
-      return text_from(error.what());
-    }
-  });
+  module.def("check_for_stray_write", cuda::check_for_stray_write);
   nb::class_<Consumer, Link>(module, "Consumer")
-      .def(nb::init<Any, Any, Any, Any, Any, bool, bool, int64_t, int64_t, Any, Any, Any>(),
-           "address"_a, nb::kw_only(), "name"_a, "window"_a.none(), "buffer_size"_a.none(),
-           "connection_timeout"_a, "lossless"_a, "forward_eos"_a, "busy_poll_ns"_a,
-           "wake_ahead_ns"_a, "max_rate"_a, "backend"_a.none(), "device"_a.none())
+      .def(nb::init<const nb::dict&>())
       .def("receive", &Consumer::receive, nb::arg().none())
       .def("fileno", &Consumer::fileno)
       .def("duplicate_fileno", &Consumer::duplicate_fileno)

@@ -31,13 +31,9 @@ nb::object text(const FrameState& frame) {
   return text_from(frame.kind->stream.*member);
 }
 
-nb::object device(const FrameState& frame) {
-  return frame.is_on_gpu() ? nb::cast(frame.info.device) : nb::none();
-}
-
 nb::object regions(const FrameState& frame) {
   nb::list list;
-  for (const Region& region : frame.regions)
+  for (const wire::Region& region : frame.facts->description.regions)
     list.append(to_python(region));
   return nb::tuple(list);
 }
@@ -59,7 +55,6 @@ struct Field {
 
 using Info = cudaipc_frame_info;
 constexpr auto fields = std::to_array<Field>({
-    {"device", device},
     {"format", text<&wire::Stream::format>},
     {"caps", text<&wire::Stream::caps>},
     {"width", plain<&Info::width>},
@@ -91,10 +86,6 @@ void bind_fields(nb::handle type) {
   }
 }
 
-const char* backend_of(const FrameState& frame) {
-  return frame.is_on_gpu() ? "cuda" : "host";
-}
-
 nb::object rate_of(const Frame& self) {
   const Info& info = self.frame()->info;
   if (info.rate_numerator == 0)
@@ -114,10 +105,10 @@ nb::tuple planes_of(const Frame& self) {
 nb::object tensors_of(const Frame& self) {
   const FrameState& frame = *self.frame();
   nb::dict tensors;
-  for (size_t i = 0; i < frame.tensors.size(); ++i) {
+  for (size_t i = 0; i < frame.info.tensor_count; ++i) {
     // Each has its own share of the hold, as an array does.
-    tensors[text_from(frame.tensor_names[i])] =
-        Tensor(std::make_shared<FrameState>(frame.of_tensor(i)));
+    tensors[text_from(frame.info.tensors[i].name)] =
+        Tensor(std::make_shared<FrameState>(frame.held(), frame.is_writable), i);
   }
   return call(package().read_only_dict, tensors);
 }
@@ -141,14 +132,15 @@ nb::bytes to_bytes(const Frame& self) {
   return bytes;
 }
 
-nb::str describe(const FrameState& frame) {
+nb::str describe(const Pixels& pixels) {
+  const FrameState& frame = *pixels.frame();
   const wire::Stream& stream = frame.kind->stream;
   const nb::str what =
       stream.format.empty()
           ? nb::repr(text_from(stream.caps))
           : "{!r} {}x{}"_s.format(text_from(stream.format), frame.info.width, frame.info.height);
   return "<cudaipc.Frame {}: {} in {} memory>"_s.format(frame.info.sequence, what,
-                                                        backend_of(frame));
+                                                        pixels.backend());
 }
 
 void release(const Frame& self) {
@@ -173,7 +165,7 @@ void bind_frames(nb::module_& module) {
           "frame"_a, "index"_a)
       .def("__copy__", [](const Plane& self) { return self; })
       .def("__repr__", [](const Plane& self) {
-        return "<cudaipc.Plane {} of {}>"_s.format(self.index(), describe(*self.frame()));
+        return "<cudaipc.Plane {} of {}>"_s.format(self.index(), describe(self));
       });
 
   nb::class_<Frame, Pixels> type(module, "Frame", frame_doc);
@@ -181,7 +173,6 @@ void bind_frames(nb::module_& module) {
   type.def_prop_rw(
           "writable", [](const Frame& self) { return self.frame()->is_writable; },
           [](const Frame& self, nb::handle value) { self.frame()->is_writable = is_true(value); })
-      .def_prop_ro("backend", [](const Frame& self) { return backend_of(*self.frame()); })
       .def_prop_ro("rate", rate_of)
       .def_prop_ro("planes", planes_of)
       .def_prop_ro("tensors", tensors_of, "By name. Each holds the frame, as an array does.")
@@ -194,24 +185,11 @@ void bind_frames(nb::module_& module) {
           "A writable copy that takes up no window, by default in the same kind of memory. A dense "
           "one has no padding after its rows.")
       .def("tobytes", to_bytes, "The planes' rows, one after another, without padding.")
-      .def(
-          "record_stream",
-          [](const Frame& self, nb::handle stream) {
-            drop_kept_objects();
-            self.frame()->held()->record(stream);
-          },
-          "stream"_a.none(),
-          "Says that the frame is also used on `stream`, which its release must then wait for.")
       .def("release", release,
            "Lets go now, rather than when this object is dropped. Arrays keep their own hold.")
       .def("__enter__", [](nb::handle self) { return nb::borrow(self); })
       .def("__exit__", [](const Frame& self, const nb::args&) { release(self); })
-      .def(
-          "__reduce__",
-          [](const Frame&) {
-            throw nb::type_error("a frame cannot be pickled; open a Consumer in the other process");
-          })
-      .def("__repr__", [](const Frame& self) { return describe(*self.frame()); });
+      .def("__repr__", describe);
 }
 
 }  // namespace cudaipc::python

@@ -7,12 +7,8 @@
 namespace cudaipc::python {
 
 void Hold::record(intptr_t stream) const {
-  if (writer != no_stream && stream != writer && stream > 0) {
-    check(api::guarded([&] {
-      cuda::order_streams(*frame->where.device, stream_from(writer), stream_from(stream));
-      return CUDAIPC_OK;
-    }));
-  }
+  if (writer != no_stream && stream != writer && stream > 0)
+    cuda::order_streams(*frame->where.device, stream_from(writer), stream_from(stream));
   cudaipc_frame_retain(frame);
   cudaipc_frame_release(frame, stream_from(stream));
 }

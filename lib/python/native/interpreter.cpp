@@ -46,12 +46,16 @@ const Package& package() {
   return *parts;
 }
 
-cudaipc_result check(cudaipc_result result, const char* advice) {
-  if (result >= 0)
-    return result;
+void set_error(cudaipc_result result, const char* advice) {
   const nb::object error = call(package().exception_for, static_cast<int>(result),
                                 text_from(cudaipc_last_error() + std::string(advice)));
   PyErr_SetObject(error.type().ptr(), error.ptr());
+}
+
+cudaipc_result check(cudaipc_result result, const char* advice) {
+  if (result >= 0)
+    return result;
+  set_error(result, advice);
   throw nb::python_error();
 }
 
@@ -90,7 +94,6 @@ void drop_kept_objects_for_ever() {
         left_objects.wait(nullptr);
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
       } while (!left_objects.load());
-      return true;
     });
     drop_kept_objects();
   }

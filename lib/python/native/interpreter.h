@@ -24,13 +24,15 @@ auto or_hang_at_exit(const Call& call) try {
     pause();
 }
 
-// `call` must not throw.
 template <class Call>
 auto without_gil(const Call& call) {
-  PyThreadState* state = PyEval_SaveThread();
-  auto result = call();
-  or_hang_at_exit([state] { PyEval_RestoreThread(state); });
-  return result;
+  struct Released {
+    PyThreadState* state = PyEval_SaveThread();
+    ~Released() noexcept(false) {
+      or_hang_at_exit([this] { PyEval_RestoreThread(state); });
+    }
+  } const released;
+  return call();
 }
 
 // The result of a function of Python's C API that may run Python code. Throws what that raises.
@@ -56,6 +58,7 @@ struct Package {
 };
 const Package& package();
 
+void set_error(cudaipc_result result, const char* advice = "");
 // Throws the exception for a negative result. Call it on the thread that got the result.
 cudaipc_result check(cudaipc_result result, const char* advice = "");
 // Runs Python's signal handlers, and throws what they raise.

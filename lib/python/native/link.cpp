@@ -3,15 +3,13 @@
 
 namespace cudaipc::python {
 
-Duration duration_from(nb::handle timeout) {
+Duration duration_from(nb::handle timeout, const char* name) {
   if (timeout.is_none())
     return Duration::max();
-  const double given = real_number(timeout, "timeout");
+  const double given = real_number(timeout, name);
   if (!(given >= 0))
-    fail(PyExc_ValueError, "timeout is {}; give seconds, or None for no limit", timeout);
-  return given < seconds(Duration::max()) / 2
-             ? std::chrono::ceil<Duration>(std::chrono::duration<double>(given))
-             : Duration::max();
+    fail(PyExc_ValueError, "{} is {}; give seconds, and no fewer than 0", name, timeout);
+  return from_seconds(given);
 }
 
 cudaipc_result Link::refuse_as_closed() const {

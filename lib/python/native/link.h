@@ -8,12 +8,37 @@
 #include <optional>
 
 #include "api/boundary.h"
+#include "api/programs.h"
 #include "values.h"
 
 namespace cudaipc::python {
 
 // Python's seconds, or None for no limit.
-Duration duration_from(nb::handle timeout);
+Duration duration_from(nb::handle timeout, const char* name = "timeout");
+
+// Reads the options of a table from a dict that has them all, under their names in programs.
+template <class Settings>
+Settings settings_from(const nb::dict& options) {
+  Settings settings;
+  Settings::options(settings, [&]<class Value>(Value& value, const Option& option) {
+    const std::string text = option.name_in_programs();
+    const char* name = text.c_str();
+    const nb::object given = options[name];
+    if constexpr (std::is_enum_v<Value>)
+      value = static_cast<Value>(choice_from(given, option.choices, name));
+    else if constexpr (std::is_same_v<Value, std::string>)
+      value = c_text(given, name);
+    else if constexpr (std::is_same_v<Value, bool>)
+      value = is_true(given);
+    else if constexpr (std::is_same_v<Value, Duration>)
+      value = given.is_none() ? Duration() : duration_from(given, name);
+    else if constexpr (std::is_same_v<Value, double>)
+      value = given.is_none() ? 0 : real_number(given, name);
+    else
+      value = given.is_none() && option.least < 0 ? -1 : whole_number<Value>(given, name);
+  });
+  return settings;
+}
 
 class Link {
  public:
@@ -49,7 +74,7 @@ class Link {
     log(take_turn(milliseconds, [&](int32_t left) {
           if (is_closed_)
             return false;
-          result = call(left);
+          result = api::guarded([&] { return call(left); });
           return true;
         }).value_or(Warnings()));
     return result == CUDAIPC_TIMEOUT && is_closed_ ? refuse_as_closed() : result;

@@ -16,14 +16,6 @@ using FieldType = wire::Field::Type;
 // A key is any str, also one that is no Unicode.
 constexpr const char* any_text = "surrogatepass";
 
-// Runs the library's code, whose errors are to be Python's.
-template <class Body>
-void checked(const Body& body) try {
-  body();
-} catch (const Error&) {
-  check(api::report_current_exception());
-}
-
 nb::object value_of(const wire::Field& field, int depth);
 
 nb::dict dict_of(wire::ByteView fields, int depth, bool is_spelt = false) {
@@ -140,15 +132,13 @@ void write_field(nb::handle key, nb::object value, wire::Bytes& fields) {
 
 }  // namespace
 
-nb::bytes fields_for(nb::handle meta) {
+wire::Bytes fields_for(nb::handle meta) {
   if (!nb::hasattr(meta, "items"))
     fail(PyExc_TypeError, "meta is a {}; give a dict", meta.type().attr("__name__"));
   wire::Bytes fields;
-  checked([&] {
-    for (const nb::handle item : call(meta.attr("items")))
-      write_field(item[0], item[1], fields);
-  });
-  return nb::bytes(wire::text_in(fields).data(), fields.size());
+  for (const nb::handle item : call(meta.attr("items")))
+    write_field(item[0], item[1], fields);
+  return fields;
 }
 
 nb::object meta_of(const FrameState& frame) {
@@ -161,34 +151,31 @@ nb::object meta_of(const FrameState& frame) {
     const nb::object item = call(package().json_in, key_of(field), value_of(field, 0));
     all[item[0]] = item[1];
   };
-  checked([&] {
-    for (const wire::CustomMeta& meta : wire::read_plain_metas(frame.metas).custom) {
-      if (meta.name == app_meta_name)
-        wire::for_each_field(meta.content, add);
-    }
-  });
+  for (const wire::CustomMeta& meta :
+       wire::read_plain_metas(frame.facts->description.metas).custom) {
+    if (meta.name == app_meta_name)
+      wire::for_each_field(meta.content, add);
+  }
   return call(package().read_only_dict, all);
 }
 
 nb::object custom_metas_of(const FrameState& frame) {
   nb::list metas;
-  checked([&] {
-    for (const wire::CustomMeta& meta : wire::read_plain_metas(frame.metas).custom) {
-      metas.append(call(package().custom_meta, text_from(meta.name),
-                        dict_of(meta.content, 0, meta.name == app_meta_name)));
-    }
-  });
+  for (const wire::CustomMeta& meta :
+       wire::read_plain_metas(frame.facts->description.metas).custom) {
+    metas.append(call(package().custom_meta, text_from(meta.name),
+                      dict_of(meta.content, 0, meta.name == app_meta_name)));
+  }
   return nb::tuple(metas);
 }
 
 nb::object reference_timestamps_of(const FrameState& frame) {
   nb::list times;
-  checked([&] {
-    for (const wire::ReferenceTime& time : wire::read_plain_metas(frame.metas).reference_times) {
-      times.append(call(package().reference_timestamp, text_from(time.reference),
-                        time_from(time.timestamp), time_from(time.duration)));
-    }
-  });
+  for (const wire::ReferenceTime& time :
+       wire::read_plain_metas(frame.facts->description.metas).reference_times) {
+    times.append(call(package().reference_timestamp, text_from(time.reference),
+                      time_from(time.timestamp), time_from(time.duration)));
+  }
   return nb::tuple(times);
 }
 

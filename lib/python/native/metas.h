@@ -8,7 +8,7 @@
 namespace cudaipc::python {
 
 // The fields of a `meta`, for Metadata.
-nb::bytes fields_for(nb::handle meta);
+wire::Bytes fields_for(nb::handle meta);
 
 nb::object meta_of(const FrameState& frame);
 nb::object custom_metas_of(const FrameState& frame);

@@ -31,14 +31,7 @@ nb::str survey_as_json(const nb::list& listed, nb::handle timeout) {
   for (const nb::handle address : listed)
     addresses.push_back(c_text(address, "address"));
   const Duration patience(duration_from(timeout));
-  std::string json;
-  check(without_gil([&] {
-    return api::guarded([&] {
-      json = as_json(survey(addresses, patience));
-      return CUDAIPC_OK;
-    });
-  }));
-  return text_from(json);
+  return text_from(without_gil([&] { return as_json(survey(addresses, patience)); }));
 }
 
 }  // namespace
@@ -47,7 +40,13 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   // A program may end with frames alive.
   nb::set_leak_warnings(false);
   package();
-
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error&) {
+      set_error(api::report_current_exception());
+    }
+  });
   bind_frames(module);
   bind_tensors(module);
   bind_vision(module);

@@ -106,41 +106,10 @@ void record_readers_stream(Hold& hold, nb::handle stream, int device) {
 
 }  // namespace
 
-FrameState::FrameState(SharedHold of_frame, bool writable)
-    : hold(std::move(of_frame)),
-      is_writable(writable),
-      info(*cudaipc_frame_get_info(hold->frame)),
-      kind(hold->frame->kind),
-      tensors(info.tensors, info.tensors + info.tensor_count),
-      metas(hold->frame->description.metas) {
-  for (const cudaipc_tensor& tensor : tensors)
-    tensor_names.emplace_back(tensor.name);
-  for (const cudaipc_region& region : std::span(info.regions, info.region_count))
-    regions.push_back({region, region.label});
-}
-
 SharedHold FrameState::held() const {
   if (!hold)
     throw nb::value_error("the frame has been released or published");
   return hold;
-}
-
-FrameState FrameState::of_tensor(size_t index) const {
-  FrameState part;
-  part.hold = held();
-  part.is_writable = is_writable;
-  part.info.device = -1;
-  part.kind = FrameKind::of_tensors();
-  part.tensors = {tensors[index]};
-  part.first_tensor = index;
-  return part;
-}
-
-int FrameState::any_gpu() const {
-  int gpu = info.device;
-  for (const cudaipc_tensor& tensor : tensors)
-    gpu = std::max(gpu, tensor.device);
-  return gpu;
 }
 
 std::shared_ptr<FrameState> FrameState::copy(cudaipc_backend backend, bool is_dense) const {
@@ -156,16 +125,14 @@ Pixels Pixels::copy(cudaipc_backend backend) const {
     return Pixels(frame_->copy(backend, true), part_, index_);
   const SharedHold original = frame_->held();
   auto made = std::make_shared<Hold>();
-  check(without_gil([&] {
-    return cudaipc_frame_copy_tensor(original->frame, frame_->first_tensor + index_, backend,
-                                     &made->frame);
-  }));
+  check(without_gil(
+      [&] { return cudaipc_frame_copy_tensor(original->frame, index_, backend, &made->frame); }));
   return Pixels(std::make_shared<FrameState>(std::move(made), true), part_);
 }
 
 [[gnu::hot]] Layout Pixels::layout() const {
   if (part_ == Part::tensor)
-    return layout_of(frame_->tensors[index_]);
+    return layout_of(frame_->info.tensors[index_]);
   if (part_ == Part::whole && frame_->info.plane_count > 1)
     return stack_of(*frame_);
   if (frame_->kind->stream.is_tensors)
@@ -211,6 +178,23 @@ void Pixels::bind(nb::module_& module) {
       .def_prop_ro("shape", [](const Pixels& self) { return shape_of(self.layout()); })
       .def_prop_ro(
           "strides", [](const Pixels& self) { return byte_strides_of(self.layout()); }, "In bytes.")
+      .def_prop_ro("backend", &Pixels::backend)
+      .def_prop_ro(
+          "device",
+          [](const Pixels& self) { return self.gpu() >= 0 ? nb::cast(self.gpu()) : nb::none(); })
+      .def(
+          "record_stream",
+          [](const Pixels& self, nb::handle stream) {
+            drop_kept_objects();
+            self.frame()->held()->record(stream);
+          },
+          "stream"_a.none(),
+          "Says that it is also used on `stream`, which its release must then wait for.")
+      .def("__reduce__",
+           [](const Pixels&) {
+             throw nb::type_error(
+                 "a frame or a tensor cannot be pickled; open a Consumer in the other process");
+           })
       .def("__dlpack_device__", [](const Pixels& self) { return pair_of(device_of(self)); })
       .def("__dlpack__", &Pixels::to_dlpack, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())

@@ -12,30 +12,20 @@ namespace cudaipc::python {
 
 // What a frame and its planes share. It outlives the hold, so that the fields do.
 struct FrameState {
-  FrameState(SharedHold of_frame, bool writable);
+  FrameState(SharedHold of_frame, bool writable)
+      : hold(std::move(of_frame)), is_writable(writable), facts(hold->frame->facts) {}
 
   // Throws once the frame has been released. The result is a copy, since another thread can release
   // the frame whenever Python code runs.
   SharedHold held() const;
   bool is_on_gpu() const { return info.backend == CUDAIPC_BACKEND_CUDA; }
-  // One with the same hold, and that tensor alone.
-  FrameState of_tensor(size_t index) const;
-  // The GPU of the pixels or of a tensor, or -1.
-  int any_gpu() const;
   std::shared_ptr<FrameState> copy(cudaipc_backend backend, bool is_dense) const;
 
   SharedHold hold;
   bool is_writable = false;
-  cudaipc_frame_info info{};  // Use what follows in place of its pointers.
-  SharedKind kind;
-  std::vector<Region> regions;
-  std::vector<cudaipc_tensor> tensors;
-  std::vector<std::string> tensor_names;
-  wire::Bytes metas;
-  size_t first_tensor = 0;  // Where `tensors` starts among the hold's.
-
- private:
-  FrameState() = default;
+  const std::shared_ptr<const api::FrameFacts> facts;
+  const cudaipc_frame_info& info = facts->info;
+  const SharedKind& kind = facts->kind;
 };
 
 struct Layout {
@@ -60,8 +50,9 @@ class Pixels {
   size_t index() const { return index_; }
   // Its GPU's ordinal, or -1.
   int gpu() const {
-    return part_ == Part::tensor ? frame_->tensors[index_].device : frame_->info.device;
+    return part_ == Part::tensor ? frame_->info.tensors[index_].device : frame_->info.device;
   }
+  const char* backend() const { return gpu() >= 0 ? "cuda" : "host"; }
   // The same part of a dense copy.
   Pixels copy(cudaipc_backend backend) const;
   // Throws BufferError if the frame is not one array.

@@ -15,8 +15,6 @@
 namespace cudaipc::python {
 namespace {
 
-using namespace nb::literals;
-
 // Takes the hold from a frame while it is being published, and puts it back unless it was.
 class Handover {
  public:
@@ -46,26 +44,11 @@ class Handover {
 
 class Producer : public Link {
  public:
-  Producer(nb::handle address, nb::handle rate, nb::handle backend, nb::handle device,
-           nb::handle perms, nb::handle allowed_uids, nb::handle max_clients, bool allow_lossless,
-           nb::handle stall_timeout, bool keep_last, int pool_type)
-      : Link("producer") {
+  Producer(const nb::dict& options, nb::handle rate) : Link("producer") {
     format_.rate_numerator = whole_number<uint32_t>(rate.attr("numerator"), "rate");
     format_.rate_denominator = whole_number<uint32_t>(rate.attr("denominator"), "rate");
-    const std::string uids = c_text(allowed_uids, "allowed_uids");
-    const cudaipc_producer_options options{
-        .struct_size = sizeof options,
-        .backend = backend_named(backend),
-        .device = device.is_none() ? -1 : whole_number<int>(device, "device"),
-        .perms = whole_number<uint32_t>(perms, "perms"),
-        .max_clients = whole_number<uint32_t>(max_clients, "max_clients"),
-        .stall_timeout = whole_number<int32_t>(stall_timeout, "stall_timeout"),
-        .allow_lossless = allow_lossless,
-        .allowed_uids = uids.c_str(),
-        .keep_last = keep_last,
-        .pool_type = static_cast<cudaipc_pool_type>(pool_type)};
-    const std::string path = c_text(address, "address");
-    check(without_gil([&] { return cudaipc_producer_open(path.c_str(), &options, &handle_); }));
+    const auto settings = settings_from<ProducerSettings>(options);
+    handle_ = without_gil([&] { return api::open_producer(settings); });
   }
 
   void log_warnings() {
@@ -119,43 +102,34 @@ class Producer : public Link {
     }));
   }
 
-  [[gnu::hot]] void publish(nb::handle object, nb::handle pts, nb::handle duration,
-                            const nb::tuple& regions, nb::handle extras, nb::handle timeout) {
+  [[gnu::hot]] void publish(nb::handle object, const Metadata& metadata, nb::handle timeout) {
     if (!nb::isinstance<Frame>(object)) {
       fail(PyExc_TypeError, "{} is no borrowed frame; use publish_copy()",
            object.type().attr("__name__"));
     }
     FrameState& frame = *nb::cast<Frame&>(object).frame();
-    const Metadata metadata(pts, duration, regions, extras);
-    const Duration limit = duration_from(timeout);
     if (frame.is_on_gpu())
       frame.held()->record_current_streams(frame.info.device);
 
     Handover handover(frame);
-    send(limit, timeout, [&](int32_t milliseconds) {
-      return cudaipc_producer_publish(handle_, handover.frame(), metadata.get(),
-                                      stream_from(no_stream), milliseconds);
+    send(timeout, [&](int32_t milliseconds) {
+      return api::publish(handle_, handover.frame(), metadata, stream_from(no_stream),
+                          milliseconds);
     });
   }
 
-  [[gnu::hot]] void forward(nb::handle object, const nb::tuple& regions, nb::handle extras,
-                            nb::handle timeout) {
+  [[gnu::hot]] void forward(nb::handle object, const Metadata& metadata, nb::handle timeout) {
     if (!nb::isinstance<Frame>(object))
       fail(PyExc_TypeError, "{} is no received frame", object.type().attr("__name__"));
     const SharedHold hold = nb::cast<Frame&>(object).frame()->held();
-    const Metadata metadata(nb::none(), nb::none(), regions, extras);
-    send(duration_from(timeout), timeout, [&](int32_t milliseconds) {
-      return cudaipc_producer_forward(handle_, hold->frame, metadata.get(), stream_from(no_stream),
-                                      milliseconds);
+    send(timeout, [&](int32_t milliseconds) {
+      return api::forward(handle_, hold->frame, metadata, stream_from(no_stream), milliseconds);
     });
   }
 
-  void publish_tensors(nb::handle pts, nb::handle duration, const nb::tuple& regions,
-                       nb::handle extras, nb::handle timeout) {
-    const Metadata metadata(pts, duration, regions, extras);
-    send(duration_from(timeout), timeout, [&](int32_t milliseconds) {
-      return cudaipc_producer_publish_tensors(handle_, &format_, metadata.get(),
-                                              stream_from(no_stream), milliseconds);
+  void publish_tensors(const Metadata& metadata, nb::handle timeout) {
+    send(timeout, [&](int32_t milliseconds) {
+      return api::publish_tensors(handle_, format_, metadata, stream_from(no_stream), milliseconds);
     });
   }
 
@@ -173,9 +147,9 @@ class Producer : public Link {
 
  private:
   template <class Call>
-  void send(Duration limit, nb::handle timeout, const Call& call) {
-    const cudaipc_result result =
-        wait(limit, [&](int32_t milliseconds) { return in_turn(milliseconds, call); });
+  void send(nb::handle timeout, const Call& call) {
+    const cudaipc_result result = wait(
+        duration_from(timeout), [&](int32_t milliseconds) { return in_turn(milliseconds, call); });
     if (result == CUDAIPC_TIMEOUT)
       fail(PyExc_TimeoutError, "no room for the frame within {} s", timeout);
   }
@@ -237,20 +211,19 @@ void bind_producer(nb::module_& module) {
   using Any = nb::handle;
   const auto any = nb::arg().none();
   nb::class_<Producer, Link>(module, "Producer")
-      .def(nb::init<Any, Any, Any, Any, Any, Any, Any, bool, Any, bool, int>(), "address"_a,
-           nb::kw_only(), "rate"_a, "backend"_a.none(), "device"_a.none(), "perms"_a.none(),
-           "allowed_uids"_a, "max_clients"_a.none(), "allow_lossless"_a, "stall_timeout"_a,
-           "keep_last"_a, "pool_type"_a)
+      .def(nb::init<const nb::dict&, Any>())
       .def("log_warnings", &Producer::log_warnings)
       .def("wait_for_consumers", &Producer::wait_for_consumers, any, any)
       .def("borrow_picture", &Producer::borrow_picture, any, any, any, any, any)
       .def("borrow_tensor", &Producer::borrow_tensor, any, any, any, any)
       .def("borrow_bytes", &Producer::borrow_bytes, any, any, any, any)
-      .def("publish", &Producer::publish, any, any, any, any, any, any)
-      .def("forward", &Producer::forward, any, any, any, any)
-      .def("publish_tensors", &Producer::publish_tensors, any, any, any, any, any)
+      .def("publish", &Producer::publish, any, any, any)
+      .def("forward", &Producer::forward, any, any, any)
+      .def("publish_tensors", &Producer::publish_tensors, any, any)
       .def("close", &Producer::close, any);
-  module.def("fields_for", fields_for, any);
+  nb::class_<Metadata>(module, "Metadata")
+      .def(nb::init<Any, Any, Any, Any, Any, bool, const nb::tuple&, Any, const nb::list&>(), any,
+           any, any, any, any, any, any, any, any);
   module.def("write_plane", write_plane, any, any, any, any, any);
 }
 

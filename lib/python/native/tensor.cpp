@@ -15,16 +15,12 @@ constexpr const char* tensor_doc =
 A received tensor is shared with the other consumers: write only to a `copy()`.)";
 
 const cudaipc_tensor& fields_of(const Tensor& self) {
-  return self.frame()->tensors[self.index()];
+  return self.frame()->info.tensors[self.index()];
 }
 
 nb::object dtype_of(const Tensor& self) {
   const auto [code, bits, lanes] = fields_of(self).type;
   return call(package().dtype_name, nb::make_tuple(code, bits, lanes));
-}
-
-const char* memory_of(const Tensor& self) {
-  return self.gpu() >= 0 ? "cuda" : "host";
 }
 
 nb::bytes tensor_to_bytes(const Tensor& self) {
@@ -39,10 +35,6 @@ void bind_tensors(nb::module_& module) {
   nb::class_<Tensor, Pixels>(module, "Tensor", tensor_doc)
       .def_prop_ro("dtype", dtype_of, "Its type's name, such as 'float16'.")
       .def_prop_ro("nbytes", [](const Tensor& self) { return fields_of(self).size; })
-      .def_prop_ro("backend", memory_of)
-      .def_prop_ro(
-          "device",
-          [](const Tensor& self) { return self.gpu() >= 0 ? nb::cast(self.gpu()) : nb::none(); })
       .def(
           "copy",
           [](const Tensor& self, nb::handle backend) {
@@ -52,18 +44,11 @@ void bind_tensors(nb::module_& module) {
           "A writable copy that takes up no window, by default in the same kind of memory.")
       .def("tobytes", tensor_to_bytes)
       .def(
-          "record_stream",
-          [](const Tensor& self, nb::handle stream) { self.frame()->held()->record(stream); },
-          "stream"_a.none(), "As a frame's.")
-      .def(
           "release", [](const Tensor& self) { self.frame()->hold.reset(); }, "As a frame's.")
-      .def(
-          "__reduce__",
-          [](const Tensor&) { throw nb::type_error("a tensor cannot be pickled; convert a copy"); })
       .def("__repr__", [](nb::handle self) {
         const Tensor& tensor = nb::cast<const Tensor&>(self);
         return "<cudaipc.Tensor {} {} in {} memory>"_s.format(dtype_of(tensor), self.attr("shape"),
-                                                              memory_of(tensor));
+                                                              tensor.backend());
       });
   module.def("is_borrowed",
              [](const Tensor& tensor) { return tensor.frame()->held()->frame->loan != nullptr; });

@@ -72,14 +72,19 @@ double real_number(nb::handle value, const char* name) {
   return nb::cast<double>(convert(as_float, value, name, "a number"));
 }
 
-cudaipc_backend backend_named(nb::handle name) {
-  for (const auto& [word, backend] : {std::pair("auto", CUDAIPC_BACKEND_AUTO),
-                                      {"cuda", CUDAIPC_BACKEND_CUDA},
-                                      {"host", CUDAIPC_BACKEND_HOST}}) {
-    if (name.equal(nb::str(word)))
-      return backend;
+size_t choice_from(nb::handle value, std::span<const Option::Choice> choices, const char* name) {
+  nb::list names;
+  for (const Option::Choice& choice : choices) {
+    if (value.equal(nb::str(choice.name)))
+      return names.size();
+    names.append(choice.name);
   }
-  fail(PyExc_ValueError, "backend is {!r}; use 'auto', 'cuda' or 'host'", name);
+  fail(PyExc_ValueError, "{} is {!r}; use one of {}", name, value, names);
+}
+
+cudaipc_backend backend_named(nb::handle name) {
+  constexpr std::array backends{CUDAIPC_BACKEND_AUTO, CUDAIPC_BACKEND_CUDA, CUDAIPC_BACKEND_HOST};
+  return backends.at(choice_from(name, ProducerSettings::backends, "backend"));
 }
 
 nb::tuple tuple_of(std::span<const int64_t> numbers) {
@@ -89,7 +94,7 @@ nb::tuple tuple_of(std::span<const int64_t> numbers) {
   return nb::tuple(list);
 }
 
-Region region_from(nb::handle region) {
+wire::Region region_from(nb::handle region) {
   if (!nb::hasattr(region, "confidence"))
     fail(PyExc_TypeError, "{!r} is no region; give cudaipc.Region(x, y, width, height)", region);
   const auto field = [&](const char* name) {
@@ -98,22 +103,20 @@ Region region_from(nb::handle region) {
   const nb::object confidence = field("confidence");
   const nb::object track = field("track");
   constexpr const char* track_name = "a region's track";
-  return {
-      {.x = pixels(field("x"), "a region's x"),
-       .y = pixels(field("y"), "a region's y"),
-       .width = pixels(field("width"), "a region's width"),
-       .height = pixels(field("height"), "a region's height"),
-       .confidence =
-           confidence.is_none() ? -1.0F : nb::cast<float>(run(PyNumber_Float, confidence.ptr())),
-       .track = track.is_none()
-                    ? CUDAIPC_NO_TRACK
-                    : whole_number<uint64_t>(as_int_if_whole(track, track_name), track_name)},
-      label_from(field("label"))};
+  return {.x = pixels(field("x"), "a region's x"),
+          .y = pixels(field("y"), "a region's y"),
+          .width = pixels(field("width"), "a region's width"),
+          .height = pixels(field("height"), "a region's height"),
+          .confidence =
+              confidence.is_none() ? -1.0F : nb::cast<float>(run(PyNumber_Float, confidence.ptr())),
+          .track = track.is_none()
+                       ? CUDAIPC_NO_TRACK
+                       : whole_number<uint64_t>(as_int_if_whole(track, track_name), track_name),
+          .label = label_from(field("label"))};
 }
 
-nb::object to_python(const Region& region) {
-  const cudaipc_region& r = region.fields;
-  return call(package().region, r.x, r.y, r.width, r.height, text_from(region.label),
+nb::object to_python(const wire::Region& r) {
+  return call(package().region, r.x, r.y, r.width, r.height, text_from(r.label),
               r.confidence < 0 ? nb::none() : nb::cast(r.confidence),
               r.track == CUDAIPC_NO_TRACK ? nb::none() : nb::cast(r.track));
 }

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "interpreter.h"
+#include "stream/options.h"
+#include "wire/messages.h"
 
 namespace cudaipc::python {
 
@@ -40,17 +42,13 @@ inline bool is_true(nb::handle value) {
 }
 
 double real_number(nb::handle value, const char* name);
+// Its place among the choices.
+size_t choice_from(nb::handle value, std::span<const Option::Choice> choices, const char* name);
 cudaipc_backend backend_named(nb::handle name);
 nb::tuple tuple_of(std::span<const int64_t> numbers);
 
-// A region that owns its label.
-struct Region {
-  cudaipc_region fields{};
-  std::string label;
-};
-
 // Takes what a detector gives: fractions of pixels, numbers for labels, and any library's scalars.
-Region region_from(nb::handle region);
-nb::object to_python(const Region& region);
+wire::Region region_from(nb::handle region);
+nb::object to_python(const wire::Region& r);
 
 }  // namespace cudaipc::python

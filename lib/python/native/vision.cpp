@@ -45,11 +45,6 @@ const GpuBatcher& batcher_for(const api::AppDevice& device) {
   return batchers.try_emplace(cuda::context_handle_of(*device.device), device).first->second;
 }
 
-template <class Body>
-void translating_errors(const Body& body) {
-  check(api::guarded([&] { return body(), CUDAIPC_OK; }));
-}
-
 // The frames of one batch, and where each of its entries comes from.
 class Plan {
  public:
@@ -88,14 +83,15 @@ class Plan {
   // frame.
   nb::object write(nb::handle out, nb::handle stream) {
     const std::vector<SharedHold> holds = std::move(holds_);
-    const GpuBatcher* batcher = nullptr;
+    const GpuBatcher* batcher = gpu_ < 0 ? nullptr : &batcher_for(holds.front()->frame->where);
     auto made = std::make_shared<Hold>();
     Target target = recipe_.target;
-    translating_errors([&] {
-      batcher = gpu_ < 0 ? nullptr : &batcher_for(holds.front()->frame->where);
-      if (out.is_none())
-        made->frame = allocate(batcher ? batcher->device() : api::app_device_on_host());
-    });
+    if (out.is_none()) {
+      made->frame =
+          cudaipc_frame::of_tensor(batcher ? batcher->device() : api::app_device_on_host(),
+                                   recipe_.tensor_for(size()))
+              .release();
+    }
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
     target.data = made->frame ? made->frame->info.tensors->data
                               : reinterpret_cast<void*>(nb::cast<uintptr_t>(out));
@@ -105,15 +101,10 @@ class Plan {
       handle = holds[i]->record(stream);
     if (batcher && made->frame)
       made->writer = made->record(stream);
-    check(without_gil([&] {
-      return api::guarded([&] {
-        if (batcher)
-          batcher->write(target, sources_, stream_from(handle));
-        else
-          write_on_host(target, sources_);
-        return CUDAIPC_OK;
-      });
-    }));
+    without_gil([&] {
+      batcher ? batcher->write(target, sources_, stream_from(handle))
+              : write_on_host(target, sources_);
+    });
     return made->frame ? nb::cast(Tensor(std::make_shared<FrameState>(made, true))) : nb::none();
   }
 
@@ -122,16 +113,8 @@ class Plan {
     if (entries_.size() == max_sources)
       fail(PyExc_ValueError, "a batch exceeds the limit of {} frames or regions", max_sources);
     const Placement placement(box, frame.info, recipe_.target, recipe_.fit);
-    translating_errors([&] { sources_.push_back(source_for(*frame.kind, frame.info, placement)); });
+    sources_.push_back(source_for(*frame.kind, frame.info, placement));
     entries_.emplace_back(index, placement);
-  }
-
-  cudaipc_frame* allocate(const api::AppDevice& device) const {
-    wire::Tensor tensor = recipe_.tensor_for(size());
-    const std::shared_ptr<uint8_t> bytes = device.allocate(tensor.size());
-    auto frame = cudaipc_frame::of_tensor(device, std::move(tensor), bytes.get());
-    frame->private_bytes.push_back(bytes);
-    return frame.release();
   }
 
   Recipe recipe_;

@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+// The entry points that C and Python share, with their arguments in the library's own types. They
+// throw, and are otherwise the functions of cudaipc.h that have their names.
+#pragma once
+
+#include "api/boundary.h"
+
+namespace cudaipc::api {
+
+// What a program publishes along with a frame. See cudaipc_metadata.
+struct Metadata {
+  int64_t pts = CUDAIPC_NO_TIME;
+  int64_t dts = CUDAIPC_NO_TIME;
+  int64_t duration = CUDAIPC_NO_TIME;
+  int64_t clock_time = CUDAIPC_NO_TIME;
+  const cudaipc_frame* like = nullptr;
+  bool dependent = false;
+  std::vector<wire::Region> regions;
+  std::vector<std::pair<std::string, cudaipc_frame*>> tensors;
+  wire::Bytes fields;  // Of the application's meta.
+};
+
+// `given` may be null.
+Metadata metadata_from(const cudaipc_metadata* given);
+
+cudaipc_consumer* open_consumer(const ConsumerSettings& settings);
+cudaipc_producer* open_producer(const ProducerSettings& settings);
+cudaipc_result publish(cudaipc_producer* producer, cudaipc_frame** frame, const Metadata& metadata,
+                       cudaipc_stream stream, int32_t timeout);
+cudaipc_result publish_tensors(cudaipc_producer* producer, const cudaipc_format& format,
+                               const Metadata& metadata, cudaipc_stream stream, int32_t timeout);
+cudaipc_result forward(cudaipc_producer* producer, cudaipc_frame* frame, const Metadata& metadata,
+                       cudaipc_stream stream, int32_t timeout);
+
+}  // namespace cudaipc::api
