@@ -1,26 +1,20 @@
 gstcuda_source = gstcuda_dep.found() ? 'gstcuda' : 'gstcuda_absent'
 has_masks = analytics_dep.found() and analytics_dep.version().version_compare('>= 1.26')
 plugin_folders = {
-  'buffers': ['contexts', 'device_memory', 'fencing', 'received', 'slot_memory', gstcuda_source],
-  'common': ['job_queue', 'report'],
-  'devices': ['device', 'finder', 'provider'],
+  'buffers': ['device_memory', 'fencing', 'slot_memory', gstcuda_source],
+  'common': ['report'],
+  'devices': ['device', 'provider'],
   'metas': [
-    'analytics', 'audio', 'core', 'custom', 'labels', 'lineage', 'metas', 'network', 'overlay',
-    'regions', 'tensors', 'video', 'video_layout',
+    'analytics', 'audio', 'core', 'custom', 'labels', 'metas', 'network', 'overlay', 'tensors',
+    'video', 'video_layout',
   ] + (has_masks ? 'masks' : []),
   'plugin': ['names', 'plugin', 'tracer'],
-  'sink': [
-    'buffer_exporter', 'element', 'input', 'pipeline_errors', 'reporter', 'sink', 'sink_stream',
-    'slot_pool',
-  ],
+  'sink': ['buffer_exporter', 'element', 'pipeline_errors', 'sink_stream', 'slot_pool'],
   'source': [
-    'base_src_workarounds', 'buffer_importer', 'byte_buffers', 'element', 'event_order',
-    'live_timeline', 'offer', 'original_timeline', 'parts', 'shared_shift', 'source',
-    'source_stream', 'timeline', 'uri',
+    'buffer_importer', 'element', 'live_timeline', 'shared_shift', 'source_stream', 'timeline',
   ],
   'translate': [
-    'clock_bridge', 'events', 'fields', 'headers', 'mp4_fragments', 'omissions', 'picture',
-    'structures', 'tags', 'toc',
+    'events', 'fields', 'headers', 'mp4_fragments', 'picture', 'structures', 'tags', 'toc',
   ],
 }
 

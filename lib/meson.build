@@ -6,27 +6,19 @@ cuda_backend = [
 ]
 lib_folders = {
   'api': [
-    'app_device', 'boundary', 'consumer', 'copies', 'frame', 'log', 'metas', 'output',
-    'private_memory', 'producer',
+    'app_device', 'boundary', 'consumer', 'copies', 'frame', 'log', 'metas', 'output', 'producer',
   ],
-  'consumer': [
-    'cadence', 'connection', 'consumer', 'core', 'delivery_queue', 'dialer', 'frame', 'intake',
-    'notifier', 'receiver_wait', 'router', 'service', 'subscription',
-  ],
-  'os': [
-    'address', 'error', 'fd', 'link_mutex', 'one_library', 'poller', 'shared_memory', 'socket',
-    'socket_file', 'text', 'thread', 'unwinder',
-  ],
+  'consumer': ['connection', 'consumer', 'core', 'frame', 'subscription'],
+  'os': ['address', 'error', 'fd', 'link_mutex', 'socket', 'socket_file', 'text', 'unwinder'],
   'producer': [
-    'admission', 'arena', 'client_holds', 'client_session', 'core', 'downloader', 'frame_sender',
-    'leases', 'listener', 'loan', 'output', 'producer', 'publication', 'service', 'upstreams',
+    'arena', 'client_session', 'core', 'downloader', 'frame_sender', 'loan', 'output', 'producer',
   ],
-  'slots': ['allocator', 'ledger', 'store'],
+  'slots': ['allocator', 'ledger'],
   'status': ['json', 'survey'],
-  'stream': ['app_meta', 'kind', 'options', 'publisher', 'receiver', 'relay'],
-  'transport': ['ring', 'ring_carrier', 'transport'],
+  'stream': ['app_meta', 'kind', 'options', 'publisher', 'receiver'],
+  'transport': ['ring', 'ring_carrier'],
   'vision': ['batcher', 'source'],
-  'wire': ['codec', 'colorimetry', 'layout', 'meta_records', 'tensor'],
+  'wire': ['codec', 'colorimetry', 'layout', 'tensor'],
   'memory': ['cuda/choice', 'fence_queue', 'host/host'] + (cuda_dep.found() ? cuda_backend : 'cuda/absent'),
 }
 

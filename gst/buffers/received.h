@@ -5,6 +5,8 @@
 
 #include <gst/gst.h>
 
+#include "buffers/device_memory.h"
+#include "buffers/slot_memory.h"
 #include "consumer/frame.h"
 
 namespace cudaipc::gst {
@@ -16,6 +18,18 @@ struct ReceivedPart {
   ForeignRef ref;
 };
 
-ReceivedPart received_part_of(GstBuffer* buffer);
+[[gnu::hot]] inline ReceivedPart received_part_of(GstBuffer* buffer) {
+  GstMemory* memory =
+      gst_buffer_n_memory(buffer) == 1 ? gst_buffer_peek_memory(buffer, 0) : nullptr;
+  if (!memory || memory->offset != 0)
+    return {};
+  Received received = frame_of(memory->parent ? memory->parent : memory);
+  if (const DeviceBytes* bytes = received.frame ? nullptr : device_bytes_of(memory))
+    received = {&bytes->frame, bytes->data};
+  if (!received.frame || !*received.frame)
+    return {};
+  const ForeignRef ref = received.frame->part_at(received.data, memory->size);
+  return {ref ? received.frame : nullptr, ref};
+}
 
 }  // namespace cudaipc::gst

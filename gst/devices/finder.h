@@ -6,6 +6,7 @@
 
 #include "common/report.h"
 #include "devices/device.h"
+#include "status/survey.h"
 
 namespace cudaipc::gst {
 
@@ -26,12 +27,46 @@ class StreamFinder {
   };
   using Streams = std::map<std::string, Found>;  // By address.
 
-  StreamFinder();
+  StreamFinder() {
+    const char* path = g_getenv("CUDAIPC_PATH");
+    std::istringstream listed(path ? path : "");
+    for (std::string directory; std::getline(listed, directory, ':');) {
+      if (!directory.empty())
+        directories_.push_back(take_string(g_canonicalize_filename(directory.c_str(), nullptr)));
+    }
+  }
 
   bool has_directories() const { return !directories_.empty(); }
-  Streams find();
+  Streams find() {
+    std::vector<std::string> addresses;
+    for (const std::string& directory : directories_)
+      logging_failure(
+          [&] { std::ranges::move(sockets_in(directory), std::back_inserter(addresses)); });
+    std::erase_if(refused_, [&](const auto& refusal) {
+      return Clock::now() > refusal.second + pause_after_refusal ||
+             std::ranges::count(addresses, refusal.first) == 0;
+    });
+    std::erase_if(addresses,
+                  [&](const std::string& address) { return refused_.contains(address); });
+
+    Streams streams;
+    for (const Reading& reading : survey(addresses, default_status_timeout)) {
+      if (reading.was_refused)
+        refused_[reading.address] = Clock::now();
+      logging_failure([&] {
+        if (!reading.status)
+          throw Error(Errc::address, reading.problem);
+        const wire::Stream& stream = reading.status->stream;
+        streams.emplace(reading.address, Found{stream, make_device(reading.address, stream)});
+      });
+    }
+    return streams;
+  }
 
  private:
+  // A producer posts a warning for each refusal.
+  static constexpr Duration pause_after_refusal = std::chrono::minutes(10);
+
   std::vector<std::string> directories_;
   std::map<std::string, Time> refused_;  // By address.
 };

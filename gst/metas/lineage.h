@@ -1,23 +1,24 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// The meta that takes a frame's lineage from a source to a sink. It has no tags, so elements that
-// scale, convert, encode or decode copy it to what they make.
+// Takes a frame's lineage from a source to a sink.
 #pragma once
 
-#include <gst/gst.h>
-
+#include "metas/own_meta.h"
 #include "stream/lineage.h"
 
 namespace cudaipc::gst {
 
 struct LineageMeta {
-  GstMeta meta;
-  Lineage lineage;
-  GstClockTime timestamp;  // The PTS, or else the DTS, that the source gave the buffer.
-};
+  static constexpr const char* name = "GstCUDAIpcLineageMeta";
 
-const GstMetaInfo* lineage_meta_info();
-void add_lineage(GstBuffer* buffer, const Lineage& lineage, GstClockTime timestamp);
-// Null if the buffer has none.
-const LineageMeta* lineage_of(GstBuffer* buffer);
+  // A buffer that is made of several keeps the first one's.
+  void copy_to(GstBuffer* buffer) const {
+    if (LineageMeta* copy =
+            OwnMeta<LineageMeta>::of(buffer) ? nullptr : OwnMeta<LineageMeta>::add(buffer))
+      *copy = *this;
+  }
+
+  Lineage lineage;
+  GstClockTime timestamp = 0;  // The PTS, or else the DTS, that the source gave the buffer.
+};
 
 }  // namespace cudaipc::gst

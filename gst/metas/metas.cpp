@@ -50,11 +50,12 @@ struct MetaType {
   thread_local std::vector<MetaType> met;
   if (const auto known = std::ranges::find(met, meta->info, &MetaType::info); known != met.end())
     return *known;
-  return met.emplace_back(MetaType{
-      meta->info, find_codec([&](const auto& c) { return c.handles(meta); }),
-      g_type_name(meta->info->type),
-      meta->info->api == GST_PARENT_BUFFER_META_API_TYPE || meta->info == lineage_meta_info(),
-      meta->info->api == GST_VIDEO_META_API_TYPE, holds_tensors(meta)});
+  return met.emplace_back(
+      MetaType{meta->info, find_codec([&](const auto& c) { return c.handles(meta); }),
+               g_type_name(meta->info->type),
+               meta->info->api == GST_PARENT_BUFFER_META_API_TYPE ||
+                   meta->info == OwnMeta<LineageMeta>::info(),
+               meta->info->api == GST_VIDEO_META_API_TYPE, holds_tensors(meta)});
 }
 
 [[gnu::hot]] bool has_packed_fields(GstBuffer* buffer, const Record& record) {

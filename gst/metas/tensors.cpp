@@ -7,6 +7,7 @@
 #include "common/report.h"
 #include "metas/codec.h"
 #include "metas/labels.h"
+#include "metas/own_meta.h"
 
 #ifdef HAVE_TENSOR_META
 #include <gst/analytics/analytics.h>
@@ -15,33 +16,20 @@
 namespace cudaipc::gst {
 namespace {
 
-struct CarrierMeta {
-  GstMeta meta;
-  BufferTensors* tensors;
-};
-
 BufferTensor share(const BufferTensor& tensor) {
   return {tensor.description, adopt(gst_buffer_ref(tensor.data.get()))};
 }
 
-const GstMetaInfo* carrier_info() {
-  static std::array<const char*, 1> tags{};
-  static const GstMetaInfo* const info = gst_meta_register(
-      gst_meta_api_type_register("GstCUDAIpcTensorsMetaAPI", tags.data()), "GstCUDAIpcTensorsMeta",
-      sizeof(CarrierMeta),
-      [](GstMeta* meta, gpointer, GstBuffer*) -> gboolean {
-        return (as<CarrierMeta>(meta).tensors = new (std::nothrow) BufferTensors) != nullptr;
-      },
-      [](GstMeta* meta, GstBuffer*) { delete as<CarrierMeta>(meta).tensors; },
-      [](GstBuffer* to, GstMeta* meta, GstBuffer*, GQuark, gpointer) -> gboolean {
-        return guarded(nullptr, false, [&] {
-          BufferTensors copies;
-          std::ranges::transform(*as<CarrierMeta>(meta).tensors, std::back_inserter(copies), share);
-          return carry_tensors(to, std::move(copies)), true;
-        });
-      });
-  return info;
-}
+struct Carried : BufferTensors {
+  static constexpr const char* name = "GstCUDAIpcTensorsMeta";
+
+  void copy_to(GstBuffer* buffer) const {
+    BufferTensors copies;
+    std::ranges::transform(*this, std::back_inserter(copies), share);
+    carry_tensors(buffer, std::move(copies));
+  }
+};
+using Carrier = OwnMeta<Carried>;
 
 // Why the tensor cannot go with the others, or null.
 const char* objection_to(const BufferTensor& tensor, const BufferTensors& others) try {
@@ -153,31 +141,28 @@ void add_theirs(GstBuffer* /*buffer*/, BufferTensors& /*tensors*/) {}
 }  // namespace
 
 bool holds_tensors(const GstMeta* meta) {
-  return meta->info == carrier_info() || is_tensor_meta(meta);
+  return meta->info == Carrier::info() || is_tensor_meta(meta);
 }
 
 void collect_tensors(GstMeta* meta, BufferTensors& tensors, Omissions& omissions) {
-  if (meta->info != carrier_info())
+  if (meta->info != Carrier::info())
     return collect_theirs(meta, tensors, omissions);
-  for (const BufferTensor& tensor : *as<CarrierMeta>(meta).tensors)
+  for (const BufferTensor& tensor : *Carrier::in(meta))
     add(share(tensor), tensors, omissions);
 }
 
 void carry_tensors(GstBuffer* buffer, BufferTensors tensors) {
-  GstMeta* meta = gst_buffer_add_meta(buffer, carrier_info(), nullptr);
-  if (!meta)
-    throw std::bad_alloc();
-  *as<CarrierMeta>(meta).tensors = std::move(tensors);
+  if (Carried* carried = Carrier::add(buffer))
+    carried->swap(tensors);
 }
 
 BufferTensors* carried_tensors(GstBuffer* buffer) {
-  GstMeta* meta = gst_buffer_get_meta(buffer, carrier_info()->api);
-  return meta ? as<CarrierMeta>(meta).tensors : nullptr;
+  return Carrier::of(buffer);
 }
 
 void show_tensors(GstBuffer* buffer) {
-  GstMeta* meta = gst_buffer_get_meta(buffer, carrier_info()->api);
-  BufferTensors& tensors = *as<CarrierMeta>(meta).tensors;
+  GstMeta* meta = gst_buffer_get_meta(buffer, Carrier::info()->api);
+  BufferTensors& tensors = *Carrier::in(meta);
   const auto is_taken = [](const BufferTensor& tensor) { return !tensor.data; };
   std::erase_if(tensors, is_taken);
   add_theirs(buffer, tensors);

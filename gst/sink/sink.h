@@ -4,13 +4,29 @@
 
 #include <mutex>
 
+#include "common/properties.h"
+#include "common/report.h"
 #include "sink/sink_stream.h"
 
 namespace cudaipc::gst {
 
+// An allocation query can arrive in any state, with only this lock held.
+class StreamLock {
+ public:
+  explicit StreamLock(GstBaseSink* sink) : pad_(GST_BASE_SINK_PAD(sink)) {
+    GST_PAD_STREAM_LOCK(pad_);
+  }
+  StreamLock(const StreamLock&) = delete;
+  ~StreamLock() { GST_PAD_STREAM_UNLOCK(pad_); }
+
+ private:
+  GstPad* pad_;
+};
+
 class Sink {
  public:
-  Sink(GstBaseSink* base, GstDebugCategory* category);
+  Sink(GstBaseSink* base, GstDebugCategory* category)
+      : base_(base), category_(category), contexts_(GST_ELEMENT_CAST(base)), reporter_(base) {}
 
   // Any thread.
   template <class Use>
@@ -18,18 +34,91 @@ class Sink {
     const std::lock_guard lock(mutex_);
     use(settings_);
   }
-  void add_stats(GstStructure* stats);
+  void add_stats(GstStructure* stats) {
+    std::unique_lock lock(mutex_);
+    const wire::Status status = stream_ ? stream_->status() : last_status_;
+    lock.unlock();
+
+    const bool has_stream = status.slots > 0 || status.frames > 0;
+    CommonStats{status.frames,     status.skipped,
+                status.copied,     status.held,
+                status.pool_bytes, has_stream ? name_of(status.stream.location.backend) : "none"}
+        .add_to(stats);
+    GValue clients = G_VALUE_INIT;
+    gst_value_array_init(&clients, static_cast<guint>(status.consumers.size()));
+    for (const wire::ConsumerStatus& consumer : status.consumers) {
+      GValue client = G_VALUE_INIT;
+      g_value_take_boxed(g_value_init(&client, GST_TYPE_STRUCTURE),
+                         structure_of(consumer).release());
+      gst_value_array_append_and_take_value(&clients, &client);
+    }
+    gst_structure_take_value(stats, "clients", &clients);
+  }
+
   guint client_count() const { return reporter_.client_count(); }
   Contexts& contexts() { return contexts_; }
-  void set_unlocked(bool unlocked);
+  void set_unlocked(bool unlocked) {
+    const std::lock_guard lock(mutex_);
+    is_unlocked_ = unlocked;
+    update_interruption();
+  }
+
   // Around the base class's change from PAUSED to PLAYING.
-  void begin_resuming();
-  void end_resuming();
-  void send_out_of_band(GstEvent* event);
+  // If the sink is paused again before its thread has woken up to play, the base class lets that
+  // thread go on in PAUSED. It may then wait for a consumer while it holds the preroll lock, which
+  // the way to PLAYING takes without a call to unlock().
+  void begin_resuming() {
+    const std::lock_guard lock(mutex_);
+    ++resumes_;
+    update_interruption();
+  }
+
+  // The thread may have been interrupted after the base class's own signal.
+  void end_resuming() {
+    GST_BASE_SINK_PREROLL_LOCK(base_);
+    {
+      const std::lock_guard lock(mutex_);
+      --resumes_;
+      update_interruption();
+    }
+    GST_BASE_SINK_PREROLL_BROADCAST(base_);
+    GST_BASE_SINK_PREROLL_UNLOCK(base_);
+  }
+
+  void send_out_of_band(GstEvent* event) {
+    const std::optional<wire::Event> message = to_wire(event, reporter_.omissions());
+    const std::lock_guard lock(mutex_);
+    if (message && stream_)
+      stream_->send_now(*message);
+  }
 
   // While nothing streams.
-  void start();
-  void stop();
+  void start() {
+    require_descriptors_to_start();
+    std::unique_lock lock(mutex_);
+    const SinkSettings settings = settings_;
+    lock.unlock();
+    reporter_.open();
+    auto stream = std::make_unique<SinkStream>(base_, settings, contexts_, reporter_,
+                                               log_for(GST_ELEMENT_CAST(base_), category_));
+    const StreamLock idle(base_);
+    lock.lock();
+    stream_ = std::move(stream);
+  }
+
+  void stop() {
+    {
+      const StreamLock idle(base_);
+      std::unique_lock lock(mutex_);
+      const std::unique_ptr<SinkStream> stream = std::move(stream_);
+      if (stream) {
+        last_status_ = stream->status();
+        last_status_.consumers.clear();
+      }
+      lock.unlock();
+    }
+    reporter_.close();
+  }
 
   // Runs `body` on the stream, for a caller that holds the pad's stream lock. An error in the
   // stream also ends the link.
@@ -44,9 +133,17 @@ class Sink {
   }
 
  private:
-  void fail(const Error& error);
+  void fail(const Error& error) {
+    reporter_.report_failure(error);
+    // Upstream answers a flow error with EOS, which consumers must not take for a clean end.
+    stream_->fail(error);
+  }
+
   // With the mutex.
-  void update_interruption();
+  void update_interruption() {
+    if (stream_)
+      stream_->set_unlocked(is_unlocked_ || resumes_ > 0);
+  }
 
   GstBaseSink* base_;
   GstDebugCategory* category_;

@@ -168,7 +168,7 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
     frame.buffer_flags |= GST_BUFFER_FLAG_DISCONT;
   frame.dependent = !is_raw_video_ && !headers_.is_entry_point();
 
-  const LineageMeta* received = lineage_of(buffer);
+  const LineageMeta* received = OwnMeta<LineageMeta>::of(buffer);
   if (producer_.has_takers())
     return export_and_publish(buffer, frame, received);
   publisher_.pass_over(received ? received->lineage : Lineage());

@@ -218,8 +218,8 @@ GstFlowReturn SourceStream::wait_playing() {
   GST_BUFFER_DURATION(buffer.get()) = times.duration;
   std::tie(buffer->offset, buffer->offset_end) = offsets;
   GST_BUFFER_FLAG_SET(buffer.get(), flags);
-  add_lineage(buffer.get(), receiver_.lineage(),
-              GST_CLOCK_TIME_IS_VALID(times.pts) ? times.pts : times.dts);
+  *OwnMeta<LineageMeta>::add(buffer.get()) = {
+      receiver_.lineage(), GST_CLOCK_TIME_IS_VALID(times.pts) ? times.pts : times.dts};
   events_.catch_up();
 
   if (!resumes) {

@@ -7,6 +7,7 @@
 #include <set>
 #include <string>
 
+#include "common/report.h"
 #include "os/origin.h"
 
 namespace cudaipc::gst {
@@ -20,8 +21,24 @@ class Omissions {
 
   // `kind` is such as "meta" or "tag", and `why` completes "since ...".
   void note(const char* kind, std::string_view name, const char* why,
-            Origin origin = Origin::here());
-  void forget();
+            Origin origin = Origin::here()) {
+    constexpr size_t most_names = 256;
+    const std::string subject = std::string(kind) + ' ' + std::string(name.substr(0, most_names));
+    std::unique_lock lock(mutex_);
+    if (noted_.size() >= most_names || !noted_.insert(subject).second)
+      return;
+    const bool is_last = noted_.size() == most_names;
+    lock.unlock();
+    const std::string text = cat("the ", kind, ' ', quote(name), " cannot cross the link, since ",
+                                 why, is_last ? "; that makes 256, and no more will be named" : "");
+    GST_WARNING("%s", text.c_str());
+    warn_(text, origin);
+  }
+
+  void forget() {
+    const std::lock_guard lock(mutex_);
+    noted_.clear();
+  }
 
  private:
   const Warn warn_;

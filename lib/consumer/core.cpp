@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "consumer/core.h"
 
-#include "os/unlocked.h"
+#include "os/link_mutex.h"
 
 namespace cudaipc {
 

@@ -2,11 +2,13 @@
 // Looks for a producer: when to try again, when to give up, and what to say then.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "os/address.h"
 #include "os/clock.h"
 #include "os/fd.h"
+#include "os/socket.h"
 
 namespace cudaipc {
 
@@ -17,17 +19,50 @@ class Dialer {
   Dialer(Address address, Duration timeout) : address_(std::move(address)), timeout_(timeout) {}
 
   // A connected socket, if it is time for an attempt and somebody listens.
-  Fd dial(Time now);
+  Fd dial(Time now) {
+    if (now < std::min(next_dial_, give_up_at(now)))
+      return {};
+    const Duration searched = now - searching_since_.value_or(now);
+    next_dial_ = now + std::clamp<Duration>(searched / 8, shortest_redial, longest_redial);
+    Fd socket = try_connect(address_, absence_);
+    if (socket)
+      absence_ = "the producer does not answer";
+    return socket;
+  }
+
   // When to be called again. Throws Errc::timeout once the search has taken too long.
-  Time next_deadline(Time now, bool awaits_welcome);
+  Time next_deadline(Time now, bool awaits_welcome) {
+    const Time deadline = give_up_at(now);
+    if (now >= deadline) {
+      throw Error(Errc::timeout, "no producer at ", quote(address_.text()), " within ",
+                  seconds(timeout_), " s: ", absence_,
+                  "; start the producer, check the address, or raise connection-timeout",
+                  last_loss_.empty() ? "" : ". The last one was lost: ", last_loss_);
+    }
+    return awaits_welcome ? deadline : std::min(deadline, next_dial_);
+  }
 
   // A producer has welcomed us.
-  void found();
+  void found() {
+    searching_since_.reset();
+    last_loss_.clear();
+  }
+
   // The connection has ended. `cause` is empty unless a producer was lost with it.
-  void lost(std::string cause);
+  void lost(std::string cause) {
+    absence_ = "the producer closed the connection";
+    if (!cause.empty())
+      last_loss_ = std::move(cause);
+  }
 
  private:
-  Time give_up_at(Time now);
+  static constexpr Duration shortest_redial = std::chrono::milliseconds(5);
+  static constexpr Duration longest_redial = std::chrono::milliseconds(100);
+
+  Time give_up_at(Time now) {
+    searching_since_ = searching_since_.value_or(now);
+    return deadline_after(timeout_, *searching_since_);
+  }
 
   const Address address_;
   const Duration timeout_;

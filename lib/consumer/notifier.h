@@ -28,22 +28,49 @@ class ConsumerNotifier {
   using Observer = std::function<void(ConsumerNotice)>;
   enum class Way { sleeps, polls };
 
-  ConsumerNotifier(Observer observer, Log log);
+  ConsumerNotifier(Observer observer, Log log)
+      : observer_(std::move(observer)), log_(std::move(log)) {
+    receiver_poller_.watch(receiver_wakeup_.fd());
+  }
 
   const Log& log() const { return log_; }
   void notify(ConsumerNotice::Kind kind, std::string text = {},
-              Origin origin = Origin::here()) const;
+              Origin origin = Origin::here()) const {
+    if (kind == ConsumerNotice::Kind::warning)
+      CUDAIPC_LOG(log_, warning, text);
+    if (observer_)
+      observer_({kind, std::move(text), origin});
+  }
+
   void drop_observer() { observer_ = nullptr; }
 
   // Input on this socket wakes the receiver if it is waiting, and otherwise the service thread.
-  void watch(int socket);
-  void forget(int socket);
+  void watch(int socket) {
+    receiver_poller_.watch_exclusively(socket);
+    service_poller_.watch_exclusively(socket);
+  }
+
+  void forget(int socket) {
+    receiver_poller_.forget(socket);
+    service_poller_.forget(socket);
+  }
 
   // The receiver calls these around its wait, so that waking it costs nothing at other times.
   void receiver_will_wait(Way way) { receiver_ = way; }
-  void receiver_has_woken();
+  [[gnu::hot]] void receiver_has_woken() {
+    receiver_.reset();
+    receiver_is_called_.store(false, std::memory_order_relaxed);
+    receiver_wakeup_.clear();
+  }
+
   Poller& receiver_poller() { return receiver_poller_; }
-  void wake_receiver();
+  void wake_receiver() {
+    if (receiver_ == Way::polls)
+      receiver_is_called_.store(true, std::memory_order_relaxed);
+    else if (receiver_)
+      receiver_wakeup_.set();
+  }
+
   // For a receiver that polls the ring, and so does not see its poller.
   bool receiver_is_called() const { return receiver_is_called_.load(std::memory_order_relaxed); }
 
@@ -53,10 +80,22 @@ class ConsumerNotifier {
   bool needs_bell() const { return receiver_ ? receiver_ == Way::sleeps : service_listens_; }
 
   // Says whether there is something to receive.
-  void announce(bool has_news);
+  [[gnu::hot]] void announce(bool has_news) {
+    if (has_news)
+      wake_receiver();
+    if (ready_ && has_news)
+      ready_->set();
+    else if (ready_)
+      ready_->clear();
+  }
 
   // For a user who polls. It is readable for as long as there is news.
-  int ready_fd();
+  int ready_fd() {
+    if (!ready_)
+      ready_.emplace();
+    return ready_->fd();
+  }
+
   bool has_ready_fd() const { return ready_.has_value(); }
 
   Wakeup& service() { return service_wakeup_; }

@@ -217,6 +217,9 @@ void ClientSession::stall() {
   else if (input == Transport::Input::more)
     context_.notifier.service().set();  // The service thread ends its nap, and reads the rest.
 } catch (const Error& error) {
+  // The bells behind a hello that we have turned down are no messages.
+  if (is_closed())
+    return;
   if (error.code() == Errc::protocol || is_greeting() || is_unreadable_)
     refuse(blamed_on("consumer", error).what(), error.origin());
   else

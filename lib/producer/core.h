@@ -7,7 +7,6 @@
 #include <atomic>
 
 #include "os/link_mutex.h"
-#include "os/unlocked.h"
 #include "producer/listener.h"
 #include "producer/options.h"
 #include "producer/output.h"

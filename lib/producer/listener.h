@@ -2,28 +2,86 @@
 // Keeps a producer's address open, and accepts connections on it.
 #pragma once
 
+#include <algorithm>
 #include "os/clock.h"
 #include "os/socket_file.h"
+#include "transport/transport.h"
 
 namespace cudaipc {
 
 // Not thread-safe, and never blocks.
 class Listener {
  public:
-  Listener(const Address& address, mode_t perms);
+  Listener(const Address& address, mode_t perms)
+      : address_(address),
+        socket_(address, perms),
+        spare_(make_socket()),
+        next_check_(address.is_abstract() ? never : Clock::now() + file_check_period) {}
 
   // The listening socket, or -1 while accepting fails and polling it would spin.
   int fd(Time now) const { return now < rest_until_ ? -1 : socket_.fd(); }
   // When to call fd() and check_file() again.
-  Time next_deadline(Time now) const;
+  Time next_deadline(Time now) const {
+    return std::min(next_check_, now < rest_until_ ? rest_until_ : never);
+  }
 
   // The next connection, or none. Throws after turning one away for lack of descriptors.
-  Fd accept();
+  Fd accept() {
+    const auto next = [this] {
+      return Fd(accept4(socket_.fd(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+    };
+    if (Fd connection = next()) {
+      if (takes_from_the_reserve(connection))
+        throw turn_away(std::move(connection), EMFILE);
+      return connection;
+    }
+    const int number = errno;
+    if (number == EAGAIN || number == ECONNABORTED || number == EINTR)
+      return {};
+
+    spare_ = {};
+    std::optional<Error> refusal;
+    if (Fd connection = next())
+      refusal = turn_away(std::move(connection), number);
+    else if (errno != EAGAIN)
+      rest_until_ = Clock::now() + rest_after_failure;
+    spare_ = Fd(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+    if (refusal)
+      throw Error(*refusal);
+    return {};
+  }
 
   // Listens again if the socket file has been removed. Returns a warning, or nothing.
-  std::string check_file(Time now);
+  std::string check_file(Time now) {
+    if (now < next_check_)
+      return {};
+    next_check_ = now + file_check_period;
+    if (socket_.is_reachable())
+      return {};
+    const std::string loss = cat("the socket file ", quote(address_.text()), " was removed");
+    try {
+      socket_.restore();
+      has_reported_loss_ = false;
+      return loss + ", and the producer listens there again";
+    } catch (const Error& error) {
+      if (std::exchange(has_reported_loss_, true))
+        return {};
+      return cat(loss, ", and no consumer can join until it is back: ", error.what());
+    }
+  }
 
  private:
+  // By looking, since a user has only 128 inotify instances, and a box may have more streams.
+  static constexpr Duration file_check_period = std::chrono::seconds(4);
+  static constexpr Duration rest_after_failure = std::chrono::milliseconds(100);
+
+  static Error turn_away(Fd connection, int number) {
+    Error error(Errc::system, "the producer cannot accept a consumer: ", describe_errno(number));
+    Transport(std::move(connection), Transport::Role::producer)
+        .send_last(wire::Refusal{error.what()});
+    return error;
+  }
+
   Address address_;
   SocketFile socket_;
   Fd spare_;  // Closed to make room for telling a consumer that we have no descriptor for it.

@@ -4,7 +4,7 @@
 
 #include <set>
 
-#include "producer/need.h"
+#include "producer/outgoing.h"
 #include "producer/stream_state.h"
 #include "transport/transport.h"
 

@@ -3,6 +3,7 @@
 // for a carrier, and kept in a backlog while they cannot go.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 
@@ -41,7 +42,15 @@ class Transport {
   } catch (const std::bad_alloc& error) {
     give_up(error);
   }
-  void send(wire::Header header, wire::ByteView body, const SharedFd& attached, Gate gate);
+  [[gnu::hot]] void send(wire::Header header, wire::ByteView body, const SharedFd& attached,
+                         Gate gate) try {
+    size_t sent = 0;
+    if (is_mute_ || (backlog_.lets_pass(gate) && send_packets(header, body, sent, attached.get())))
+      return;
+    backlog_.push({header, {body.begin(), body.end()}, sent, attached, gate});
+  } catch (const std::bad_alloc& error) {
+    give_up(error);
+  }
 
   // Gives up the backlog to say one last thing, if the carrier has room for it. Either way the peer
   // then reads the end of its input, and it is no new failure.
@@ -59,10 +68,24 @@ class Transport {
     carrier_->end_output();
   }
 
-  void stop_sending();
-  void open(Gate gate);
+  void stop_sending() {
+    is_mute_ = true;
+    backlog_.clear();
+  }
+
+  void open(Gate gate) {
+    backlog_.open(gate);
+    flush();
+  }
+
   void remove_gates() { backlog_.remove_gates(); }
-  void flush();
+  void flush() {
+    while (Backlog::Message* next = backlog_.next()) {
+      if (!send_packets(next->header, next->body, next->sent, next->attached.get()) || is_mute_)
+        return;
+      backlog_.pop();
+    }
+  }
 
   const Backlog& backlog() const { return backlog_; }
   bool is_flushed() const { return backlog_.empty(); }
@@ -117,8 +140,33 @@ class Transport {
     return Input::more;
   }
   // Advances `sent`. False if the carrier filled up first.
-  bool send_packets(wire::Header header, wire::ByteView body, size_t& sent, const Fd* attached);
-  void give_up(const std::exception& error);
+  [[gnu::hot]] bool send_packets(wire::Header header, wire::ByteView body, size_t& sent,
+                                 const Fd* attached) try {
+    do {
+      const size_t size = std::min(body.size() - sent, max_packet_size - sizeof(wire::Header));
+      const bool last = sent + size == body.size();
+      wire::Header part = header;
+      part.flags |= last ? 0U : wire::Header::more;
+      const Sent outcome =
+          carrier_->send(part, body.subspan(sent, size), last && attached ? attached->get() : -1);
+      if (outcome == Sent::full)
+        return false;
+      if (outcome == Sent::peer_closed) {
+        stop_sending();
+        return true;
+      }
+      sent += size;
+    } while (sent < body.size());
+    return true;
+  } catch (const Error& error) {
+    give_up(error);
+    return true;
+  }
+
+  void give_up(const std::exception& error) {
+    stop_sending();
+    failure_ = Error::from(error);
+  }
 
   std::unique_ptr<Carrier> carrier_;
   wire::Bytes scratch_;

@@ -19,7 +19,7 @@
 namespace cudaipc::wire {
 
 // Any change to a message or to the rings needs a new number.
-inline constexpr uint32_t protocol = 4;
+inline constexpr uint32_t protocol = 5;
 
 // What every message of the handshake has, in the same place in every protocol.
 struct Stamp {

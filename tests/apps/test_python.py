@@ -427,7 +427,7 @@ class Failures(AppTest):
             "window is out of range": lambda: self.consumer(window=-1),
             "buffer_size is 0": lambda: self.consumer(buffer_size=0),
             "connection_timeout is -1": lambda: self.consumer(connection_timeout=-1),
-            "wake_ahead is negative": lambda: self.consumer(wake_ahead=-0.001),
+            "wake_ahead is -0.001": lambda: self.consumer(wake_ahead=-0.001),
             "wake_ahead is nan": lambda: self.consumer(wake_ahead=float("nan")),
             "wake_ahead is 200000; give at most 1": lambda: self.consumer(wake_ahead=200000),
             "timeout is nan": lambda: consumer.receive(float("nan")),

@@ -7,6 +7,7 @@
 #include "check/pipelines.h"
 #include "check/recording.h"
 #include "translate/events.h"
+#include "wire/values.h"
 
 namespace cudaipc::test::events_suite {
 
@@ -267,7 +268,10 @@ TEST(a_tag_that_the_consumer_has_not_registered_arrives_with_no_warning) {
   MockProducer peer(listener);
   peer.greet(wire::Welcome{});
   wire::Event tags{"tags/stream", true};
-  wire::Writer{tags.payload}(std::string("taglist, strange=(boolean)true;"), 0U);
+  const wire::Bytes value_field =
+      wire::pack(wire::Field::of("value", wire::Field::Type::boolean, true));
+  wire::Writer{tags.payload}(1U, std::string("strange"),
+                             wire::pack(wire::Structure{"tag", value_field}), 0U);
   peer.send(tags);
   peer.send(wire::End{});
   // Merging, as parsers and muxers do, is what warns of an unknown tag.

@@ -360,8 +360,10 @@ TEST(closing_gives_up_on_gpu_work_in_time_and_blames_no_consumer) {
   producer->set_stream({});
   const auto arena = producer->make_arena(device);
   wire::Frame frame{.size = 1};
-  producer->publish(frame, borrow(*arena), Work::in_context());
-  CHECK(producer->publish(frame, borrow(*arena), {}, Clock::now() + 1200ms) ==
+  const Loan first = borrow(*arena);
+  const Loan second = borrow(*arena);
+  producer->publish(frame, {&first}, Work::in_context());
+  CHECK(producer->publish(frame, {&second}, {}, Clock::now() + 1200ms) ==
         Producer::Outcome::timed_out);
   CHECK(!producer->status().consumers.at(0).stalled);
 

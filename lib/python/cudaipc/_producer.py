@@ -116,9 +116,7 @@ class Producer(Link):
         return self._native_link.borrow_tensor(lengths, dtype_of(dtype), backend, None)
 
     def publish(
-        self,
-        frame: Frame,
-        *, timeout: float | None = None, **given: "Unpack[PublishedWithTensors]"
+        self, frame: Frame, *, timeout: float | None = None, **given: "Unpack[PublishedWithTensors]"
     ) -> None:
         """Announces a borrowed frame once the work queued on its streams is complete.
 
@@ -148,7 +146,10 @@ class Producer(Link):
 
     def publish_tensors(
         self,
-        tensors: Mapping[str, Any], *, timeout: float | None = None, **given: "Unpack[Published]"
+        tensors: Mapping[str, Any],
+        *,
+        timeout: float | None = None,
+        **given: "Unpack[Published]",
     ) -> None:
         """Publishes a frame that has tensors and no picture."""
         left = countdown(timeout)

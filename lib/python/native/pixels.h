@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "api/frame.h"
 #include "hold.h"
 #include "stream/kind.h"
 #include "values.h"
