@@ -44,5 +44,6 @@ with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
         ):
             if camera not in results:
                 address = Path(sys.argv[2], Path(camera).name)
-                results[camera] = stack.enter_context(cudaipc.Producer(address))
+                # A file's results must not wait for a reader, since the cameras share this loop.
+                results[camera] = stack.enter_context(cudaipc.Producer(address, min_clients=0))
             results[camera].forward(frame, regions=regions, meta={"objects": len(regions)})

@@ -15,7 +15,7 @@ lib_folders = {
   ],
   'slots': ['allocator', 'ledger'],
   'status': ['json', 'survey'],
-  'stream': ['app_meta', 'kind', 'options', 'publisher', 'receiver'],
+  'stream': ['app_meta', 'caps_check', 'kind', 'options', 'publisher', 'receiver'],
   'transport': ['ring', 'ring_carrier'],
   'vision': ['batcher', 'source'],
   'wire': ['codec', 'colorimetry', 'layout', 'tensor'],

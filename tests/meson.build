@@ -39,7 +39,7 @@ targets = ['host', 'cuda']
 if cuda_dep.found()
   subdir('simulated')
   targets += 'simulated'
-  test_depends += simulated_driver
+  test_depends += [simulated_driver, simulated_nvenc]
 endif
 
 # Meson puts the libraries that a test depends on into its LD_LIBRARY_PATH, which would give every

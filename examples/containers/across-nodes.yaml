@@ -1,7 +1,9 @@
 # One camera for a whole cluster. H.264 crosses the network over SRT, each labelled node decodes it
 # once, and the pods on that node share the frames. Prepare the nodes as for per-node.yaml.
 #
-# The stream is not encrypted: anything that reaches the Service can watch it.
+# The stream is encrypted. First make its passphrase:
+#
+#   kubectl create secret generic camera --from-literal=passphrase="$(openssl rand -hex 24)"
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -45,6 +47,9 @@ spec:
           image: gst-cudaipc
           imagePullPolicy: IfNotPresent
           command: ["/app/crossing.sh", "send", "/run/cudaipc/cam.h264", "srt://:7001"]
+          env:
+            - name: SRT_PASSPHRASE
+              valueFrom: {secretKeyRef: {name: camera, key: passphrase}}
           ports:
             - {containerPort: 7001, protocol: UDP}
           securityContext: *unprivileged
@@ -88,6 +93,9 @@ spec:
           image: gst-cudaipc
           imagePullPolicy: IfNotPresent
           command: ["/app/crossing.sh", "receive", "srt://camera:7001", "/run/cudaipc/cam.h264"]
+          env:
+            - name: SRT_PASSPHRASE
+              valueFrom: {secretKeyRef: {name: camera, key: passphrase}}
           securityContext: &unprivileged
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}

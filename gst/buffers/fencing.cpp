@@ -94,7 +94,22 @@ class Fencing::Policy : public FencePolicy, public std::enable_shared_from_this<
 };
 
 Fencing::Fencing(FenceScope scope, Warn warn)
-    : scope_(scope), warn_(std::move(warn)), shared_(new Shared{scope}) {}
+    : scope_(scope),
+      warn_(std::move(warn)),
+      collisions_(cuda::spoilt_captures()),
+      shared_(new Shared{scope}) {}
+
+[[gnu::hot]] void Fencing::report_collisions() {
+  constexpr uint64_t reported = UINT64_MAX;
+  if (cuda::spoilt_captures() <= collisions_)
+    return;
+  collisions_ = reported;
+  warn_(
+      "a CUDA graph capture in this process was invalidated, since frames waited for all the work "
+      "in its CUDA context; "
+      "set fence=stream, or capture in another context or before the pipeline plays",
+      Origin::here());
+}
 
 [[gnu::hot]] Work Fencing::work_on(GstMiniObject* stream) {
   if (scope_ == FenceScope::context) {

@@ -47,6 +47,8 @@ class Fencing {
 
   // Says, once, that fence=stream is set and cannot be honoured. `why` completes "since ...".
   void note_fallback(const char* why);
+  // Says so if a fence of the context has spoilt an application's graph capture. It does that once.
+  void report_collisions();
 
  private:
   class Delays;
@@ -56,6 +58,7 @@ class Fencing {
   FenceScope scope_;
   Warn warn_;
   bool has_warned_ = false;
+  uint64_t collisions_;
   std::shared_ptr<Shared> shared_;
   uint64_t known_doubts_ = 0;       // Those that came before the streams were learnt.
   std::shared_ptr<Policy> policy_;  // Of the last stream.

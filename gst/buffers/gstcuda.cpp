@@ -3,6 +3,7 @@
 
 #include <gst/cuda/gstcuda.h>
 
+#include <bit>
 #include <map>
 #include <mutex>
 
@@ -26,6 +27,12 @@ GstCudaAllocator* allocator() {
     gpointer made = gst_object_ref_sink(g_object_new(GST_TYPE_CUDA_ALLOCATOR, nullptr));
     GST_OBJECT_FLAG_SET(made, GST_OBJECT_FLAG_MAY_BE_LEAKED);
     GST_ALLOCATOR_CAST(made)->mem_share = gst_memory_copy;
+    static const GstMemoryMapFunction map = GST_ALLOCATOR_CAST(made)->mem_map;
+    GST_ALLOCATOR_CAST(made)->mem_map = [](GstMemory* memory, gsize size, GstMapFlags flags) {
+      if (std::bit_cast<int>(flags) & GST_MAP_CUDA)
+        note_cuda_map(memory);
+      return map(memory, size, flags);
+    };
     return GST_CUDA_ALLOCATOR_CAST(made);
   }();
   return instance;

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "buffers/slot_memory.h"
+#include <atomic>
 
 namespace cudaipc::gst {
 namespace {
@@ -9,6 +10,7 @@ struct Tag {
   Pointer data = nullptr;
   MemoryCache* cache = nullptr;  // Alive for as long as the handle is.
   MemoryCache::Shape shape;
+  bool was_mapped = false;  // Atomic.
 };
 
 GQuark tag_quark() {
@@ -46,6 +48,15 @@ void discard(GstMemory* memory) {
   return tag ? std::get_if<Loan>(&tag->handle) : nullptr;
 }
 
+[[gnu::hot]] void note_cuda_map(GstMemory* memory) {
+  if (Tag* tag = tag_of(memory))
+    std::atomic_ref(tag->was_mapped).store(true);
+}
+
+[[gnu::hot]] bool was_mapped_for_cuda(GstMemory* memory) {
+  return std::atomic_ref(tag_of(memory)->was_mapped).load();
+}
+
 MemoryCache::~MemoryCache() {
   for (GstMemory* memory : idle_)
     discard(memory);
@@ -63,6 +74,7 @@ MemoryCache::~MemoryCache() {
 
     if (Tag* tag = tag_of(memory); tag->shape == shape) {
       tag->handle = std::move(handle);
+      tag->was_mapped = false;
       memory->offset = 0;
       memory->size = memory->maxsize;
       return adopt(memory);
@@ -81,6 +93,8 @@ MemoryCache::~MemoryCache() {
 [[gnu::hot]] gboolean MemoryCache::come_back(GstMiniObject* object) {
   auto* memory = GST_MEMORY_CAST(object);
   Tag& tag = *tag_of(memory);
+  if (Frame* frame = std::get_if<Frame>(&tag.handle); frame && !was_mapped_for_cuda(memory))
+    frame->work = Work::none();
   // Ends last: with it may go the slot, this cache, and the memory itself.
   const SlotHandle handle = std::move(tag.handle);
   const std::lock_guard lock(tag.cache->mutex_);

@@ -31,6 +31,10 @@ Received frame_of(GstMemory* memory);
 
 // Null unless the memory is a slot that a sink has lent.
 const Loan* loan_of(GstMemory* memory);
+// No GPU work can be on a slot's GstCudaMemory before it is mapped for CUDA. Any thread may note
+// that.
+void note_cuda_map(GstMemory* memory);
+bool was_mapped_for_cuda(GstMemory* memory);
 
 // A slot's memory objects that are not in use, kept because they cache textures and staging memory.
 // Each outstanding frame has its own, since one slot may be published many times.

@@ -33,7 +33,11 @@ inline GType enum_type_for(const Option& option) {
 // A time is a number of its unit. Calls `use` with an option's value as its property has it.
 template <class Value, class Use>
 auto as_property(const Value& value, const Option& option, const Use& use) {
-  if constexpr (!std::is_same_v<Value, Duration>)
+  if constexpr (std::is_same_v<Value, std::optional<Duration>>)
+    return as_property(value.value_or(from_seconds(option.usual)), option, use);
+  else if constexpr (is_optional<Value>)
+    return use(value.value_or(static_cast<typename Value::value_type>(option.usual)));
+  else if constexpr (!std::is_same_v<Value, Duration>)
     return use(value);
   else if (option.unit == Option::Unit::nanoseconds)
     return use(value == Duration::max() ? G_MAXUINT64 : static_cast<guint64>(value.count()));
@@ -44,23 +48,23 @@ auto as_property(const Value& value, const Option& option, const Use& use) {
 
 template <class Value>
 GParamSpec* spec_for(const Option& o, const Value& usual) {
+  const GParamFlags flags = o.may_change ? any_time : until_ready;
   if constexpr (std::is_enum_v<Value>)
     return g_param_spec_enum(o.name, o.nick, o.meaning, enum_type_for(o), static_cast<gint>(usual),
-                             until_ready);
+                             flags);
   else if constexpr (std::is_same_v<Value, std::string>)
-    return g_param_spec_string(o.name, o.nick, o.meaning, usual.c_str(), until_ready);
+    return g_param_spec_string(o.name, o.nick, o.meaning, usual.c_str(), flags);
   else if constexpr (std::is_same_v<Value, bool>)
-    return g_param_spec_boolean(o.name, o.nick, o.meaning, usual, until_ready);
+    return g_param_spec_boolean(o.name, o.nick, o.meaning, usual, flags);
   else if constexpr (std::is_same_v<Value, guint64>)
-    return g_param_spec_uint64(o.name, o.nick, o.meaning, 0, G_MAXUINT64, usual, until_ready);
+    return g_param_spec_uint64(o.name, o.nick, o.meaning, 0, G_MAXUINT64, usual, flags);
   else if constexpr (std::is_same_v<Value, gint>)
-    return g_param_spec_int(o.name, o.nick, o.meaning, gint(o.least), gint(o.most), usual,
-                            until_ready);
+    return g_param_spec_int(o.name, o.nick, o.meaning, gint(o.least), gint(o.most), usual, flags);
   else if constexpr (std::is_same_v<Value, guint>)
     return g_param_spec_uint(o.name, o.nick, o.meaning, guint(o.least), guint(o.most), usual,
-                             until_ready);
+                             flags);
   else
-    return g_param_spec_double(o.name, o.nick, o.meaning, o.least, o.most, usual, until_ready);
+    return g_param_spec_double(o.name, o.nick, o.meaning, o.least, o.most, usual, flags);
 }
 
 // The options have the ids from this one on, so that an element can have other properties.
@@ -77,24 +81,48 @@ void install_options(GObjectClass* klass) {
   });
 }
 
+template <class Value>
+void read_property(const GValue* from, Value& value) {
+  if constexpr (is_optional<Value>)
+    read_property(from, value.emplace());
+  else if constexpr (std::is_same_v<Value, std::string>)
+    value = g_value_get_string(from) ? g_value_get_string(from) : "";
+  else if constexpr (std::is_same_v<Value, double>)
+    value = g_value_get_double(from);
+  else if constexpr (!std::is_same_v<Value, Duration>)
+    value =
+        static_cast<Value>(G_VALUE_HOLDS_ENUM(from) ? g_value_get_enum(from) : from->data[0].v_int);
+  else if (G_VALUE_HOLDS_UINT64(from))
+    value = Duration(std::min<guint64>(g_value_get_uint64(from), INT64_MAX));
+  else
+    value =
+        from_seconds(G_VALUE_HOLDS_UINT(from) ? g_value_get_uint(from) : g_value_get_double(from));
+}
+
+// `apply` is null unless the element runs. It then makes the settings take effect, or throws.
+// Returns why the value is refused, if it is.
 template <class Settings>
-void set_option(Settings& settings, guint id, const GValue* from) {
-  Settings::options(settings, [&]<class Value>(Value& value, const Option&) {
+std::string set_option(Settings& settings, guint id, const GValue* from,
+                       const std::function<void(const Settings&)>& apply) {
+  std::string refusal;
+  Settings::options(settings, [&](auto& value, const Option& option) {
     if (id-- != first_option)
       return;
-    if constexpr (std::is_same_v<Value, std::string>)
-      value = g_value_get_string(from) ? g_value_get_string(from) : "";
-    else if constexpr (std::is_same_v<Value, double>)
-      value = g_value_get_double(from);
-    else if constexpr (!std::is_same_v<Value, Duration>)
-      value = static_cast<Value>(G_VALUE_HOLDS_ENUM(from) ? g_value_get_enum(from)
-                                                          : from->data[0].v_int);
-    else if (G_VALUE_HOLDS_UINT64(from))
-      value = Duration(std::min<guint64>(g_value_get_uint64(from), INT64_MAX));
-    else
-      value = from_seconds(G_VALUE_HOLDS_UINT(from) ? g_value_get_uint(from)
-                                                    : g_value_get_double(from));
+    const auto before = value;
+    read_property(from, value);
+    if (!apply || value == before)
+      return;
+    try {
+      if (!option.may_change)
+        throw Error(Errc::invalid,
+                    "it cannot change while the element runs; set it in NULL or READY");
+      apply(settings);
+    } catch (const Error& error) {
+      value = before;
+      refusal = cat(option.name, " keeps its value: ", error.what());
+    }
   });
+  return refusal;
 }
 
 template <class Settings>

@@ -48,11 +48,11 @@ const char* objection_to(const BufferTensor& tensor, const BufferTensors& others
   return "it exceeds the limit of 8 dimensions or 4 GiB";
 }
 
-void add(BufferTensor tensor, BufferTensors& tensors, Omissions& omissions) {
+void add(BufferTensor tensor, BufferTensors& tensors) {
   if (const char* objection = objection_to(tensor, tensors))
-    omissions.note("tensor", tensor.description.name, objection);
-  else
-    tensors.push_back(std::move(tensor));
+    throw Error(Errc::limit, "the tensor ", quote(tensor.description.name),
+                " cannot cross the link, since ", objection);
+  tensors.push_back(std::move(tensor));
 }
 
 #ifdef HAVE_TENSOR_META
@@ -102,7 +102,7 @@ void collect_theirs(GstMeta* raw, BufferTensors& tensors, Omissions& omissions) 
           .shape = {tensor->dims, tensor->dims + tensor->num_dims},
           .is_column_major = tensor->dims_order == GST_TENSOR_DIM_ORDER_COL_MAJOR},
          adopt(tensor->data ? gst_buffer_ref(tensor->data) : nullptr)},
-        tensors, omissions);
+        tensors);
   }
 }
 
@@ -148,7 +148,7 @@ void collect_tensors(GstMeta* meta, BufferTensors& tensors, Omissions& omissions
   if (meta->info != Carrier::info())
     return collect_theirs(meta, tensors, omissions);
   for (const BufferTensor& tensor : *Carrier::in(meta))
-    add(share(tensor), tensors, omissions);
+    add(share(tensor), tensors);
 }
 
 void carry_tensors(GstBuffer* buffer, BufferTensors tensors) {

@@ -203,6 +203,7 @@ void BufferExporter::propose(Producer& producer, GstQuery* allocation) {
 
 [[gnu::hot]] void BufferExporter::describe(GstBuffer* buffer, wire::Frame& frame) {
   arenas_.note_frame();
+  fencing_.report_collisions();
   frame.size = gst_buffer_get_size(buffer);
   frame.layout = {};
   wire::check_frame_size(frame.size);
@@ -274,8 +275,10 @@ void BufferExporter::propose(Producer& producer, GstQuery* allocation) {
 }
 
 [[gnu::hot]] Work BufferExporter::work_on(GstBuffer* buffer) {
-  return where_.context ? fencing_.work_on(gstcuda::stream_of(gst_buffer_peek_memory(buffer, 0)))
-                        : Work::in_context();
+  GstMemory* memory = gst_buffer_peek_memory(buffer, 0);
+  return where_.context && was_mapped_for_cuda(memory)
+             ? fencing_.work_on(gstcuda::stream_of(memory))
+             : Work();
 }
 
 Loan BufferExporter::copy(GstBuffer* buffer, wire::Frame& frame,
@@ -310,7 +313,7 @@ Loan BufferExporter::copy(GstBuffer* buffer, wire::Frame& frame,
     const ReceivedPart part = received_part_of(data);
     // With new pixels, passing the hold on would keep a whole old picture for a tensor's sake.
     if (part.frame && part.ref.view().device->location() == where.device->location() &&
-        (!parts.pixels || parts.is_forwarded()) && parts.may_forward(*part.frame)) {
+        (!parts.pixels || parts.forwarded()) && parts.may_forward(*part.frame)) {
       parts.tensors.push_back(parts.keep(part.ref, *part.frame));
       continue;
     }

@@ -53,7 +53,7 @@ GstBaseSinkClass& parent() {
 }
 
 void set_property(GObject* object, guint id, const GValue* value, GParamSpec* /*spec*/) {
-  sink_of(object).with_settings([&](SinkSettings& settings) { set_option(settings, id, value); });
+  sink_of(object).set_property(id, value);
 }
 
 void get_property(GObject* object, guint id, GValue* value, GParamSpec* /*spec*/) {

@@ -101,6 +101,14 @@ class SinkReporter {
       GST_WARNING("too many warnings wait for the bus: %s", text.c_str());
   }
 
+  // gst-launch-1.0 shows only the details of such a message.
+  void inform(const std::string& text) {
+    messages_.send([this, text] {
+      gst_element_message_full(element(), GST_MESSAGE_INFO, GST_RESOURCE_ERROR,
+                               GST_RESOURCE_ERROR_BUSY, g_strdup(text.c_str()),
+                               g_strdup(text.c_str()), __FILE__, "inform", __LINE__);
+    });
+  }
   Omissions& omissions() { return omissions_; }
   // An application stops reading its bus at EOS. The wait has a limit, because a synchronous bus
   // handler may want the locks that the streaming thread holds.

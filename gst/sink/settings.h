@@ -11,7 +11,6 @@ struct SinkSettings : ProducerSettings {
   enum class IpcMode { legacy, mmap };
 
   FenceScope fence = FenceScope::context;
-  uint32_t min_clients = 0;
   IpcMode ipc_mode = IpcMode::legacy;
 
   static constexpr auto ipc_modes =
@@ -20,8 +19,6 @@ struct SinkSettings : ProducerSettings {
   static void options(auto& self, const auto& visit) {
     ProducerSettings::options(self, visit);
     visit(self.fence, fence_option);
-    visit(self.min_clients, Option{"min-clients", "Minimum clients",
-                                   "Start only when this many consumers have connected"});
     visit(self.ipc_mode, Option{.name = "ipc-mode",
                                 .nick = "IPC mode",
                                 .meaning = "Accepted for nvcodec's pipelines; no effect",

@@ -34,6 +34,18 @@ class Sink {
     const std::lock_guard lock(mutex_);
     use(settings_);
   }
+  void set_property(guint id, const GValue* value) {
+    std::unique_lock lock(mutex_);
+    const std::function<void(const SinkSettings&)> apply = [this](const SinkSettings& settings) {
+      stream_->set_address(settings.address);
+    };
+    const std::string refusal =
+        set_option<SinkSettings>(settings_, id, value, stream_ ? apply : nullptr);
+    lock.unlock();
+    if (!refusal.empty())
+      post_warning(GST_ELEMENT_CAST(base_), refusal);
+  }
+
   void add_stats(GstStructure* stats) {
     std::unique_lock lock(mutex_);
     const wire::Status status = stream_ ? stream_->status() : last_status_;

@@ -4,28 +4,10 @@
 #include "common/report.h"
 #include "metas/metas.h"
 #include "translate/bytes.h"
+#include "translate/liveness.h"
 
 namespace cudaipc::gst {
-namespace {
-
-// A number beyond 0777 can only be a mode that was typed without its zero.
-mode_t mode_for(guint perms) {
-  if (const std::optional<mode_t> mode = perms <= 0777 ? perms : mode_typed_as(perms))
-    return *mode;
-  throw Error(Errc::invalid, "perms=", perms, " is no mode for a socket; write one such as 0660");
-}
-
-ProducerOptions link_options(SinkSettings settings, SinkReporter& reporter, Log log) {
-  if (settings.min_clients > settings.admission.max_clients) {
-    throw Error(Errc::invalid, "min-clients=", settings.min_clients, " can never be reached with ",
-                "max-clients=", settings.admission.max_clients);
-  }
-  settings.admission.perms = mode_for(settings.admission.perms);
-  return settings.for_link([&reporter](ProducerNotice n) { reporter.observe(std::move(n)); },
-                           std::move(log));
-}
-
-}  // namespace
+namespace {}  // namespace
 
 SinkStream::SinkStream(GstBaseSink* base, const SinkSettings& settings, Contexts& contexts,
                        SinkReporter& reporter, Log log)
@@ -33,10 +15,11 @@ SinkStream::SinkStream(GstBaseSink* base, const SinkSettings& settings, Contexts
       reporter_(reporter),
       exporter_(pad(), contexts, reporter.omissions(), settings.backend, settings.device,
                 {settings.fence, std::bind_front(&SinkReporter::warn, &reporter)}),
-      producer_(link_options(settings, reporter, std::move(log))),
+      producer_(
+          settings.for_link(std::bind_front(&SinkReporter::observe, &reporter), std::move(log))),
       errors_(pad()),
-      awaited_clients_(settings.min_clients) {
-  if (awaited_clients_ == 0)
+      awaits_clients_(settings.min_clients != 0U) {
+  if (!awaits_clients_)
     return;
   holding_probe_ = gst_pad_add_probe(
       pad(), GstPadProbeType(GST_PAD_PROBE_TYPE_BUFFER | GST_PAD_PROBE_TYPE_BUFFER_LIST),
@@ -81,6 +64,10 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
   GstFlowReturn flow = GST_FLOW_ERROR;
   GST_BASE_SINK_PREROLL_LOCK(base_);
   try {
+    if (const LineageMeta* received =
+            GST_IS_BUFFER(info->data) ? OwnMeta<LineageMeta>::of(GST_PAD_PROBE_INFO_BUFFER(info))
+                                      : nullptr)
+      publisher_.follow(received->lineage);
     flow = await_clients();
   } catch (const std::exception& error) {
     reporter_.report_failure(Error::from(error));
@@ -92,7 +79,7 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
     GST_PAD_PROBE_INFO_FLOW_RETURN(info) = flow;
     return GST_PAD_PROBE_HANDLED;
   }
-  if (awaited_clients_ > 0)
+  if (awaits_clients_)
     return GST_PAD_PROBE_OK;
   holding_probe_ = 0;
   return GST_PAD_PROBE_REMOVE;
@@ -100,7 +87,7 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
 
 // Sleeps on the base class's own condition, which frees the preroll lock and ends with a flush.
 [[gnu::hot]] GstFlowReturn SinkStream::await_clients() {
-  if (awaited_clients_ == 0)
+  if (!awaits_clients_)
     return GST_FLOW_OK;
   // Ahead of the base class, nobody has looked yet, and sending the latency may wait.
   if (base_->flushing)
@@ -110,14 +97,16 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
 
   reporter_.set_awaiting_clients(true);
   // A live upstream would lose frames while a consumer loads CUDA to choose its route.
-  const auto are_here = [this] {
-    return producer_.ready_consumers(!upstream_is_live_) >= awaited_clients_;
-  };
-  while (!base_->flushing && !upstream_is_live_ && !are_here())
+  const bool is_live = producer_.is_live();
+  const bool can_wait = !is_live || !upstream_is_live_;
+  size_t awaited = 0;
+  while ((awaited = producer_.awaited_consumers(can_wait)) > 0 && can_wait && !base_->flushing) {
+    if (!is_live && !std::exchange(has_told_of_wait_, true))
+      reporter_.inform(Producer::describe_wait(awaited));
     GST_BASE_SINK_PREROLL_WAIT(base_);
+  }
   reporter_.set_awaiting_clients(false);
-  if (are_here())
-    awaited_clients_ = 0;
+  awaits_clients_ = awaited > 0;
   return base_->flushing ? GST_FLOW_FLUSHING : GST_FLOW_OK;
 }
 
@@ -151,7 +140,7 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
 }
 
 [[gnu::hot]] GstFlowReturn SinkStream::publish(GstBuffer* buffer) {
-  if (awaited_clients_ > 0) {
+  if (awaits_clients_) {
     producer_.drop("upstream is live, and min-clients is not reached yet");
     return GST_FLOW_OK;
   }
@@ -209,7 +198,7 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
     frame.clock_time = clock_time_of(frame.pts != wire::none ? frame.pts : frame.dts, received);
     const Producer::Outcome outcome =
         publisher_.publish(frame, parts, work, received ? received->lineage : none);
-    if (outcome == Producer::Outcome::done && !parts.pixels && !parts.is_forwarded() &&
+    if (outcome == Producer::Outcome::done && !parts.pixels && !parts.forwarded() &&
         parts.has_loans())
       producer_.count_copy("only pictures have a pool");
     return outcome;
@@ -295,6 +284,7 @@ GstFlowReturn SinkStream::end_stream() {
   if (gst_pad_peer_query(pad(), query.get()))
     gst_query_parse_latency(query.get(), &is_live, &least, nullptr);
   upstream_is_live_ = is_live;
+  publisher_.set_live(liveness_before(pad()).value_or(is_live));
 
   const bool syncs = gst_base_sink_get_sync(base_);
   is_paced_ = syncs || is_live;

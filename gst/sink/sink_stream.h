@@ -29,6 +29,7 @@ class SinkStream {
   // Any thread.
   wire::Status status() { return producer_.status(); }
   void set_unlocked(bool unlocked);
+  void set_address(const std::string& address) { producer_.set_address(address); }
   void send_now(const wire::Event& event) { producer_.send_event_now(event); }
   void fail(const Error& error) { producer_.fail(error); }
 
@@ -67,7 +68,8 @@ class SinkStream {
   ClockBridge clock_;
   std::atomic<bool> is_unlocked_{false};
   wire::Frame frame_;  // Kept, so that its lists cost no allocation.
-  guint awaited_clients_;
+  bool awaits_clients_;
+  bool has_told_of_wait_ = false;
   gulong holding_probe_ = 0;
   bool is_raw_video_ = false;
   bool has_ended_ = false;

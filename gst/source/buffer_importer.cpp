@@ -28,18 +28,11 @@ std::vector<Ref<GstStructure>> configs_of_pools(GstQuery* allocation) {
   return configs;
 }
 
-// NVENC cannot register memory from a CUDA memory pool. The only sign of it is that the pool it
-// proposes turns stream-ordered allocation off.
-bool shows_nvenc(const Ref<GstStructure>& config) {
-  gboolean is_ordered = TRUE;
-  return gst_structure_get_boolean(config.get(), "cuda-stream-ordered-alloc", &is_ordered) &&
-         !is_ordered;
-}
-
 }  // namespace
 
-void BufferImporter::configure(const ElementDevice& where, const GstCaps* caps) {
+void BufferImporter::configure(const ElementDevice& where, const GstCaps* caps, bool is_for_nvenc) {
   drop_pool();
+  is_for_nvenc_ = is_for_nvenc;
   where_ = where;
   tensor_devices_ = {};
   picture_ = Picture::from(caps);
@@ -52,7 +45,6 @@ void BufferImporter::configure(const ElementDevice& where, const GstCaps* caps) 
 void BufferImporter::adapt_to(GstQuery* allocation, GstPad* pad) {
   const std::vector<Ref<GstStructure>> configs = configs_of_pools(allocation);
   takes_video_meta_ = gst_query_find_allocation_meta(allocation, GST_VIDEO_META_API_TYPE, nullptr);
-  needs_plain_cuda_memory_ = std::ranges::any_of(configs, shows_nvenc);
   if (!has_cuda_caps_)
     return;
 
@@ -82,6 +74,7 @@ GstMiniObject* BufferImporter::memory_stream() const {
 }
 
 [[gnu::hot]] Ref<GstBuffer> BufferImporter::buffer_for(Frame&& frame, Omissions& omissions) {
+  fencing_.report_collisions();
   // The frame goes into the buffer's memory before the metas can be added.
   FrameMetas extras{std::move(frame.description.regions), std::move(frame.description.metas),
                     frame.description.bare_regions};
@@ -158,11 +151,8 @@ GstMiniObject* BufferImporter::memory_stream() const {
   if (backend() == Backend::cuda) {
     CUDAIPC_LOG(log_, debug, "frame ", frame.description.sequence,
                 " is on the GPU and no GstCudaMemory, so a map for the CPU will download it");
-  } else if (frame.description.tensors.empty()) {
-    // There is no work to wait for, but frames that ask for a context's fence are released in
-    // batches.
-    frame.work = Work::in_context();
   }
+  frame.work = Work::none();
   return bytes.in_place(std::move(frame));
 }
 
@@ -175,7 +165,7 @@ GstMiniObject* BufferImporter::memory_stream() const {
     throw Error(Errc::format,
                 "the producer's layout cannot be CUDA memory without a copy; use io-mode=auto");
   }
-  const bool is_for_nvenc = needs_plain_cuda_memory_ && mode_ == IoMode::automatic;
+  const bool is_for_nvenc = is_for_nvenc_ && mode_ == IoMode::automatic;
   if (!wants_copy && (!can_wrap || is_for_nvenc))
     log_copy(frame, can_wrap ? "NVENC cannot read a pool" : "GstCudaMemory cannot have its layout");
   if (wants_copy || !can_wrap || is_for_nvenc)

@@ -10,11 +10,10 @@
 #include "buffers/fencing.h"
 #include "consumer/consumer.h"
 #include "metas/tensors.h"
+#include "stream/options.h"
 #include "translate/omissions.h"
 
 namespace cudaipc::gst {
-
-enum class IoMode { copy, import, automatic };
 
 // Used on the streaming thread only, unless noted.
 class BufferImporter {
@@ -31,7 +30,7 @@ class BufferImporter {
   ~BufferImporter() { drop_pool(); }
 
   // `caps` are those negotiated, or null for a stream without.
-  void configure(const ElementDevice& where, const GstCaps* caps);
+  void configure(const ElementDevice& where, const GstCaps* caps, bool is_for_nvenc);
   // Learns from downstream's answer to the allocation query what it can take, and on which CUDA
   // stream it works. `pad` is the source's.
   void adapt_to(GstQuery* allocation, GstPad* pad);
@@ -65,7 +64,7 @@ class BufferImporter {
   std::optional<Picture> picture_;
   bool has_cuda_caps_ = false;
   bool takes_video_meta_ = false;
-  bool needs_plain_cuda_memory_ = false;
+  bool is_for_nvenc_ = false;
   gstcuda::Stream stream_;      // That downstream works on. Null if that is not known.
   gstcuda::Stream own_stream_;  // For an application, which may keep it.
   // What follows from a frame's layout, worked out again only when that changes.

@@ -24,7 +24,6 @@
 #include "common/report.h"
 #include "plugin/plugin.h"
 #include "source/source.h"
-#include "source/uri.h"
 
 // nvcodec owns the type names that start with GstCudaIpc. This spelling gives the same default
 // element names.
@@ -58,20 +57,13 @@ GstBaseSrcClass& parent() {
   return *GST_BASE_SRC_CLASS(gst_cudaipc_src_parent_class);
 }
 
-void set_property(GObject* object, guint id, const GValue* value, GParamSpec* spec) {
-  source_of(object).with_settings([&](SourceSettings& settings) {
-    if (id == processing_deadline)
-      settings.processing_deadline = g_value_get_uint64(value);
-    else
-      set_option(settings, id, value);
-  });
-  if (g_str_equal(spec->name, "timestamp-mode")) {
-    gst_base_src_set_live(GST_BASE_SRC_CAST(object),
-                          g_value_get_enum(value) == static_cast<gint>(TimestampMode::live));
-  } else if (id == processing_deadline) {
-    gst_element_post_message(GST_ELEMENT_CAST(object),
-                             gst_message_new_latency(GST_OBJECT_CAST(object)));
-  }
+void set_property(GObject* object, guint id, const GValue* value, GParamSpec* /*spec*/) {
+  if (id != processing_deadline)
+    return source_of(object).set_property(id, value);
+  source_of(object).with_settings(
+      [&](SourceSettings& settings) { settings.processing_deadline = g_value_get_uint64(value); });
+  gst_element_post_message(GST_ELEMENT_CAST(object),
+                           gst_message_new_latency(GST_OBJECT_CAST(object)));
 }
 
 void get_property(GObject* object, guint id, GValue* value, GParamSpec* /*spec*/) {
@@ -122,6 +114,8 @@ GstStateChangeReturn change_state(GstElement* element, GstStateChange transition
 gboolean query(GstBaseSrc* base, GstQuery* query) {
   if (GST_QUERY_TYPE(query) == GST_QUERY_CONTEXT && source_of(base).contexts().answer(query))
     return TRUE;
+  if (asks_for_liveness(query))
+    source_of(base).tell_liveness(query);
   if (GST_QUERY_TYPE(query) != GST_QUERY_LATENCY || !gst_base_src_is_live(base))
     return parent().query(base, query);
   // No maximum: the source never blocks the producer's clock, it drops or the producer waits.
@@ -168,13 +162,23 @@ void install_streaming(GstBaseSrcClass* klass) {
   };
 }
 
+char* uri_of(const std::string& given) {
+  std::string address = plain_address(given);
+  if (!address.starts_with('@') && !address.empty())
+    address = take_string(g_canonicalize_filename(address.c_str(), nullptr));
+  return g_strconcat("cudaipc://", adopt(g_uri_escape_string(address.c_str(), "/", FALSE)).get(),
+                     nullptr);
+}
+
 gboolean set_uri(GstURIHandler* handler, const char* uri, GError** error) try {
   if (GST_STATE(handler) > GST_STATE_READY) {
     g_set_error_literal(error, GST_URI_ERROR, GST_URI_ERROR_BAD_STATE,
                         "the URI cannot change while the source runs");
     return FALSE;
   }
-  g_object_set(handler, "address", address_in(uri).c_str(), nullptr);
+  if (!gst_uri_has_protocol(uri, "cudaipc"))
+    throw Error(Errc::address, quote(uri), " is no cudaipc:// URI");
+  g_object_set(handler, "address", plain_address(uri).c_str(), nullptr);
   return TRUE;
 } catch (const std::exception& failure) {
   g_set_error_literal(error, GST_URI_ERROR, GST_URI_ERROR_BAD_URI, failure.what());
@@ -199,7 +203,8 @@ static void init_uri_handler(gpointer interface, gpointer /*data*/) {
     return protocols.data();
   };
   handler->get_uri = [](GstURIHandler* self) {
-    return g_strdup(uri_of(source_of(self).settings().address).c_str());
+    return guarded<char*>(nullptr, nullptr,
+                          [&] { return uri_of(source_of(self).settings().address); });
   };
   handler->set_uri = set_uri;
 }

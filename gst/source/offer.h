@@ -56,15 +56,18 @@ inline Ref<GstCaps> caps_offer(const wire::Stream& stream, bool has_gpu) {
   return offer;
 }
 
-// The first of the offer that `pad`'s peer takes, or null.
-inline Ref<GstCaps> choose_caps(GstCaps* offer, GstPad* pad) {
+// The first of the offer that `pad`'s peer takes, or else with `prefers_cuda` the one in CUDA
+// memory. Null if it takes none.
+inline Ref<GstCaps> choose_caps(GstCaps* offer, GstPad* pad, bool prefers_cuda) {
   const Ref<GstCaps> taken(gst_pad_peer_query_caps(pad, offer));
+  Ref<GstCaps> chosen;
   for (guint i = 0; i < gst_caps_get_size(offer); ++i) {
     Ref<GstCaps> candidate(gst_caps_copy_nth(offer, i));
-    if (gst_caps_can_intersect(candidate.get(), taken.get()))
-      return candidate;
+    if (gst_caps_can_intersect(candidate.get(), taken.get()) &&
+        (!chosen || (prefers_cuda && gstcuda::is_named_by(candidate.get()))))
+      chosen = std::move(candidate);
   }
-  return nullptr;
+  return chosen;
 }
 
 }  // namespace cudaipc::gst

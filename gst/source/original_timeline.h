@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // timestamp-mode=original: the producer's timestamps, in a segment that starts running time at the
-// first frame, and after a break goes on from where it was.
+// first frame, and after a break in a file goes on from where it was.
 #pragma once
 
 #include <algorithm>
@@ -27,6 +27,8 @@ class OriginalTimeline : public Timeline {
       lead_ = shift_.get();
       begin_segment();
     }
+    if (origin && !arrival.is_gap)
+      clock_lead_ = arrival.is_live ? std::optional(lead_ - *origin) : std::nullopt;
     end_ = std::max(end_, std::max(span->end, span->start + 1) + lead_);
     return arrival.times;
   }
@@ -46,11 +48,14 @@ class OriginalTimeline : public Timeline {
                               ? bounded(static_cast<double>(theirs_.base))
                               : span.start;
     const int64_t least = end_ - first;
+    // A camera's outage lasts as long here as it did on the clock.
+    const int64_t own =
+        origin && clock_lead_ && arrival.is_live ? std::max(least, *origin + *clock_lead_) : least;
     const bool is_first = !std::exchange(has_started_, true);
     shift_.align({.origin = origin,
                   .follows_clock = paced_,
-                  .own = least,
-                  .lowest = is_first && !paced_ ? INT64_MIN : least - longest_jump,
+                  .own = own,
+                  .lowest = is_first && !paced_ ? INT64_MIN : own - longest_jump,
                   .least = least});
     if (is_first)
       shift_.await_others();
@@ -58,6 +63,7 @@ class OriginalTimeline : public Timeline {
   }
 
   bool has_started_ = false;
+  std::optional<int64_t> clock_lead_;  // Our running time less the clock time, for a live stream.
 };
 
 }  // namespace cudaipc::gst

@@ -9,24 +9,16 @@
 namespace cudaipc::gst {
 
 struct SourceSettings : ConsumerSettings {
-  IoMode io_mode = IoMode::automatic;
   FenceScope fence = FenceScope::context;
   TimestampMode timestamp_mode = TimestampMode::live;
   guint64 processing_deadline = 20 * GST_MSECOND;  // No option, since it may change at any time.
 
-  static constexpr auto io_modes = std::to_array<Option::Choice>(
-      {{"copy", "Always copy"}, {"import", "Never copy"}, {"auto", "Copy only where needed"}});
   static constexpr auto timestamp_modes =
       std::to_array<Option::Choice>({{"live", "A live source, on this pipeline's clock"},
                                      {"original", "Not live, with the producer's PTS and DTS"}});
 
   static void options(auto& self, const auto& visit) {
     ConsumerSettings::options(self, visit);
-    visit(self.io_mode, Option{.name = "io-mode",
-                               .nick = "I/O mode",
-                               .meaning = "Whether frames are used in place",
-                               .choices = io_modes,
-                               .type_name = "GstCUDAIpcIoMode"});
     visit(self.fence, fence_option);
     visit(self.timestamp_mode, Option{.name = "timestamp-mode",
                                       .nick = "Timestamp mode",

@@ -7,6 +7,7 @@
 #include "common/properties.h"
 #include "common/report.h"
 #include "source/source_stream.h"
+#include "translate/liveness.h"
 
 namespace cudaipc::gst {
 
@@ -33,6 +34,26 @@ class Source {
     const std::lock_guard lock(mutex_);
     use(settings_);
   }
+  void set_property(guint id, const GValue* value) {
+    std::unique_lock lock(mutex_);
+    const std::function<void(const SourceSettings&)> apply =
+        [this](const SourceSettings& settings) { stream_->apply(settings); };
+    const std::string refusal =
+        set_option<SourceSettings>(settings_, id, value, stream_ ? apply : nullptr);
+    const bool is_live = settings_.timestamp_mode == TimestampMode::live;
+    lock.unlock();
+    gst_base_src_set_live(parts_.base, is_live);
+    if (!refusal.empty())
+      post_warning(element(), refusal);
+  }
+
+  // See translate/liveness.h.
+  void tell_liveness(GstQuery* query) {
+    const std::lock_guard lock(mutex_);
+    if (stream_)
+      add_liveness(query, stream_->consumer().stats().is_live);
+  }
+
   SourceSettings settings() {
     std::unique_lock lock(mutex_);
     SourceSettings settings = settings_;

@@ -4,6 +4,7 @@
 #include "common/report.h"
 #include "memory/host/host.h"
 #include "metas/lineage.h"
+#include "source/encoders.h"
 #include "source/offer.h"
 #include "translate/bytes.h"
 #include "translate/headers.h"
@@ -15,8 +16,6 @@ ConsumerOptions link_options(const SourceSettings& settings, SourceParts& parts,
   ConsumerOptions options =
       settings.for_link([&parts](ConsumerNotice notice) { parts.report(std::move(notice)); }, log);
   options.taking = settings.timestamp_mode != TimestampMode::live;
-  if (settings.io_mode == IoMode::import && settings.wishes.memory != RouteWishes::Memory::host)
-    options.wishes.memory = RouteWishes::Memory::in_place;
   return options;
 }
 
@@ -166,14 +165,15 @@ bool SourceStream::may_upload(const Location& location) {
 bool SourceStream::negotiate() {
   if (!stream_ || !where_.device)
     return true;
-  Ref<GstCaps> caps = offer_ ? choose_caps(offer_.get(), pad()) : nullptr;
+  const bool is_for_nvenc = feeds_nvenc(pad());
+  Ref<GstCaps> caps = offer_ ? choose_caps(offer_.get(), pad(), is_for_nvenc) : nullptr;
   if (may_upload(stream_->location)) {
     const bool is_for_cpu = stream_->is_raw_video() && !gstcuda::is_named_by(caps.get());
     where_ = is_for_cpu ? ElementDevice{host_device()} : device_for(stream_->location);
   }
   if (offer_ && (!caps || !gst_base_src_set_caps(parts_.base, caps.get())))
     return false;
-  importer_.configure(where_, caps.get());
+  importer_.configure(where_, caps.get(), is_for_nvenc);
   timeline_->set_in_order(
       caps &&
       g_str_has_suffix(gst_structure_get_name(gst_caps_get_structure(caps.get(), 0)), "/x-raw"));
@@ -208,6 +208,7 @@ GstFlowReturn SourceStream::wait_playing() {
   const Timeline::Arrival arrival{.times = {description.pts, description.dts, description.duration},
                                   .clock_time = description.clock_time,
                                   .arrived = receiver_.lineage().arrived,
+                                  .is_live = frame.terms->is_live,
                                   .follows_drop = resumes,
                                   .is_delta = (flags & GST_BUFFER_FLAG_DELTA_UNIT) != 0};
   Ref<GstBuffer> buffer = importer_.buffer_for(std::move(frame), omissions_);

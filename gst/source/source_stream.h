@@ -31,6 +31,11 @@ class SourceStream {
   Ref<GstCaps> offer();
   // Downstream has asked to negotiate again.
   void reconfigure();
+  // Those that may change. It throws for a bad value.
+  void apply(const SourceSettings& settings) {
+    receiver_.set_max_rate(settings.max_rate);
+    consumer().set_address(settings.address);
+  }
 
   // The streaming thread.
   GstFlowReturn create(GstBuffer** buffer);

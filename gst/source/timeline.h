@@ -25,7 +25,8 @@ class Timeline {
   struct Arrival {
     Times times;
     int64_t clock_time = wire::no_clock_time;
-    int64_t arrived = 0;  // On CLOCK_MONOTONIC.
+    int64_t arrived = 0;   // On CLOCK_MONOTONIC.
+    bool is_live = false;  // The producer's stream.
     bool follows_drop = false;
     bool is_delta = false;
     bool is_gap = false;

@@ -5,6 +5,7 @@
 
 #include "translate/bytes.h"
 #include "translate/fields.h"
+#include "wire/limits.h"
 
 namespace cudaipc::gst {
 namespace {

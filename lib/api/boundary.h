@@ -90,6 +90,13 @@ inline Time deadline_in(int32_t milliseconds) {
   return milliseconds < 0 ? never : Clock::now() + std::chrono::milliseconds(milliseconds);
 }
 
+template <class Value>
+std::optional<Value> unless_unset(int32_t given, const char* name) {
+  if (given < 0 && given != CUDAIPC_UNSET)
+    throw Error(Errc::invalid, name, " is ", given, "; give no less than 0, or CUDAIPC_UNSET");
+  return given < 0 ? std::nullopt : std::optional(static_cast<Value>(given));
+}
+
 // Zero means "for ever".
 Duration timeout_option(int32_t milliseconds, const char* name);
 BackendChoice backend_option(cudaipc_backend backend);

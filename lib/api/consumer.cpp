@@ -27,25 +27,31 @@ wire::Stream as_seen_at(const Location& location, wire::Stream stream) {
 }
 
 ConsumerSettings settings_from(const char* address, const cudaipc_consumer_options& options) {
+  constexpr std::array io_modes{IoMode::automatic, IoMode::copy, IoMode::import};
+  if (static_cast<size_t>(options.io_mode) >= io_modes.size())
+    throw Error(Errc::invalid, "'io_mode' is not a cudaipc_io_mode");
   return {{.address = address,
            .name = options.name ? options.name : program_invocation_short_name,
-           .lossless = options.lossless,
+           .lossless = unless_unset<bool>(options.lossless, "lossless"),
            .forward_eos = options.forward_eos,
            .window = options.window,
-           .buffer_size = options.buffer_size,
+           .buffer_size = unless_unset<uint32_t>(options.buffer_size, "buffer_size"),
            .connection_timeout = timeout_option(options.connection_timeout, "connection_timeout"),
            .max_rate = options.max_rate,
            .wishes = {static_cast<RouteWishes::Memory>(backend_option(options.backend)),
                       options.device},
            .busy_poll = Duration(std::max<int64_t>(options.busy_poll_ns, 0)),
-           .wake_ahead = Duration(options.wake_ahead_ns)}};
+           .wake_ahead = Duration(options.wake_ahead_ns)},
+          io_modes.at(options.io_mode),
+          options.allowed_uids ? options.allowed_uids : ""};
 }
 
 }  // namespace
 
 struct cudaipc_consumer {
   explicit cudaipc_consumer(const ConsumerSettings& settings)
-      : receiver(settings.for_link(warnings.observer(), log_for("consumer", settings.address)),
+      : always_copies(settings.io_mode == IoMode::copy),
+        receiver(settings.for_link(warnings.observer(), log_for("consumer", settings.address)),
                  Receiver::Events::kept) {}
 
   const AppDevice& device_for(const Location& location) {
@@ -82,10 +88,15 @@ struct cudaipc_consumer {
     frame->describe(data, delivery.connection, delivery.frame.follows_gap);
     frame->received = std::move(delivery.frame);
     frame->copies_made = copies_made;
+    if (always_copies) {
+      frame = copy_of(*frame, CUDAIPC_BACKEND_AUTO, false);
+      frame->stands_for_received = true;
+    }
     return frame.release();
   }
 
   const ForkGuard fork_guard;
+  const bool always_copies;
   const std::shared_ptr<std::atomic<uint64_t>> copies_made =
       std::make_shared<std::atomic<uint64_t>>(0);
   AppDevice gpu;  // Where we have the frames that are on `producers_gpu`.
@@ -98,7 +109,9 @@ struct cudaipc_consumer {
   Consumer& link = receiver.link();
 };
 
-cudaipc_consumer* api::open_consumer(const ConsumerSettings& settings) {
+cudaipc_consumer* api::open_consumer(ConsumerSettings settings) {
+  // The arrays of PyTorch and CuPy cannot be read-only, and C has no way to say so.
+  settings.wants_read_only = settings.io_mode != IoMode::copy;
   return new cudaipc_consumer(settings);
 }
 

@@ -42,7 +42,7 @@ const AppDevice& target_for(const cudaipc_frame& frame, cudaipc_backend own,
   return backend == Backend::cuda ? frame.worker() : app_device_on_host();
 }
 
-Copy copy_of(const cudaipc_tensor& to, const cudaipc_tensor& from) {
+Copy tensor_copy(const cudaipc_tensor& to, const cudaipc_tensor& from) {
   return Copy::bytes(static_cast<Pointer>(to.data), backend_from(to.backend, "backend"),
                      static_cast<Pointer>(from.data), backend_from(from.backend, "backend"),
                      from.size);
@@ -57,49 +57,54 @@ void run(cudaipc_frame& from, std::span<const Copy> copies) {
     ++*from.copies_made;
 }
 
-cudaipc_result copy_frame(cudaipc_frame* frame, cudaipc_backend backend, bool is_dense,
-                          cudaipc_frame** copy) {
-  required(copy, "copy") = nullptr;
-  usable(frame, "frame");
-  auto made = std::make_unique<cudaipc_frame>(target_for(*frame, frame->info.backend, backend),
-                                              frame->kind);
-  made->lineage = frame->lineage;
-  made->description = frame->description;
+}  // namespace
+
+std::unique_ptr<cudaipc_frame> api::copy_of(cudaipc_frame& frame, cudaipc_backend backend,
+                                            bool is_dense) {
+  auto made =
+      std::make_unique<cudaipc_frame>(target_for(frame, frame.info.backend, backend), frame.kind);
+  made->lineage = frame.lineage;
+  made->description = frame.description;
   const bool packs = is_dense && made->description.layout.plane_count > 0;
   if (packs)
-    pack(made->description, *frame);
+    pack(made->description, frame);
   const uint64_t size = made->description.size;
-  const std::span tensors(frame->info.tensors, frame->info.tensor_count);
+  const std::span tensors(frame.info.tensors, frame.info.tensor_count);
   for (const cudaipc_tensor& tensor : tensors) {
-    const AppDevice& device = target_for(*frame, tensor.backend, backend);
+    const AppDevice& device = target_for(frame, tensor.backend, backend);
     made->place_tensor(made->private_bytes.emplace_back(device.allocate(tensor.size)).get(),
                        device);
   }
   made->describe(made->private_bytes.emplace_back(made->where.allocate(size)).get(),
-                 frame->info.connection, frame->info.follows_gap);
+                 frame.info.connection, frame.info.follows_gap);
 
   std::vector<Copy> copies =
-      packs ? plane_copies(made->data, made->where.backend(), made->description.layout, frame->data,
-                           frame->where.backend(), frame->description.layout)
-            : std::vector{Copy::bytes(made->data, made->where.backend(), frame->data,
-                                      frame->where.backend(), size)};
+      packs ? plane_copies(made->data, made->where.backend(), made->description.layout, frame.data,
+                           frame.where.backend(), frame.description.layout)
+            : std::vector{Copy::bytes(made->data, made->where.backend(), frame.data,
+                                      frame.where.backend(), size)};
   for (size_t i = 0; i < tensors.size(); ++i)
-    copies.push_back(copy_of(made->info.tensors[i], tensors[i]));
-  run(*frame, copies);
-  *copy = made.release();
-  return CUDAIPC_OK;
+    copies.push_back(tensor_copy(made->info.tensors[i], tensors[i]));
+  run(frame, copies);
+  return made;
 }
-
-}  // namespace
 
 cudaipc_result cudaipc_frame_copy(cudaipc_frame* frame, cudaipc_backend backend,
                                   cudaipc_frame** copy) {
-  return guarded([&] { return copy_frame(frame, backend, false, copy); });
+  return guarded([&] {
+    required(copy, "copy") = nullptr;
+    *copy = copy_of(usable(frame, "frame"), backend, false).release();
+    return CUDAIPC_OK;
+  });
 }
 
 cudaipc_result cudaipc_frame_copy_dense(cudaipc_frame* frame, cudaipc_backend backend,
                                         cudaipc_frame** copy) {
-  return guarded([&] { return copy_frame(frame, backend, true, copy); });
+  return guarded([&] {
+    required(copy, "copy") = nullptr;
+    *copy = copy_of(usable(frame, "frame"), backend, true).release();
+    return CUDAIPC_OK;
+  });
 }
 
 cudaipc_result cudaipc_frame_copy_tensor(cudaipc_frame* frame, size_t index,
@@ -112,7 +117,7 @@ cudaipc_result cudaipc_frame_copy_tensor(cudaipc_frame* frame, size_t index,
     const cudaipc_tensor& tensor = frame->info.tensors[index];
     const AppDevice& device = target_for(*frame, tensor.backend, backend);
     auto made = cudaipc_frame::of_tensor(device, frame->description.tensors[index]);
-    run(*frame, std::array{copy_of(made->info.tensors[0], tensor)});
+    run(*frame, std::array{tensor_copy(made->info.tensors[0], tensor)});
     *copy = made.release();
     return CUDAIPC_OK;
   });

@@ -128,7 +128,7 @@ void cudaipc_frame::add_work(cudaipc_stream on) {
 Work cudaipc_frame::work() {
   const std::lock_guard lock(mutex_);
   if (work_.whole_context)
-    return {.whole_context = true, .is_applications = true};
+    return {.whole_context = true};
   // Another thread's default stream has no name on this one, but the legacy stream follows them
   // all. A fence of the context would too, and would spoil any graph capture.
   const auto is_foreign = [](std::thread::id id) { return id != std::this_thread::get_id(); };

@@ -65,7 +65,8 @@ struct cudaipc_frame {
   const std::shared_ptr<cudaipc::api::FrameFacts> facts =
       std::make_shared<cudaipc::api::FrameFacts>();
   const cudaipc::SharedKind& kind = facts->kind;
-  cudaipc::Lineage lineage;  // Of a received frame or its copy.
+  cudaipc::Lineage lineage;          // Of a received frame or its copy.
+  bool stands_for_received = false;  // It is the copy that io_mode asks for.
   cudaipc::wire::Frame& description = facts->description;
   cudaipc::Pointer data = nullptr;
   cudaipc_frame_info& info = facts->info;
@@ -90,3 +91,11 @@ struct cudaipc_frame {
   cudaipc::Work work_;
   std::vector<std::thread::id> per_thread_streams_;
 };
+
+namespace cudaipc::api {
+
+// See cudaipc_frame_copy() and cudaipc_frame_copy_dense().
+std::unique_ptr<cudaipc_frame> copy_of(cudaipc_frame& frame, cudaipc_backend backend,
+                                       bool is_dense);
+
+}  // namespace cudaipc::api

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "api/frame.h"
+#include "stream/caps_check.h"
 #include "wire/codec.h"
 
 namespace cudaipc::api {
@@ -31,6 +32,8 @@ class FramePlan {
       stream.caps = caps_for(stream);
     }
     wire::check(stream);
+    if (!is_video)
+      check_caps(stream.caps);
     kind_ = std::make_shared<FrameKind>(std::move(stream));
     if (is_video)
       lay_out(device);

@@ -23,11 +23,13 @@ class Gathering {
  public:
   Gathering(cudaipc_frame& frame, wire::Frame& description, cudaipc_stream stream, Producer& link)
       : description_(description), stream_(stream), link_(link) {
-    if (frame.received) {
-      parts_.pixels =
-          received_part(frame, frame.data, description.size, description.layout.plane_count > 0);
-      for (const cudaipc_tensor& t : std::span(frame.info.tensors, frame.info.tensor_count))
-        parts_.tensors.push_back(received_part(frame, static_cast<Pointer>(t.data), t.size, false));
+    if (frame.received || frame.stands_for_received) {
+      parts_.pixels = received_part(frame, frame.where.backend(), frame.data, description.size,
+                                    description.layout.plane_count > 0);
+      for (const cudaipc_tensor& t : std::span(frame.info.tensors, frame.info.tensor_count)) {
+        parts_.tensors.push_back(received_part(frame, t.device >= 0 ? Backend::cuda : Backend::host,
+                                               static_cast<Pointer>(t.data), t.size, false));
+      }
       received_tensors_ = parts_.tensors.size();
     } else if (frame.loan) {
       parts_.pixels = frame.loan.get();
@@ -45,10 +47,13 @@ class Gathering {
     }
     wire::Tensor tensor = lent.description.tensors.front();
     tensor.name = name;
+    // GStreamer's YOLO decoders take no tensor without this label.
+    tensor.is_column_major = name.starts_with("yolo");
     std::vector<wire::Tensor>& all = description_.tensors;
     const auto same = std::ranges::find(all, tensor.name, &wire::Tensor::name) - all.begin();
     if (std::cmp_less(same, received_tensors_)) {
       --received_tensors_;
+      tensor.is_column_major = all[same].is_column_major;
       all.erase(all.begin() + same);
       parts_.tensors.erase(parts_.tensors.begin() + same);
     }
@@ -57,20 +62,23 @@ class Gathering {
     add_work_of(lent);
   }
 
-  const FrameParts& parts() const { return parts_; }
+  FrameParts& parts() { return parts_; }
   const Work& work() const { return work_; }
 
  private:
-  // What the consumer has copied to its own GPU is in no slot, and needs one.
-  const SlotRef* received_part(const cudaipc_frame& frame, Pointer data, uint64_t size,
+  // What the consumer has copied is in no slot, and needs one.
+  const SlotRef* received_part(cudaipc_frame& frame, Backend memory, Pointer data, uint64_t size,
                                bool is_picture) {
-    if (const ForeignRef part = frame.received.part_at(data, size); part || !data)
+    const ForeignRef part = frame.received ? frame.received.part_at(data, size) : ForeignRef();
+    if (part || !data)
       return parts_.keep(part, frame.received);
-    Device& gpu = *frame.worker().device;
-    Loan loan = link_.lend_for_copy(gpu, size, is_picture, [] { return true; });
+    Device& device = *(memory == Backend::cuda ? frame.worker() : app_device_on_host()).device;
+    Loan loan = link_.lend_for_copy(device, size, is_picture, [] { return true; });
     if (!loan)
-      throw Error(Errc::no_memory, "out of GPU memory for a copy of the forwarded frame");
-    gpu.copy(std::array{Copy::bytes(loan.data(), Backend::cuda, data, Backend::cuda, size)});
+      throw Error(Errc::no_memory, "out of memory for a copy of the forwarded frame");
+    // The program may have written to a copy.
+    device.finish(frame.received ? Work() : frame.work());
+    device.copy(std::array{Copy::bytes(loan.data(), memory, data, memory, size)});
     return parts_.keep(std::move(loan));
   }
 
@@ -78,7 +86,6 @@ class Gathering {
     lent.add_work(stream_);
     const Work work = lent.work();
     work_.whole_context |= work.whole_context;
-    work_.is_applications |= work.is_applications;
     for (GpuStream stream : work.streams) {
       if (std::ranges::count(work_.streams, stream) == 0)
         work_.streams.push_back(stream);
@@ -97,7 +104,7 @@ class Gathering {
 
 [[gnu::hot]] cudaipc_result Output::publish(cudaipc_frame& frame, const Metadata& given,
                                             cudaipc_stream stream, Time deadline) {
-  const bool is_forwarded = static_cast<bool>(frame.received);
+  const bool is_forwarded = frame.received || frame.stands_for_received;
   const cudaipc_frame* model = is_forwarded ? &frame : given.like;
   if (given.like && (is_forwarded || given.like->info.connection == 0)) {
     throw Error(Errc::invalid, "'like' must be a received frame or its copy, ",
@@ -106,6 +113,11 @@ class Gathering {
   const SharedKind& kind = frame.kind;
   wire::Frame description = frame.description;
   set_times(description, *kind, model, given);
+  for (const wire::Region& region : given.regions) {
+    if (region.width < 0 || region.height < 0)
+      throw Error(Errc::invalid, "a region's size is ", region.width, 'x', region.height,
+                  "; give its left, top, width and height");
+  }
   description.bare_regions += static_cast<uint32_t>(given.regions.size());
   description.regions.insert(description.regions.end(), given.regions.begin(), given.regions.end());
   if (!given.fields.empty())
@@ -116,9 +128,12 @@ class Gathering {
   // Before the stream changes, so that a frame which is refused has no effect.
   wire::check_names(description.tensors);
 
-  announce(kind, model && !is_forwarded ? model->kind : nullptr);
-  using Outcome = Producer::Outcome;
   const Lineage& lineage = model ? model->lineage : frame.lineage;
+  publisher_.follow(lineage);
+  announce(kind, model && !is_forwarded ? model->kind : nullptr);
+  if (const std::optional<cudaipc_result> result = await_consumers(deadline))
+    return *result;
+  using Outcome = Producer::Outcome;
   if ((model && relay_->before_frame(lineage, kind->has_media_type_of(*model->kind), deadline) !=
                     Outcome::done) ||
       publisher_.publish(description, gathering.parts(), gathering.work(), lineage, deadline) !=
@@ -137,8 +152,22 @@ class Gathering {
   if (was_copied)
     link_.count_copy("the program wrote it from memory of its own");
   else if (gathering.parts().has_loans())
-    link_.count_copy("it was received from another GPU");
+    link_.count_copy("it was received as a copy");
   return CUDAIPC_OK;
+}
+
+[[gnu::hot]] std::optional<cudaipc_result> Output::await_consumers(Time deadline) {
+  while (const size_t count = link_.awaited_consumers()) {
+    if (link_.is_live()) {
+      link_.drop("the stream is live, and min-clients is not reached yet");
+      return CUDAIPC_OK;
+    }
+    if (!std::exchange(has_told_of_wait_, true))
+      link_.warn(Producer::describe_wait(count));
+    if (link_.wait_for_consumers(count, deadline) != Producer::Outcome::done)
+      return CUDAIPC_TIMEOUT;
+  }
+  return std::nullopt;
 }
 
 [[gnu::hot]] void Output::set_times(wire::Frame& description, const FrameKind& kind,

@@ -28,6 +28,8 @@ class Output {
   void send_last_events() { relay_->finish(); }
 
  private:
+  // Nothing if the frame is to be published.
+  std::optional<cudaipc_result> await_consumers(Time deadline);
   void set_times(wire::Frame& description, const FrameKind& kind, const cudaipc_frame* model,
                  const Metadata& given);
   void announce(const SharedKind& kind, const SharedKind& model);
@@ -36,6 +38,7 @@ class Output {
   Publisher publisher_{link_};
   const std::shared_ptr<Relay> relay_;
   std::optional<int64_t> first_clock_time_;
+  bool has_told_of_wait_ = false;
   // What the link's stream was last made from.
   SharedKind kind_;
   SharedKind model_;

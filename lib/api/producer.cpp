@@ -27,14 +27,22 @@ AppDevice choose_device(const ProducerSettings& options, Warnings& warnings) {
 }
 
 ProducerSettings settings_from(const char* address, const cudaipc_producer_options& options) {
-  return {{.address = address,
-           .admission = {options.perms, {}, options.max_clients, options.allow_lossless},
-           .stall_timeout = timeout_option(options.stall_timeout, "stall_timeout"),
-           .keep_last = options.keep_last,
-           .pool_type = static_cast<PoolType>(std::min<uint32_t>(options.pool_type, UINT8_MAX))},
-          options.device,
-          backend_option(options.backend),
-          options.allowed_uids ? options.allowed_uids : ""};
+  return {
+      {.address = address,
+       .admission = {unless_unset<mode_t>(options.perms, "perms"),
+                     {},
+                     options.max_clients,
+                     options.allow_lossless},
+       .stall_timeout = options.stall_timeout == CUDAIPC_UNSET
+                            ? std::nullopt
+                            : std::optional(timeout_option(options.stall_timeout, "stall_timeout")),
+       .min_clients = unless_unset<uint32_t>(options.min_clients, "min_clients"),
+       .is_live = options.live,
+       .keep_last = options.keep_last,
+       .pool_type = static_cast<PoolType>(std::min<uint32_t>(options.pool_type, UINT8_MAX))},
+      options.device,
+      backend_option(options.backend),
+      options.allowed_uids ? options.allowed_uids : ""};
 }
 
 Producer::Options link_options(const ProducerSettings& settings, const Location& location,
@@ -141,7 +149,7 @@ cudaipc_result api::publish_tensors(cudaipc_producer* producer, const cudaipc_fo
 cudaipc_result api::forward(cudaipc_producer* producer, cudaipc_frame* frame,
                             const Metadata& metadata, cudaipc_stream stream, int32_t timeout) {
   api::Output& output = usable(producer, "producer").output;
-  if (!usable(frame, "frame").received) {
+  if (!usable(frame, "frame").received && !frame->stands_for_received) {
     throw Error(Errc::invalid, "only a received frame can be forwarded; publish an edited one ",
                 "with the received frame as its 'like'");
   }

@@ -23,7 +23,7 @@ struct Metadata {
 // `given` may be null.
 Metadata metadata_from(const cudaipc_metadata* given);
 
-cudaipc_consumer* open_consumer(const ConsumerSettings& settings);
+cudaipc_consumer* open_consumer(ConsumerSettings settings);
 cudaipc_producer* open_producer(const ProducerSettings& settings);
 cudaipc_result publish(cudaipc_producer* producer, cudaipc_frame** frame, const Metadata& metadata,
                        cudaipc_stream stream, int32_t timeout);

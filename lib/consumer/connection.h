@@ -26,6 +26,8 @@ struct RemoteSlot {
   // For a user on another GPU than the slot: what stands in for it on each, and what pins it.
   std::map<Uuid, std::shared_ptr<uint8_t>> twins;
   std::shared_ptr<void> pin;
+  std::shared_ptr<uint8_t>
+      private_twin;  // On its own GPU, for a user who could otherwise write to it.
   std::shared_ptr<void> attachment;
 };
 
@@ -127,6 +129,7 @@ class Connection {
   wire::Tally fence_waits;  // That the producer has not been told of.
   // Set by the welcome, so the holder of a frame may read it with no lock.
   std::shared_ptr<const Upstream> upstream;
+  std::shared_ptr<const wire::Terms> terms;
   wire::Sequence last_delivered = 0;
   uint64_t earlier_gaps = 0;  // As that frame had them.
   bool ended = false;

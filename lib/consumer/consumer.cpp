@@ -41,7 +41,6 @@ Consumer::~Consumer() {
 
 [[gnu::hot]] Consumer::Delivery Consumer::receive(Time deadline) {
   Subscription& subscription = core_->subscription;
-  const ConsumerOptions& options = core_->options;
   const auto read = [&] {
     if (Connection* current = subscription.current())
       subscription.read(*current);
@@ -50,7 +49,8 @@ Consumer::~Consumer() {
   Delivery delivery;  // Every return names it, so that it is never moved.
   Lock lock(core_->mutex);
   // A lossy consumer wants the newest, which may not have been read yet.
-  if (subscription.queue().empty() ? subscription.has_input() : !options.lossless)
+  if (subscription.queue().empty() ? subscription.has_input()
+                                   : !subscription.intake().is_lossless())
     read();
 
   for (bool may_wait = true, has_waited = false;;) {
@@ -107,6 +107,7 @@ Consumer::~Consumer() {
   if (frame.hold_.is_rerouted)
     core_->rerouted.fetch_add(1, std::memory_order_relaxed);
   frame.gpu_ = frame.hold_.connection->gpu;
+  frame.terms = frame.hold_.connection->terms;
   frame.description = std::move(held->description);
   wait_.note_arrival(frame.arrived());
   static_cast<Standing&>(frame) = *next;
@@ -130,6 +131,16 @@ int Consumer::ready_fd() {
 void Consumer::set_taking(bool taking) {
   const Lock lock(core_->mutex);
   core_->subscription.set_taking(taking);
+}
+
+void Consumer::set_max_rate(double max_rate) {
+  const Lock lock(core_->mutex);
+  core_->subscription.set_max_rate(max_rate);
+}
+
+void Consumer::set_address(const std::string& address) {
+  const Lock lock(core_->mutex);
+  core_->subscription.set_address(address);
 }
 
 void Consumer::leave() {
@@ -168,6 +179,7 @@ Consumer::Stats Consumer::stats() {
               .imports = core_->imports.load(std::memory_order_relaxed),
               .rerouted = core_->rerouted.load(std::memory_order_relaxed),
               .connected = current && current->is_welcomed(),
+              .is_live = subscription.is_live(),
               .window_is_lent = current && current->lent().places() >= current->window()};
   for (const auto& connection : subscription.connections()) {
     stats.held += static_cast<uint32_t>(connection->holds());

@@ -38,6 +38,7 @@ class Consumer {
     uint64_t pool_bytes = 0;
     uint32_t held = 0;
     bool connected = false;
+    bool is_live = true;
     bool window_is_lent = false;  // No frame can come until the user releases one.
     std::optional<Backend> backend;
   };
@@ -57,6 +58,10 @@ class Consumer {
 
   // A lossy consumer that is not taking gets no frames, and holds none but those it has received.
   void set_taking(bool taking);
+  // These throw for a bad value. The frames that have come from the old address are still
+  // delivered.
+  void set_max_rate(double max_rate);
+  void set_address(const std::string& address);
   // Says goodbye, and ends the stream.
   void leave();
   // The same, telling the producer and the observer that it is for an error.

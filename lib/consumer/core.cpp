@@ -9,7 +9,7 @@ namespace cudaipc {
                                         Work&& work) {
   Lock lock(mutex);
   hold.connection->take_back(hold);
-  if (!device || !work.may_be_fenced_later())
+  if (!device || !work.may_be_fenced_later)
     return release_after(lock, {&hold, 1}, std::move(device), std::move(work));
 
   while (!batcher.takes(*device, work))

@@ -2,6 +2,7 @@
 // Looks for a producer: when to try again, when to give up, and what to say then.
 #pragma once
 
+#include <unistd.h>
 #include <algorithm>
 #include <optional>
 
@@ -16,7 +17,10 @@ namespace cudaipc {
 class Dialer {
  public:
   // A timeout of zero waits for ever.
-  Dialer(Address address, Duration timeout) : address_(std::move(address)), timeout_(timeout) {}
+  Dialer(Address address, Duration timeout, std::vector<uid_t> allowed_uids = {})
+      : address_(std::move(address)), timeout_(timeout), allowed_uids_(std::move(allowed_uids)) {}
+
+  const Address& address() const { return address_; }
 
   // A connected socket, if it is time for an attempt and somebody listens.
   Fd dial(Time now) {
@@ -25,8 +29,10 @@ class Dialer {
     const Duration searched = now - searching_since_.value_or(now);
     next_dial_ = now + std::clamp<Duration>(searched / 8, shortest_redial, longest_redial);
     Fd socket = try_connect(address_, absence_);
-    if (socket)
-      absence_ = "the producer does not answer";
+    if (!socket)
+      return socket;
+    check_owner(peer_uid(socket.get()));
+    absence_ = "the producer does not answer";
     return socket;
   }
 
@@ -59,13 +65,23 @@ class Dialer {
   static constexpr Duration shortest_redial = std::chrono::milliseconds(5);
   static constexpr Duration longest_redial = std::chrono::milliseconds(100);
 
+  void check_owner(uid_t uid) const {
+    if (uid == geteuid() || uid == 0 || std::ranges::count(allowed_uids_, uid) > 0 ||
+        !address_.is_anyones())
+      return;
+    throw Error(Errc::refused, "the producer at ", quote(address_.text()), " is of uid ", uid,
+                ", and any user could have taken that address; add it to this consumer's "
+                "allowed-uids, or use a directory that only the producer may write to");
+  }
+
   Time give_up_at(Time now) {
     searching_since_ = searching_since_.value_or(now);
     return deadline_after(timeout_, *searching_since_);
   }
 
-  const Address address_;
-  const Duration timeout_;
+  Address address_;
+  Duration timeout_;
+  std::vector<uid_t> allowed_uids_;
   std::optional<Time> searching_since_;
   Time next_dial_;
   std::string absence_;    // Why the last attempt found no producer.

@@ -100,12 +100,15 @@ Pointer Frame::import_tensor(size_t index, Device& device) {
     check_route(theirs);
   if (!slot.data)
     map(slot, device);
-  if (ours == theirs)
+  if (ours == theirs &&
+      !(core_->options.wants_read_only && slot.pool->description.is_writable_by_default()))
     return slot.data + start;
+  if (!std::exchange(hold_.is_rerouted, true))
+    core_->rerouted.fetch_add(1, std::memory_order_relaxed);
 
   if (slot.twins.empty() && theirs.backend == Backend::host)
     slot.pin = device.pin(slot.data, slot.description.size, Device::Access::read);
-  std::shared_ptr<uint8_t>& twin = slot.twins[ours.gpu];
+  std::shared_ptr<uint8_t>& twin = ours == theirs ? slot.private_twin : slot.twins[ours.gpu];
   if (!twin)
     twin = device.allocate(slot.description.size);
   device.copy(std::array{
@@ -152,6 +155,7 @@ const std::shared_ptr<Frame::SharedHold>& Frame::shared_hold() const {
 Frame Frame::share() const {
   Frame other;
   other.hold_ = hold_;
+  other.terms = terms;
   other.device_ = device_;
   const ConsumerCore::Lock lock(core_->mutex);
   other.shared_ = shared_hold();
@@ -175,18 +179,19 @@ Frame Frame::share() const {
     const RemoteSlot* slot = i == 0 ? hold_.slot : hold_.tensors[i - 1];
     if (!slot || !slot->data)
       continue;
-    // Before the slot, this is huge.
-    const uint64_t start =
-        reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(slot->data);
-    if (start < slot->description.size && size <= slot->description.size - start) {
-      return ForeignRef({.slot = &slot->description,
-                         .foreign = slot->pool,
-                         .device = slot->pool->device.get(),
-                         .data = slot->data + start,
-                         .start = start,
-                         .size = size,
-                         .is_packet = description.is_packet,
-                         .is_last = description.is_last_slot});
+    for (const uint8_t* first : {slot->data, slot->private_twin.get()}) {
+      // It wraps round for bytes that lie before the first.
+      const uint64_t start = reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(first);
+      if (first && start < slot->description.size && size <= slot->description.size - start) {
+        return ForeignRef({.slot = &slot->description,
+                           .foreign = slot->pool,
+                           .device = slot->pool->device.get(),
+                           .data = slot->data + start,
+                           .start = start,
+                           .size = size,
+                           .is_packet = description.is_packet,
+                           .is_last = description.is_last_slot});
+      }
     }
   }
   return {};

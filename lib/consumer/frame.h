@@ -23,8 +23,9 @@ class Frame final : public Standing {
   explicit operator bool() const { return core_ != nullptr; }
 
   // Imports the slot if this is its first use, and returns its address; null for an empty frame.
-  // For a `device` on another GPU than the slot, it copies the frame there. Call it on the
-  // receiving thread, with a device that the consumer's gpu_for() allows.
+  // It copies the frame for a `device` on another GPU than the slot, and for a consumer that wants
+  // read-only memory and has not got it. Call it on the receiving thread, with a device that the
+  // consumer's gpu_for() allows.
   Pointer import(Device& device);
 
   // The same for a tensor. Its location is where the producer has it.
@@ -44,13 +45,15 @@ class Frame final : public Standing {
   // For a producer that forwards the frame, whose parts have been imported: a hold that outlasts
   // the user's, and then takes no place in the window. Null if too many frames have one.
   std::shared_ptr<void> hold_for_forwarding() const;
-  // The part that these bytes lie in. Nothing if they lie in none, as its copies on another GPU do.
+  // The part that these bytes lie in, or are the private twin of. Nothing if they lie in none, as
+  // its copies on another GPU do.
   ForeignRef part_at(const uint8_t* data, uint64_t size) const;
   Time arrived() const { return hold_.arrived; }
   // Its producer. It lives for as long as the connection does.
   const std::shared_ptr<const Upstream>& upstream() const { return hold_.connection->upstream; }
 
   wire::Frame description;
+  std::shared_ptr<const wire::Terms> terms;  // The same object until they change.
   Work work;
 
  private:

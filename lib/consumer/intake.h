@@ -20,15 +20,21 @@ class Intake {
 
   // Both arguments must outlive it.
   Intake(const ConsumerOptions& options, ConsumerNotifier& notifier)
-      : options_(options), notifier_(notifier), is_taking_(options.taking || options.lossless) {}
+      : options_(options),
+        notifier_(notifier),
+        wants_frames_(options.taking),
+        is_lossless_(options.lossless.value_or(false)) {}
 
   const DeliveryQueue& queue() const { return queue_; }
   uint64_t frames() const { return frames_; }
   uint64_t skipped() const { return skipped_; }
-  bool is_taking() const { return is_taking_; }
+  bool wants_frames() const { return wants_frames_; }
+  bool is_lossless() const { return is_lossless_; }
+  // As the producer has agreed.
+  void set_lossless(bool lossless) { is_lossless_ = options_.lossless.value_or(lossless); }
   void set_taking(bool taking) {
-    is_taking_ = taking;
-    if (!taking)
+    wants_frames_ = taking;
+    if (!taking && !is_lossless_)
       drop_waiting_frames(0, "the consumer has paused");
   }
 
@@ -51,7 +57,7 @@ class Intake {
       drop(hold, "memory has run out");
       throw;
     }
-    if (!options_.lossless)
+    if (!is_lossless_)
       drop_stale_frames(connection);
   }
 
@@ -60,7 +66,7 @@ class Intake {
       return;
     queue_.push(
         {connection.serial(), connection.clock_offset(), connection.stream(), std::move(event)});
-    if (options_.lossless || !queue_.is_full())
+    if (is_lossless_ || !queue_.is_full())
       return;
     const size_t lost = queue_.shed_events();
     skipped_ += lost;
@@ -165,10 +171,11 @@ class Intake {
   }
 
   [[gnu::hot]] void drop_stale_frames(const Connection& connection) {
-    if (!is_taking_)
+    if (!wants_frames_)
       return drop_waiting_frames(0, "the consumer is paused");
     if (connection.stream()->is_raw_video())
-      drop_waiting_frames(options_.buffer_size, "newer ones fill buffer-size");
+      drop_waiting_frames(options_.buffer_size.value_or(usual_buffer_size),
+                          "newer ones fill buffer-size");
     // With the window full the producer would drop the newest frames, and we want those.
     while (queue_.frames() > 1 && connection.window_is_full())
       drop(queue_.remove_oldest_frame(), "newer ones fill the window");
@@ -179,7 +186,8 @@ class Intake {
   const ConsumerOptions& options_;
   ConsumerNotifier& notifier_;
   DeliveryQueue queue_;
-  bool is_taking_;
+  bool wants_frames_;
+  bool is_lossless_;
   uint64_t frames_ = 0;
   uint64_t skipped_ = 0;
 };

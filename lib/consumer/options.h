@@ -8,19 +8,24 @@
 
 namespace cudaipc {
 
+inline constexpr uint32_t usual_buffer_size = 3;
+
 struct ConsumerOptions {
   std::string address = default_address;
   std::string name;
-  bool lossless = false;
+  // Unset is true for a stream that is not live, unless `buffer_size` or `max_rate` is set.
+  std::optional<bool> lossless;
   bool taking = true;
   bool forward_eos = true;
   uint32_t window = 0;
-  uint32_t buffer_size = 3;
+  std::optional<uint32_t> buffer_size;
   Duration connection_timeout = std::chrono::seconds(5);  // Zero waits for ever.
   double max_rate = 0;
   RouteWishes wishes;
   Duration busy_poll{};
   Duration wake_ahead{};
+  std::vector<uid_t> allowed_uids;  // Of producers at an address that anyone could have taken.
+  bool wants_read_only = false;
   // Called under the consumer's mutex: it must neither block nor call back. Not called after the
   // consumer is destroyed.
   ConsumerNotifier::Observer observer;

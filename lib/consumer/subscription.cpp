@@ -23,28 +23,37 @@ constexpr bool is_one_of = (std::is_same_v<T, Options> || ...);
 Subscription::Subscription(const ConsumerOptions& options, ConsumerNotifier& notifier)
     : options_(options),
       notifier_(notifier),
-      dialer_(Address(options.address), options.connection_timeout),
+      dialer_(Address(options.address), options.connection_timeout, options.allowed_uids),
+      frame_interval_(frame_interval_for(options.max_rate)),
       intake_(options, notifier) {
   check_for_another_library();
   wire::check(hello());
 }
 
+wire::Demand Subscription::demand() const {
+  return {intake_.wants_frames(), frame_interval_,
+          !options_.lossless && !options_.buffer_size && frame_interval_ == 0};
+}
+
 wire::Hello Subscription::hello() const {
   const Memory memory = options_.wishes.memory;
-  return {.lossless = options_.lossless,
-          .taking = intake_.is_taking(),
+  const auto [taking, frame_interval, follows_stream] = demand();
+  return {.lossless = options_.lossless == true,
+          .taking = taking,
           .window = options_.window,
           .name = options_.name,
-          .frame_interval = frame_interval_for(options_.max_rate),
+          .frame_interval = frame_interval,
           .wants_downloads = memory == Memory::host,
-          .wants_questions = memory == Memory::any || memory == Memory::gpu};
+          .wants_questions = memory == Memory::any || memory == Memory::gpu,
+          .follows_stream = follows_stream,
+          .wants_read_only = options_.wants_read_only && memory != Memory::host};
 }
 
 // ---- Connecting and leaving ----
 
 Time Subscription::keep_connecting() try {
   // Every producer could leave a window of frames behind, and a lossless consumer drops none.
-  const bool is_behind = !current_ && options_.lossless && queue().frames() > 0;
+  const bool is_behind = !current_ && intake_.is_lossless() && queue().frames() > 0;
   if (is_over() || is_behind || (current_ && current_->is_welcomed()))
     return never;
   const Time now = Clock::now();
@@ -59,7 +68,7 @@ Time Subscription::keep_connecting() try {
 void Subscription::connect(Transport transport) {
   transport.greet(hello());
   connections_.push_back(std::make_unique<Connection>(std::move(transport), last_serial_ + 1,
-                                                      options_.window, options_.lossless));
+                                                      options_.window, options_.lossless == true));
   current_ = connections_.back().get();
   notifier_.watch(current_->transport.fd());
 }
@@ -98,13 +107,30 @@ void Subscription::fail(const Error& error) {
 }
 
 void Subscription::set_taking(bool taking) {
-  if (options_.lossless || intake_.is_taking() == taking)
+  if (options_.lossless == true || intake_.wants_frames() == taking)
     return;
-  if (current_)
-    current_->transport.send(wire::Demand{taking});
   intake_.set_taking(taking);
-  notifier_.service().set();
+  send_demand();
   notifier_.announce(has_news());
+}
+
+void Subscription::set_max_rate(double max_rate) {
+  frame_interval_ = frame_interval_for(max_rate);
+  send_demand();
+}
+
+void Subscription::send_demand() {
+  if (current_)
+    current_->transport.send(demand());
+  notifier_.service().set();
+}
+
+void Subscription::set_address(const std::string& address) {
+  Address wanted(address);
+  if (wanted.text() == dialer_.address().text())
+    return;
+  dialer_ = Dialer(std::move(wanted), options_.connection_timeout, options_.allowed_uids);
+  disconnect("stopped");
 }
 
 // ---- The producer's messages ----
@@ -116,7 +142,8 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
     return;
   }
   if constexpr (std::is_same_v<Message, wire::Refusal>)
-    throw Error(Errc::refused, "refused by ", quote(options_.address), ": ", message.reason);
+    throw Error(Errc::refused, "refused by ", quote(dialer_.address().text()), ": ",
+                message.reason);
   if (connection.is_welcomed() == std::is_same_v<Message, wire::Welcome> ||
       std::is_same_v<Message, wire::Status>)
     throw Error(Errc::protocol, "a message out of order: welcome comes first, and once");
@@ -131,6 +158,8 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
       last_stream_ = connection.stream();
   } else if constexpr (is_one_of<Message, wire::Slot, wire::Retire, wire::LeftOut>) {
     connection.accept(message);
+  } else if constexpr (std::is_same_v<Message, wire::Terms>) {
+    on_terms(connection, std::move(message));
   } else if constexpr (std::is_same_v<Message, wire::Question>) {
     if (!hello().wants_questions)
       throw Error(Errc::protocol, "a question that was not asked for");
@@ -198,18 +227,30 @@ void Subscription::on_welcome(Connection& connection, const wire::Welcome& welco
   connection.accept(welcome, std::move(ring));
   const Duration patience(std::min<uint64_t>(welcome.stall_timeout_ns, INT64_MAX / 4));
   connection.upstream = std::make_shared<const Upstream>(
-      Upstream{{Address(options_.address).absolute(), welcome.consumer},
-               options_.lossless ? patience : Duration::zero(),
+      Upstream{{dialer_.address().absolute(), welcome.consumer},
+               options_.lossless != false ? patience : Duration::zero(),
                replier,
                connection.serial()});
+  on_terms(connection, welcome.terms);
   if (options_.wishes.memory == Memory::host)
     connection.route = Route::download;
   if (&connection != current_)
     return;
   last_serial_ = connection.serial();
   dialer_.found();
-  CUDAIPC_LOG(log(), info, "connected to ", quote(options_.address));
+  CUDAIPC_LOG(log(), info, "connected to ", quote(dialer_.address().text()));
   notifier_.notify(Kind::connected);
+}
+
+void Subscription::on_terms(Connection& connection, wire::Terms terms) {
+  // The ids of another user namespace mean nothing here.
+  if (terms.uid != geteuid())
+    terms.readers = {.owner = geteuid(), .uids = {geteuid()}};
+  if (&connection == current_) {
+    intake_.set_lossless(terms.lossless);
+    is_live_ = terms.is_live;
+  }
+  connection.terms = std::make_shared<const wire::Terms>(std::move(terms));
 }
 
 void Subscription::on_end(Connection& connection, const wire::End& end) {
@@ -241,7 +282,7 @@ void Subscription::on_loss(Connection& connection, const std::string& cause) {
   dialer_.lost(is_a_loss ? cause : "");
   if (is_a_loss) {
     notifier_.notify(Kind::warning,
-                     cat("lost the producer at ", quote(options_.address), ": ", cause));
+                     cat("lost the producer at ", quote(dialer_.address().text()), ": ", cause));
   }
   disconnect(connection.ended ? "eos" : "lost");
 }

@@ -45,6 +45,9 @@ class Subscription {
   // To the present producer. False if there is none, or its backlog has no room.
   bool send(const wire::ToProducer& message);
   void set_taking(bool taking);
+  // These throw for a bad value.
+  void set_max_rate(double max_rate);
+  void set_address(const std::string& address);
   // Says goodbye, and ends the stream.
   void leave();
   void fail(const Error& error);
@@ -53,6 +56,8 @@ class Subscription {
   const std::optional<Error>& failure() const { return failure_; }
   bool has_news() const { return !queue().empty() || is_over(); }
   uint64_t last_serial() const { return last_serial_; }
+  // The last that a producer has said.
+  bool is_live() const { return is_live_; }
   const std::shared_ptr<const wire::Stream>& last_stream() const { return last_stream_; }
 
   std::weak_ptr<Upstream::Replier> replier;  // For each connection's Upstream.
@@ -61,6 +66,9 @@ class Subscription {
   bool is_over() const { return has_ended_ || failure_; }
   const Log& log() const { return notifier_.log(); }
   wire::Hello hello() const;
+  wire::Demand demand() const;
+  void send_demand();
+  void on_terms(Connection& connection, wire::Terms terms);
 
   template <class Message>
   void dispatch(Connection& connection, Message& message, Fd& fd);
@@ -73,6 +81,7 @@ class Subscription {
   const ConsumerOptions& options_;
   ConsumerNotifier& notifier_;
   Dialer dialer_;
+  uint64_t frame_interval_;
   std::vector<std::unique_ptr<Connection>> connections_;
   Connection* current_ = nullptr;
   uint64_t last_serial_ = 0;  // Of the last connection that was welcomed.
@@ -82,6 +91,7 @@ class Subscription {
   std::string route_warning_;  // For the first frame that does not come in place.
   bool has_warned_of_route_ = false;
   bool has_ended_ = false;
+  bool is_live_ = true;
   std::optional<Error> failure_;
 };
 

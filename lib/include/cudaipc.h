@@ -19,6 +19,7 @@ extern "C" {
 #endif
 
 #define CUDAIPC_FOREVER (-1)
+#define CUDAIPC_UNSET INT32_MIN /* An option that then depends on the stream or the address. */
 #define CUDAIPC_NO_TIME INT64_MIN
 #define CUDAIPC_NO_TRACK UINT64_MAX
 #define CUDAIPC_MAX_TENSORS 16
@@ -121,7 +122,7 @@ typedef struct cudaipc_tensor {
   cudaipc_data_type type;
   uint32_t dimensions;
   int64_t shape[CUDAIPC_MAX_DIMENSIONS];
-  bool column_major; /* Only from GStreamer: the first index varies fastest. */
+  bool column_major; /* GStreamer's label. The last index varies fastest all the same. */
 } cudaipc_tensor;
 
 /* Names a frame for the whole graph. Forwarding, `like` and GStreamer's transforms keep it. */
@@ -157,8 +158,8 @@ typedef struct cudaipc_frame_info {
   cudaipc_origin origin;
 } cudaipc_frame_info;
 
-/* Valid until the frame's last release. A received frame's pixels are complete, and are shared with
- * the other consumers: do not write to them. */
+/* Valid until the frame's last release. A received frame's pixels are complete. They are
+ * shared with the other consumers, and so are read-only. */
 const cudaipc_frame_info* cudaipc_frame_get_info(const cudaipc_frame* frame);
 
 /* A field of a GStreamer structure. The type is GStreamer's name, such as "int", "double",
@@ -231,28 +232,39 @@ cudaipc_result cudaipc_frame_call_when_done(cudaipc_frame* frame, void (*done)(v
 
 typedef struct cudaipc_consumer cudaipc_consumer;
 
+typedef enum cudaipc_io_mode {
+  CUDAIPC_IO_AUTO = 0,         /* In place, where that is possible. */
+  CUDAIPC_IO_COPY = 1,         /* Each frame is a writable copy, which takes up no window. */
+  CUDAIPC_IO_IMPORT = 2,       /* Lacking the producer's GPU is an error. */
+  CUDAIPC_IO_RANGE = INT32_MAX /* Not a mode. It makes room for later values. */
+} cudaipc_io_mode;
+
 /* As the properties of cudaipcsrc. */
 typedef struct cudaipc_consumer_options {
   size_t struct_size;
   const char* name;           /* In the producer's stats. NULL: the program's name. */
   uint32_t window;            /* Frames held at once, at most 64. 0: 8 of raw video, else 64
                                  slots, which small payloads share. */
-  uint32_t buffer_size;       /* Raw video frames that may wait. The oldest make way. */
+  int32_t buffer_size;        /* Raw video frames that may wait. The oldest make way. Unset: 3. */
   int32_t connection_timeout; /* For a producer, at the start and after losing one. Not 0. */
-  bool lossless;              /* The producer waits for this consumer. */
-  bool forward_eos;           /* False: after the end, wait for the next producer. */
-  int64_t busy_poll_ns;       /* Poll this long for a frame before sleeping. */
-  int64_t wake_ahead_ns;      /* Poll this long before and after the next frame is due. */
-  double max_rate;            /* Evenly spaced frames a second. 0: all of them. */
+  int32_t lossless; /* True: the producer waits for us. Unset: true unless the stream is live, or
+                       buffer_size or max_rate is set. */
+  bool forward_eos; /* False: after the end, wait for the next producer. */
+  int64_t busy_poll_ns;  /* Poll this long for a frame before sleeping. */
+  int64_t wake_ahead_ns; /* Poll this long before and after the next frame is due. */
+  double max_rate;       /* Evenly spaced frames a second. 0: all of them. */
   /* For frames on a GPU. AUTO has them there if it can, and else copies them, with a warning. HOST
    * never loads CUDA, and CUDA never settles for host memory. */
   cudaipc_backend backend;
   int device; /* The GPU to have them on. -1: the producer's, or else the current one. */
+  cudaipc_io_mode io_mode;
+  /* Other users whose producer is accepted at an address that anyone could have taken, or NULL. */
+  const char* allowed_uids;
 } cudaipc_consumer_options;
-#define CUDAIPC_CONSUMER_OPTIONS_INIT                                         \
-  {                                                                           \
-    sizeof(cudaipc_consumer_options), NULL, 0, 3, 5000, false, true, 0, 0, 0, \
-        CUDAIPC_BACKEND_AUTO, -1                                              \
+#define CUDAIPC_CONSUMER_OPTIONS_INIT                                                             \
+  {                                                                                               \
+    sizeof(cudaipc_consumer_options), NULL, 0, CUDAIPC_UNSET, 5000, CUDAIPC_UNSET, true, 0, 0, 0, \
+        CUDAIPC_BACKEND_AUTO, -1, CUDAIPC_IO_AUTO, NULL                                           \
   }
 
 /* Connects in the background to a socket path, or "@name". `options` may be NULL. */
@@ -281,8 +293,8 @@ typedef struct cudaipc_producer cudaipc_producer;
 
 /* How frames on a GPU are kept. */
 typedef enum cudaipc_pool_type {
-  CUDAIPC_POOL_AUTO = 0, /* A memory pool, or VMM where the GPU cannot export one. */
-  CUDAIPC_POOL_MEMPOOL = 1,
+  CUDAIPC_POOL_AUTO = 0,         /* A memory pool, or VMM once a C or Python consumer has joined. */
+  CUDAIPC_POOL_MEMPOOL = 1,      /* Any consumer can write to it. */
   CUDAIPC_POOL_VMM = 2,          /* Consumers map it read-only. */
   CUDAIPC_POOL_RANGE = INT32_MAX /* Not a type. It makes room for later values. */
 } cudaipc_pool_type;
@@ -292,18 +304,22 @@ typedef struct cudaipc_producer_options {
   size_t struct_size;
   cudaipc_backend backend; /* AUTO: the GPU if there is one, else host memory and a warning. */
   int device;              /* An ordinal. -1: the current context, else GPU 0's primary one. */
-  uint32_t perms;          /* The socket file's mode. */
+  int32_t perms;           /* The socket file's mode. Unset: 0600, or 0660 in a setgid directory. */
   uint32_t max_clients;
-  int32_t stall_timeout; /* Then a lossless consumer that blocks us is skipped. Not 0. */
+  int32_t stall_timeout; /* Then a lossless consumer that blocks us is skipped. Not 0. Unset: 5000
+                            if the stream is live, else for ever. */
   bool allow_lossless;
   const char* allowed_uids; /* Such as "1000,1001", or NULL. */
   bool keep_last;           /* A consumer that joins gets the newest raw frame at once. */
   cudaipc_pool_type pool_type;
+  bool live;           /* False for a file. Frames that come from another producer follow that. */
+  int32_t min_clients; /* Until so many consumers have come, a live stream's frames are dropped, and
+                          another waits. Unset: 0 if live, else 1. */
 } cudaipc_producer_options;
-#define CUDAIPC_PRODUCER_OPTIONS_INIT                                                              \
-  {                                                                                                \
-    sizeof(cudaipc_producer_options), CUDAIPC_BACKEND_AUTO, -1, 0660, 64, 5000, true, NULL, false, \
-        CUDAIPC_POOL_AUTO                                                                          \
+#define CUDAIPC_PRODUCER_OPTIONS_INIT                                                             \
+  {                                                                                               \
+    sizeof(cudaipc_producer_options), CUDAIPC_BACKEND_AUTO, -1, CUDAIPC_UNSET, 64, CUDAIPC_UNSET, \
+        true, NULL, false, CUDAIPC_POOL_AUTO, true, CUDAIPC_UNSET                                 \
   }
 
 /* Either raw video, or `size` bytes that `caps` describe. */

@@ -44,17 +44,17 @@ struct Work {
   bool whole_context = false;
   std::vector<GpuStream> streams;
   std::shared_ptr<FencePolicy> policy;  // Instead of the two above.
-  bool is_applications = false;         // From the C API.
+  // Its fence may be made at a later time. By then an application could have destroyed its streams,
+  // or started a graph capture that a fence of the context would spoil.
+  bool may_be_fenced_later = false;
 
-  static Work in_context() { return {.whole_context = true}; }
+  static Work in_context() { return {.whole_context = true, .may_be_fenced_later = true}; }
   static Work on(GpuStream stream) { return {.streams = {stream}}; }
-  static Work by(std::shared_ptr<FencePolicy> policy) { return {.policy = std::move(policy)}; }
-
-  // Whether its fence may be made at a later time. By then an application may have destroyed its
-  // streams, or started a graph capture that a fence of the context would spoil.
-  bool may_be_fenced_later() const {
-    return policy || (whole_context && streams.empty() && !is_applications);
+  static Work by(std::shared_ptr<FencePolicy> policy) {
+    return {.policy = std::move(policy), .may_be_fenced_later = true};
   }
+
+  static Work none() { return {.may_be_fenced_later = true}; }
   bool operator==(const Work&) const = default;
 };
 
@@ -119,6 +119,7 @@ struct PoolPlan {
   uint64_t bytes_in_use = 0;  // In the stream's other pools.
   uint64_t most_bytes = 0;    // That the stream will put in all its pools.
   PoolType type = PoolType::automatic;
+  bool prefers_read_only = false;  // Where the type is automatic.
 };
 
 // Host memory, or one CUDA context. Any thread may use it.

@@ -11,10 +11,14 @@ namespace cudaipc {
 
 inline constexpr const char* default_address = "/tmp/gst.cuda.ipc";
 
+// The path or the @name that such a text stands for.
+std::string plain_address(std::string_view text);
+
 class Address {
  public:
-  // Throws if the text is empty or longer than the kernel allows.
-  explicit Address(std::string text);
+  // Takes it as people write it: with ~, unix:, cudaipc:// or a last slash. Throws if it is empty,
+  // longer than the kernel allows, or of another scheme.
+  explicit Address(std::string_view text);
 
   const std::string& text() const { return text_; }
   bool is_abstract() const { return text_.front() == '@'; }
@@ -26,6 +30,10 @@ class Address {
 
   // The directory that holds the socket file.
   std::string directory() const;
+  // That directory's mode, or 0.
+  mode_t directory_mode() const;
+  // Whether any user could have been the first to listen there.
+  bool is_anyones() const;
 
   // Owner, group and mode of the file, or of the nearest directory above it that we can see, and
   // our own ids: what a user needs to mend a permission error.

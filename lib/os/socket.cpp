@@ -106,7 +106,8 @@ Fd try_connect(const Address& address, std::string& absence) {
     case EPERM:
       throw Error(Errc::permission, "no permission to connect to ", where, ": ",
                   address.describe_access(),
-                  "; share a group with the producer, or widen the sink's perms");
+                  "; add this user to the producer's allowed-uids, or share the group of a setgid "
+                  "directory");
     case EPROTOTYPE:
       throw Error(Errc::address, where,
                   " is a stream socket, so the producer is probably nvcodec's cudaipcsink, which "

@@ -81,8 +81,11 @@ SocketFile::OwnedPath::~OwnedPath() {
     unlink(path_.c_str());
 }
 
-SocketFile::SocketFile(Address address, mode_t mode)
-    : address_(std::move(address)), absolute_path_(absolute(address_.text())), mode_(mode) {
+SocketFile::SocketFile(Address address, mode_t mode, bool lets_all_connect)
+    : address_(std::move(address)),
+      absolute_path_(absolute(address_.text())),
+      mode_(mode),
+      socket_mode_(lets_all_connect ? 0666 : mode) {
   listen_at(address_);
 }
 
@@ -96,7 +99,7 @@ void SocketFile::listen_at(const Address& address) {
     lock(address);
     remove_stale_socket(address);
     // bind() gives the file this mode less the umask, so it is never wider than asked.
-    fchmod(socket.get(), mode_);
+    fchmod(socket.get(), socket_mode_);
   }
   if (bind(socket.get(), address.raw(), address.raw_size()) < 0 ||
       listen(socket.get(), SOMAXCONN) < 0)
@@ -104,7 +107,7 @@ void SocketFile::listen_at(const Address& address) {
   socket_ = std::move(socket);
   if (!address.is_abstract()) {
     socket_path_.adopt(address.text());
-    if (chmod(address.text().c_str(), mode_) < 0)
+    if (chmod(address.text().c_str(), socket_mode_) < 0)
       fail(address, errno);
   }
 }

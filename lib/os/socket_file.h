@@ -15,7 +15,8 @@ namespace cudaipc {
 // dies, so a stale socket file is reclaimed, and of two racing producers one wins.
 class SocketFile {
  public:
-  SocketFile(Address address, mode_t mode);
+  // With `lets_all_connect`, the socket alone is open to everyone, and the caller checks the peers.
+  SocketFile(Address address, mode_t mode, bool lets_all_connect = false);
 
   int fd() const { return socket_.get(); }
 
@@ -46,6 +47,7 @@ class SocketFile {
   const Address address_;
   const std::string absolute_path_;  // The process may change its directory.
   const mode_t mode_;
+  const mode_t socket_mode_;
 
   // Destroyed from the bottom up: the names go while the lock is still held.
   Fd lock_;

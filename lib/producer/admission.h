@@ -6,8 +6,8 @@
 
 #include <unistd.h>
 #include <algorithm>
-#include <charconv>
 #include <fstream>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,44 +16,12 @@
 
 namespace cudaipc {
 
-// People give the owner at least what the group has, and the group what the others have.
-inline bool looks_typed_without_its_zero(mode_t number) {
-  const std::string digits = cat(number);
-  return number >= 8 && number != 0644 && digits.find_first_not_of("024567") == std::string::npos &&
-         std::ranges::is_sorted(digits, std::greater());
-}
-
 struct Admission {
-  mode_t perms = 0660;
+  std::optional<mode_t> perms;  // Unset admits the owner, and the group of a setgid directory.
   std::vector<uid_t> allowed_uids;
   uint32_t max_clients = 64;
   bool allow_lossless = true;
 };
-
-// Parses a list such as "1000,1001" or "<1000, 1001>".
-inline std::vector<uid_t> parse_uids(std::string_view text) {
-  constexpr std::string_view separators = ",; \t<>{}";
-  std::vector<uid_t> uids;
-  for (size_t at = text.find_first_not_of(separators); at != std::string_view::npos;) {
-    const std::string_view word = text.substr(at, text.find_first_of(separators, at) - at);
-    const char* end = word.data() + word.size();
-    const auto [stop, failure] = std::from_chars(word.data(), end, uids.emplace_back());
-    if (failure != std::errc() || stop != end) {
-      throw Error(Errc::invalid, "allowed-uids has ", quote(word),
-                  ", which is not a numeric uid; write it like 1000,1001");
-    }
-    at = text.find_first_not_of(separators, at + word.size());
-  }
-  return uids;
-}
-
-// The mode whose octal digits are this number's decimal ones, as 0600 is for 600.
-inline std::optional<mode_t> mode_typed_as(unsigned number) {
-  const std::string digits = cat(number);
-  if (number > 777 || digits.find_first_of("89") != std::string::npos)
-    return std::nullopt;
-  return std::stoul(digits, nullptr, 8);
-}
 
 struct Identity {
   uid_t own = 0;
@@ -73,18 +41,47 @@ struct Identity {
 
 class AdmissionPolicy {
  public:
-  // An abstract socket has no mode to keep anyone out.
-  AdmissionPolicy(Admission rules, bool socket_has_mode, Identity identity)
-      : rules_(std::move(rules)), socket_has_mode_(socket_has_mode), identity_(identity) {}
+  AdmissionPolicy(Admission rules, Identity identity)
+      : rules_(std::move(rules)), identity_(identity) {}
+
+  const Admission& rules() const { return rules_; }
+  // Whom the socket lets in. An abstract one has no mode to keep anyone out.
+  void set_socket(wire::Readers readers, bool has_mode) {
+    socket_ = std::move(readers);
+    socket_has_mode_ = has_mode;
+  }
+
+  wire::Readers readers() const {
+    wire::Readers all = socket_;
+    all.owner = identity_.own;
+    if (!rules_.allowed_uids.empty() || !socket_has_mode_ || upstreams_uids_) {
+      all.uids = upstreams_uids_.value_or(rules_.allowed_uids);
+      all.uids.push_back(identity_.own);
+    }
+    return all;
+  }
+
+  // For a stage that has frames from a producer with these readers. Unless it was told whom to
+  // admit, it admits nobody else from now on. Returns whether all of its readers are among those.
+  bool follow(const wire::Readers& theirs) {
+    const wire::Readers ours = readers();
+    const std::optional<wire::Readers::Uids> admitted = theirs.admitted_among(ours);
+    const auto is_admitted = [&](uid_t uid) {
+      return uid == identity_.own || std::ranges::count(*admitted, uid) > 0;
+    };
+    if (!admitted || (ours.uids.empty() ? ours.mode == wire::Readers::Mode::owner
+                                        : std::ranges::all_of(ours.uids, is_admitted)))
+      return true;
+    if (rules_.perms || !rules_.allowed_uids.empty())
+      return false;
+    upstreams_uids_ = upstreams_uids_.value_or(*admitted);
+    std::erase_if(*upstreams_uids_, std::not_fn(is_admitted));
+    return true;
+  }
 
   // Settings that are valid, and probably not what was meant.
   std::vector<std::string> doubts() const {
     std::vector<std::string> found;
-    if (socket_has_mode_ && looks_typed_without_its_zero(rules_.perms)) {
-      found.push_back(cat("perms=", rules_.perms, " is decimal, and gives the socket mode 0",
-                          std::oct, rules_.perms, std::dec, "; if you meant mode 0", rules_.perms,
-                          ", write it in octal"));
-    }
     if (identity_.unmapped && std::ranges::count(rules_.allowed_uids, *identity_.unmapped) > 0) {
       found.push_back(cat("allowed-uids has ", *identity_.unmapped,
                           ", which admits every user that this user namespace does not map"));
@@ -94,6 +91,11 @@ class AdmissionPolicy {
 
   // The reason to refuse, if any.
   std::optional<std::string> objection_to(uid_t uid) const {
+    if (upstreams_uids_ && uid != identity_.own && std::ranges::count(*upstreams_uids_, uid) == 0) {
+      return cat("uid ", uid,
+                 " is not allowed, since the producer before this stage may refuse it; admit it "
+                 "there, or set this stage's allowed-uids");
+    }
     const bool admits_everyone = rules_.allowed_uids.empty() && socket_has_mode_;
     if (admits_everyone || std::ranges::count(rules_.allowed_uids, uid) > 0)
       return std::nullopt;
@@ -123,8 +125,10 @@ class AdmissionPolicy {
 
  private:
   Admission rules_;
-  bool socket_has_mode_;
   Identity identity_;
+  wire::Readers socket_;
+  bool socket_has_mode_ = true;
+  std::optional<wire::Readers::Uids> upstreams_uids_;
 };
 
 }  // namespace cudaipc

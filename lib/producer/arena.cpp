@@ -152,9 +152,10 @@ bool Arena::is_worth_waiting() {
   }
   const bool loans_return = use_ == Use::frames || !core_->output.gates().are_open() ||
                             !core_->output.download_gates().are_open();
-  const bool may_return = (loans_return && core_->slots.stock(supply_, 0).loans > 0) ||
-                          core_->clients.count(&ClientSession::holds_up_memory) > 0;
-  if (may_return && now < deadline_after(core_->sessions.stall_timeout, shortage_->since))
+  const bool is_held_up = core_->clients.count(&ClientSession::holds_up_memory) > 0;
+  const Duration patience = is_held_up ? core_->sessions.patience() : core_->sessions.stall_timeout;
+  if ((is_held_up || (loans_return && core_->slots.stock(supply_, 0).loans > 0)) &&
+      now < deadline_after(patience, shortage_->since))
     return true;
   shortage_.reset();
   for (const SharedSession& session : core_->clients) {

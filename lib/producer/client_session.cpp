@@ -46,27 +46,57 @@ void ClientSession::notify(Kind kind, std::string text, wire::Event event) {
 // ---- Joining and leaving ----
 
 void ClientSession::join(const wire::Hello& hello, const StreamState& state, Sequence last,
-                         const Location& location, std::shared_ptr<const RateGrid> grid) {
+                         const Location& location) {
   assert(is_greeting());
   last -= state.history && state.history_is_for_joiners ? 1 : 0;
+  insists_on_lossless_ = hello.lossless;
+  demand_ = {hello.taking, hello.frame_interval, hello.follows_stream};
+  terms_ = agree_on_terms();
   transport_.greet(
       wire::Welcome{.last_sequence = last,
                     .monotonic_epoch = monotonic_epoch_ns(),
                     .consumer = id(),
-                    .stall_timeout_ns = static_cast<uint64_t>(context_.stall_timeout.count())});
+                    .stall_timeout_ns = static_cast<uint64_t>(context_.stall_timeout.count()),
+                    .terms = terms_});
   holds_.open(hello.window);
   phase_ = Phase::joined;
-  status_.lossless = hello.lossless;
+  if (hello.wants_read_only)
+    handle(wire::ReadOnly{});
   deadline_ = Clock::now() + paused_joiner_grace;
-  sender_.start(hello, state, last, std::move(grid));
+  sender_.start(hello, state, last);
   holds_.give_lease();
   sender_.ask_about(location);
   CUDAIPC_LOG(log(), info, "consumer ", quote(name()), " has joined: uid ", status_.uid,
-              hello.lossless ? ", lossless" : ", lossy");
+              status_.lossless ? ", lossless" : ", lossy");
   notify(Kind::joined);
   sender_.catch_up();
   if (sender_.is_taking())
     mark_ready();
+}
+
+wire::Terms ClientSession::agree_on_terms() {
+  wire::Terms terms = context_.terms;
+  terms.uid = status_.uid;
+  terms.lossless = insists_on_lossless_ ||
+                   (demand_.follows_stream && !terms.is_live && context_.allows_lossless);
+  status_.lossless = terms.lossless;
+  status_.stalled &= terms.lossless;
+  stall_clock_.set_timeout(terms.lossless ? context_.patience() : context_.stall_timeout);
+  return terms;
+}
+
+void ClientSession::update_terms() {
+  if (!is_joined())
+    return;
+  if (const wire::Terms terms = agree_on_terms(); std::exchange(terms_, terms) != terms)
+    transport_.send(terms);
+  sender_.set_taking(demand_.taking);
+  sender_.catch_up();
+  if (sender_.is_taking())
+    mark_ready();
+  else
+    context_.notifier.service().set();  // The publisher will not be reading its next demand.
+  context_.notifier.wake_publisher();
 }
 
 void ClientSession::inform(const wire::Status& status) {
@@ -112,6 +142,12 @@ void ClientSession::dismiss(const std::string& failure) {
   if (is_joined())
     transport_.send(wire::Goodbye{failure});
   linger(failure);
+}
+
+void ClientSession::dismiss_as_refused(const std::string& reason) {
+  transport_.send_last(wire::Refusal{reason});
+  linger(reason);
+  context_.notifier.warn(cat("refused consumer ", quote(name()), ": ", reason));
 }
 
 void ClientSession::dismiss_without_backlog(const Error& failure) {
@@ -275,14 +311,15 @@ void ClientSession::handle(const wire::LetGo& let_go) {
 }
 
 void ClientSession::handle(const wire::Demand& demand) {
-  if (!is_joined())
-    return;
-  sender_.set_taking(demand.taking);
-  sender_.catch_up();
-  if (sender_.is_taking())
-    mark_ready();
-  else
-    context_.notifier.service().set();  // The publisher will not be reading its next demand.
+  if (is_joined())
+    sender_.set_frame_interval(demand.frame_interval);
+  demand_ = demand;
+  update_terms();
+}
+
+void ClientSession::handle(const wire::ReadOnly& /*wish*/) {
+  context_.wants_read_only = true;
+  context_.slots.prefer_read_only();
 }
 
 void ClientSession::handle(const wire::Answer& answer) {

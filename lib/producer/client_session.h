@@ -37,6 +37,7 @@ class ClientSession {
   const Transport& transport() const { return transport_; }
   ConsumerId id() const { return status_.id; }
   const std::string& name() const { return status_.name; }
+  uid_t uid() const { return status_.uid; }
   wire::ConsumerStatus status() const;
   // Its gates still open after it has left, for what is in its backlog.
   FrameSender& sender() { return sender_; }
@@ -44,14 +45,17 @@ class ClientSession {
   // The answers to a hello. join() throws, with no effect, if there are no resources for a ring.
   // `state` must outlive the session.
   void join(const wire::Hello& hello, const StreamState& state, Sequence last,
-            const Location& location, std::shared_ptr<const RateGrid> grid);
+            const Location& location);
   void inform(const wire::Status& status);
+  // Tells it what has changed among the context's terms, and what follows from that.
+  void update_terms();
   void refuse(const std::string& reason, Origin origin = Origin::here());
   // Without a word, so a consumer tries again until its connection timeout.
   void close(const std::string& reason = {});
 
   // These end the stream for it. It keeps its frames until it closes the connection.
   void dismiss(const std::string& failure);
+  void dismiss_as_refused(const std::string& reason);
   void dismiss_without_backlog(const Error& failure);
   void end_output() { transport_.end_output(); }
   void say_goodbye(Sequence last);
@@ -88,6 +92,7 @@ class ClientSession {
   void linger(const std::string& reason);
   void fail(const Error& error);
   void mark_ready();
+  wire::Terms agree_on_terms();
   void stop_awaiting_answer();
   void stop_reading(const std::exception& error);
   void note_life();
@@ -100,6 +105,7 @@ class ClientSession {
   void handle(const wire::Waiting& waiting);
   void handle(const wire::LetGo& let_go);
   void handle(const wire::Demand& demand);
+  void handle(const wire::ReadOnly& wish);
   void handle(const wire::Answer& answer);
   void handle(wire::Event& event);
   void handle(const wire::Goodbye& goodbye);
@@ -114,6 +120,9 @@ class ClientSession {
   SessionWatch watch_{transport_};
   StallClock stall_clock_{context_.stall_timeout};
   bool is_ready_ = false;
+  bool insists_on_lossless_ = false;
+  wire::Demand demand_;
+  wire::Terms terms_;             // That it has been told.
   bool is_unreadable_ = false;    // We have lost a message, and can only wait for it to close.
   std::optional<Error> failure_;  // Until settle() has acted on it.
   Time deadline_;                 // For its hello, and then for counting as ready.

@@ -42,19 +42,39 @@ void ProducerCore::Lock::wait_for(std::span<pollfd> fds, Time deadline) {
 
 ProducerCore::ProducerCore(ProducerOptions options)
     : keeps_last(options.keep_last),
-      admission(options.admission, !Address(options.address).is_abstract(),
-                Identity::of_this_process()),
+      min_clients(options.min_clients),
       notifier(std::move(options.observer), options.log),
+      admission(options.admission, Identity::of_this_process()),
       slots(options.log, pool_type_for(options.pool_type)),
       sessions{
-          slots, notifier, options.stall_timeout,
+          slots, notifier, options.stall_timeout.value_or(usual_stall_timeout),
           [this](ClientSession& session, const wire::Hello& hello) { answer(session, hello); }},
       clients(sessions),
-      output(sessions, fences, download_fences, options.expected_location, options.keep_last),
-      listener(std::in_place, Address(options.address), options.admission.perms) {
+      output(sessions, fences, download_fences, options.expected_location, options.keep_last) {
+  sessions.allows_lossless = options.admission.allow_lossless;
+  sessions.is_patient_with_files = !options.stall_timeout;
+  sessions.terms.is_live = options.is_live;
   if (options.passes_events_upstream)
     sessions.events_for_upstream.emplace();
-  CUDAIPC_LOG(notifier.log(), info, "listening on ", quote(options.address));
+  listen_at(Address(options.address));
+}
+
+void ProducerCore::listen_at(const Address& address) {
+  listener = std::make_unique<Listener>(address, admission.rules());
+  admission.set_socket(listener->readers(), !address.is_abstract());
+  CUDAIPC_LOG(notifier.log(), info, "listening on ", quote(address.text()));
+  notifier.service().set();
+  update_terms();
+}
+
+void ProducerCore::update_terms() {
+  sessions.terms.readers = admission.readers();
+  for (const SharedSession& session : clients) {
+    if (const auto objection = admission.objection_to(session->uid());
+        objection && session->is_joined())
+      session->dismiss_as_refused(*objection);
+    session->update_terms();
+  }
 }
 
 void ProducerCore::answer(ClientSession& session, const wire::Hello& hello) {
@@ -68,7 +88,9 @@ void ProducerCore::answer(ClientSession& session, const wire::Hello& hello) {
       ++(Clock::now() < *since + restart_grace ? leaving : lingering);
   }
   const size_t joined = clients.count(&ClientSession::is_joined);
-  if (const auto objection = admission.objection_to(hello, joined, lingering))
+  if (const auto refusal = admission.objection_to(session.uid()))
+    session.refuse(*refusal);
+  else if (const auto objection = admission.objection_to(hello, joined, lingering))
     session.refuse(*objection);
   else if (admission.objection_to(hello, joined, lingering + leaving))
     session.close();

@@ -41,6 +41,11 @@ class ProducerCore final : public ForeignPool::Follower {
 
   // These need a Lock.
   void fail(const Error& error);
+  // Takes connections at this address from now on, or throws.
+  void listen_at(const Address& address);
+  // Tells the consumers of a change in `sessions.terms` or in `admission`, and refuses those that
+  // it excludes.
+  void update_terms();
   // The same, and it reports the error. The frames that wait behind gates are never announced.
   void fail_on_fence(const Error& error) noexcept;
   void throw_if_failed() const {
@@ -56,7 +61,7 @@ class ProducerCore final : public ForeignPool::Follower {
   void pool_has_gone(const ForeignPool& pool) override;
   void count_copy(const char* why);
   const bool keeps_last;
-  const AdmissionPolicy admission;
+  const std::optional<uint32_t> min_clients;
   Upstreams upstreams;
   std::atomic<uint64_t> copied{0};
   std::atomic<bool> listener_is_polled{false};
@@ -68,11 +73,12 @@ class ProducerCore final : public ForeignPool::Follower {
 
   // A Lock guards all that follows.
   ProducerNotifier notifier;
+  AdmissionPolicy admission;
   Allocator slots;
   SessionContext sessions;
   ClientList clients;
   Output output;
-  std::optional<Listener> listener;  // Empty once the producer has stopped or failed.
+  std::unique_ptr<Listener> listener;  // Empty once the producer has stopped or failed.
   std::optional<Error> failure;
   bool is_suspended = false;
   uint64_t interruptions = 0;

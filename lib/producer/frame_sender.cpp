@@ -3,11 +3,10 @@
 
 namespace cudaipc {
 
-void FrameSender::start(const wire::Hello& hello, const StreamState& state, Sequence last,
-                        std::shared_ptr<const RateGrid> grid) {
+void FrameSender::start(const wire::Hello& hello, const StreamState& state, Sequence last) {
   state_.start(state);
   next_ = last + 1;
-  grid_ = std::move(grid);
+  set_frame_interval(hello.frame_interval);
   route_ = RouteChoice(hello);
   set_taking(hello.taking);
   open_download_gate(download_gate_);

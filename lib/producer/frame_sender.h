@@ -18,13 +18,13 @@ class FrameSender {
               ClientHolds& holds)
       : context_(context), transport_(transport), consumer_(consumer), holds_(holds) {}
 
-  // `grid` is null if it wants every frame. The consumer starts at the frame after `last`.
-  void start(const wire::Hello& hello, const StreamState& state, Sequence last,
-             std::shared_ptr<const RateGrid> grid);
+  // The consumer starts at the frame after `last`.
+  void start(const wire::Hello& hello, const StreamState& state, Sequence last);
   void stop();
 
   bool is_taking() const { return is_taking_; }
   void set_taking(bool taking);
+  void set_frame_interval(uint64_t interval) { grid_ = context_.grid_for(interval); }
   const wire::Stream* stream() const { return state_.state().stream(); }
   const RateGrid* grid() const { return grid_.get(); }
   const RouteChoice& route() const { return route_; }

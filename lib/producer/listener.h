@@ -2,9 +2,11 @@
 // Keeps a producer's address open, and accepts connections on it.
 #pragma once
 
+#include <sys/stat.h>
 #include <algorithm>
 #include "os/clock.h"
 #include "os/socket_file.h"
+#include "producer/admission.h"
 #include "transport/transport.h"
 
 namespace cudaipc {
@@ -12,11 +14,30 @@ namespace cudaipc {
 // Not thread-safe, and never blocks.
 class Listener {
  public:
-  Listener(const Address& address, mode_t perms)
+  Listener(const Address& address, const Admission& rules)
       : address_(address),
-        socket_(address, perms),
+        socket_(address, rules.perms.value_or((address.directory_mode() & S_ISGID) ? 0660 : 0600),
+                !rules.perms && !rules.allowed_uids.empty()),
         spare_(make_socket()),
         next_check_(address.is_abstract() ? never : Clock::now() + file_check_period) {}
+
+  const Address& address() const { return address_; }
+
+  // Whom the modes of the socket and of its directory let connect.
+  wire::Readers readers() const {
+    using Mode = wire::Readers::Mode;
+    struct stat file {};
+    if (address_.is_abstract() || stat(address_.text().c_str(), &file) < 0)
+      return {.mode = Mode::everyone};
+    struct stat directory {};
+    stat(address_.directory().c_str(), &directory);
+    if (!(file.st_mode & S_IWOTH))
+      return {.mode = file.st_mode & S_IWGRP ? Mode::group : Mode::owner, .group = file.st_gid};
+    return {.mode = directory.st_mode & S_IXOTH   ? Mode::everyone
+                    : directory.st_mode & S_IXGRP ? Mode::group
+                                                  : Mode::owner,
+            .group = directory.st_gid};
+  }
 
   // The listening socket, or -1 while accepting fails and polling it would spin.
   int fd(Time now) const { return now < rest_until_ ? -1 : socket_.fd(); }

@@ -14,7 +14,7 @@ struct ProducerNotice {
   enum class Kind {
     joined,
     left,     // `text` says why.
-    ready,    // Producer::ready_consumers() has grown.
+    ready,    // Producer::awaited_consumers() may have changed.
     warning,  // In `text`.
     failure,  // In `text`. Nothing more will be published.
     event,    // From a consumer, in `event`.

@@ -8,10 +8,15 @@
 
 namespace cudaipc {
 
+inline constexpr Duration usual_stall_timeout = std::chrono::seconds(5);
+
 struct ProducerOptions {
   std::string address = default_address;
   Admission admission;
-  Duration stall_timeout = std::chrono::seconds(5);  // Zero waits for ever.
+  // Zero waits for ever. Unset does that for a stream that is not live.
+  std::optional<Duration> stall_timeout;
+  std::optional<uint32_t> min_clients;  // Unset is 1 for such a stream.
+  bool is_live = true;                  // Until Producer::set_live().
   bool keep_last = false;
   // Consumers' events go to the producers before this one, and not to the observer.
   bool passes_events_upstream = false;

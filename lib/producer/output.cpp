@@ -45,11 +45,14 @@ Output::Output(SessionContext& context, FenceQueue& fences, FenceQueue& download
       stream_id_(random_id()),
       gates_(fences),
       download_gates_(download_fences),
-      newest_location_(expected) {}
+      newest_location_(expected) {
+  context_.grid_for = std::bind_front(&Output::grid_for, this);
+}
 
 std::shared_ptr<const RateGrid> Output::grid_for(uint64_t interval) {
   if (interval == 0)
     return nullptr;
+  std::erase_if(grids_, [](const auto& grid) { return grid.second.expired(); });
   std::shared_ptr<RateGrid> grid = grids_[interval].lock();
   if (!grid) {
     grids_[interval] = grid = std::make_shared<RateGrid>(interval);
@@ -63,7 +66,7 @@ void Output::subscribe(SharedSession session, const wire::Hello& hello) {
   ClientSession& joiner = *subscribers_.emplace_back(Subscriber{std::move(session)}).session;
   joiner.sender().open_gate(gates_.last_opened());
   joiner.sender().open_download_gate(download_gates_.last_opened());
-  joiner.join(hello, state_, frames_.last(), newest_location_, grid_for(hello.frame_interval));
+  joiner.join(hello, state_, frames_.last(), newest_location_);
   if (has_ended_)
     joiner.sender().send_end(frames_.last());
 }
@@ -77,7 +80,6 @@ void Output::describe(wire::Status& status) const {
 
 void Output::prune() {
   std::erase_if(subscribers_, [](const Subscriber& s) { return s.session->is_closed(); });
-  std::erase_if(grids_, [](const auto& grid) { return grid.second.expired(); });
 }
 
 // ---- Planning ----

@@ -89,6 +89,7 @@ class Output {
         call(subscriber.session->sender());
     }
   }
+
   std::shared_ptr<const RateGrid> grid_for(uint64_t interval);
 
   SessionContext& context_;

@@ -175,7 +175,8 @@ Loan Producer::lend_for_copy(Device& device, uint64_t size, bool is_picture,
       download_deadline = output.has_plan(Action::download, true) ? deadline : Time();
   }
   if (is_copied)
-    count_copy("it has no lease, or is beyond a limit of forwarding");
+    count_copy(
+        "this stage admits more users than its producer, or it is beyond a limit of forwarding");
   if (download_deadline)
     downloader_->serve(kept, [&] { return must_give_up(*download_deadline); });
   return Outcome::done;
@@ -349,10 +350,46 @@ void Producer::set_interrupted(bool interrupted) {
   core_->notifier.wake_publisher();
 }
 
-size_t Producer::ready_consumers(bool with_routes) {
+[[gnu::hot]] size_t Producer::awaited_consumers(bool with_routes) {
+  if (has_begun_.load(std::memory_order_relaxed))
+    return 0;
   const Lock lock(*core_);
-  return core_->clients.count(with_routes ? &ClientSession::is_ready_with_route
-                                          : &ClientSession::is_ready);
+  const size_t wanted = core_->min_clients.value_or(core_->sessions.terms.is_live ? 0 : 1);
+  has_begun_ = core_->clients.count(with_routes ? &ClientSession::is_ready_with_route
+                                                : &ClientSession::is_ready) >= wanted;
+  return has_begun_ ? 0 : wanted;
+}
+
+std::string Producer::describe_wait(size_t count) {
+  return cat("this stream is not live, so it waits for ",
+             count == 1 ? "its first consumer" : cat(count, " consumers"),
+             "; set min-clients=0 to start without");
+}
+
+void Producer::set_address(const std::string& address) {
+  const Lock lock(*core_);
+  const Address wanted(address);
+  if (core_->listener && core_->listener->address().text() != wanted.text())
+    core_->listen_at(wanted);
+}
+
+void Producer::set_live(bool is_live) {
+  const Lock lock(*core_);
+  if (std::exchange(core_->sessions.terms.is_live, is_live) != is_live)
+    core_->update_terms();
+}
+
+bool Producer::is_live() {
+  const Lock lock(*core_);
+  return core_->sessions.terms.is_live;
+}
+
+bool Producer::follow_readers(const wire::Readers& readers) {
+  const Lock lock(*core_);
+  const bool is_covered = core_->admission.follow(readers);
+  if (core_->admission.readers() != core_->sessions.terms.readers)
+    core_->update_terms();
+  return is_covered;
 }
 
 wire::Status Producer::status() {

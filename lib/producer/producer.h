@@ -79,6 +79,14 @@ class Producer {
   // frees the address for another producer.
   void fail(const Error& error);
 
+  // Listens there instead, or throws. Its consumers stay.
+  void set_address(const std::string& address);
+  void set_live(bool is_live);
+  bool is_live();
+  // For a stage that has frames from a producer with these readers. See AdmissionPolicy::follow().
+  bool follow_readers(const wire::Readers& readers);
+  bool wants_read_only() const { return core_->sessions.wants_read_only; }
+
   Outcome wait_for_consumers(size_t count, Time deadline);
 
   // While set, the calls that wait return `interrupted` instead.
@@ -87,7 +95,10 @@ class Producer {
   // A consumer that joins paused counts as ready once it takes frames, or after a second, so that
   // one which is on its way to PLAYING misses nothing. `with_routes` also asks that it has said how
   // it is to get frames on a GPU.
-  size_t ready_consumers(bool with_routes = true);
+  // Returns how many min-clients asks for, and 0 from when so many have been ready.
+  size_t awaited_consumers(bool with_routes = true);
+  // What to tell the user before a wait for those.
+  static std::string describe_wait(size_t count);
   // With keep-last, there is always a taker.
   bool has_takers() const { return core_->sessions.takers > 0 || core_->keeps_last; }
   wire::Status status();
@@ -107,6 +118,7 @@ class Producer {
   std::array<std::shared_ptr<Arena>, 2> side_arenas_;  // By backend. The publisher's own.
   // Guarded by the core's mutex.
   bool is_interrupted_ = false;
+  std::atomic<bool> has_begun_{false};
   std::optional<uint64_t> abandoned_gate_;  // The end of the stream has timed out on it already.
 };
 

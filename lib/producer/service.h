@@ -54,7 +54,7 @@ class ProducerService {
     fds.push_back({core.notifier.service().fd(), POLLIN, 0});
     fds.push_back({core.listener ? core.listener->fd(now) : -1, POLLIN, 0});
 
-    core.listener_is_polled = core.listener.has_value();
+    core.listener_is_polled = core.listener != nullptr;
     lock.wait_for(fds, deadline);
     core.listener_is_polled = false;
     core.listener_is_polled.notify_all();

@@ -14,6 +14,7 @@ class StallClock {
  public:
   // A timeout of zero waits for ever.
   explicit StallClock(Duration timeout) : timeout_(timeout) {}
+  void set_timeout(Duration timeout) { timeout_ = timeout; }
 
   bool is_running() const { return blocks_since_.has_value(); }
   // Starts it if need be, and returns when the consumer counts as stalled.

@@ -95,7 +95,8 @@ Growth Allocator::plan_growth(SupplyId id, uint64_t size) {
   growth.plan_ = {.slot_size = size,
                   .bytes_in_use = supply.bytes,
                   .most_bytes = supply.most_bytes,
-                  .type = wanted_type_};
+                  .type = wanted_type_,
+                  .prefers_read_only = prefers_read_only_};
   const auto roomy = std::ranges::find_if(
       supply.pools, [&](PoolId pool) { return store_.pool(pool)->memory->has_room(size); });
   growth.is_in_new_pool_ = roomy == supply.pools.end();
@@ -108,7 +109,8 @@ void Allocator::commit(const Growth& growth) {
   Supply& supply = supplies_.at(growth.supply_);
   const PoolId pool = growth.pool_->description.id;
   const uint64_t size = growth.plan_.slot_size;
-  if (!growth.is_in_new_pool_ && !ledger_.is_open(pool))
+  if (growth.is_in_new_pool_ ? growth.plan_.prefers_read_only != prefers_read_only_
+                             : !ledger_.is_open(pool))
     return;
   const ExportedSlot& slot = store_.add_slot(growth.pool_, size, growth.allocation_);
   if (growth.is_in_new_pool_) {
@@ -161,6 +163,16 @@ void Allocator::disown(const ForeignPool& pool) {
   if (const auto adoption = adoptions_.extract(&pool)) {
     ledger_.close_pool(adoption.mapped().pool);
     is_unsettled_ = true;
+  }
+}
+
+void Allocator::prefer_read_only() {
+  if (std::exchange(prefers_read_only_, true))
+    return;
+  for (auto& [id, supply] : supplies_) {
+    if (!supply.pools.empty() &&
+        store_.pool(supply.pools.front())->description.is_writable_by_default())
+      close_pools(supply, "a consumer wants read-only memory");
   }
 }
 

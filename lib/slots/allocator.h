@@ -56,6 +56,8 @@ class Allocator {
   const Store& store() const { return store_; }
   // That of its newest pool on a GPU.
   PoolType pool_type() const { return newest_type_; }
+  // Unless a type was chosen, this replaces the memory pools with ones that consumers cannot write.
+  void prefer_read_only();
 
   SupplyId add_supply(std::shared_ptr<Device> device);
   // Closes its pools.
@@ -74,7 +76,8 @@ class Allocator {
 
   // A supply may have one growth at a time.
   Growth plan_growth(SupplyId id, uint64_t size);
-  // It has no effect if the growth's pool has been closed meanwhile.
+  // It has no effect if the growth's pool has been closed meanwhile, or is of a type that is no
+  // longer wanted.
   void commit(const Growth& growth);
 
   // Whether adopt() can take a slot of this pool.
@@ -114,6 +117,7 @@ class Allocator {
 
   Log log_;
   PoolType wanted_type_;
+  bool prefers_read_only_ = false;
   PoolType newest_type_ = PoolType::automatic;
   Ledger ledger_;
   Store store_;

@@ -53,7 +53,8 @@ class Store {
     pool->memory = pool->device->create_pool(plan);
     pool->fd = pool->memory->fd();
     const PoolShape shape = pool->memory->shape();
-    pool->description = {random_id(), pool->device->location(), 0, shape.type, shape.size};
+    pool->description = {random_id(), pool->device->location(),        0, shape.type,
+                         shape.size,  plan.type != PoolType::automatic};
     return pool;
   }
 

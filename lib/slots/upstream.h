@@ -2,6 +2,7 @@
 // A producer before this process, as the producers in this process that pass its frames on see it.
 #pragma once
 
+#include <atomic>
 #include <memory>
 
 #include "os/clock.h"
@@ -25,10 +26,16 @@ struct Upstream {
       alive->reply(connection, message);
   }
 
+  void ask_for_read_only() const {
+    if (!std::atomic_ref(knows_of_read_only).exchange(true))
+      reply(wire::ReadOnly{});
+  }
+
   wire::Upstream name;
   Duration patience{};  // After which it takes us for stalled. Zero if it never does.
   std::weak_ptr<Replier> replier;
   uint64_t connection = 0;
+  mutable bool knows_of_read_only = false;  // Atomic.
 };
 
 }  // namespace cudaipc

@@ -85,7 +85,7 @@ std::vector<Reading> survey(std::span<const std::string> addresses, Duration tim
 
 std::vector<std::string> sockets_in(const std::string& directory) try {
   std::vector<std::string> sockets;
-  for (const auto& entry : std::filesystem::directory_iterator(directory)) {
+  for (const auto& entry : std::filesystem::directory_iterator(plain_address(directory))) {
     if (std::error_code has_gone; entry.is_socket(has_gone))
       sockets.push_back(entry.path());
   }

@@ -27,7 +27,8 @@ class FrameParts : public Parts {
   bool may_forward(const Frame& frame) const {
     return !received_ || received_->has_same_hold(frame);
   }
-  bool is_forwarded() const { return received_ != nullptr; }
+  // The frame that some parts are of, or null.
+  const Frame* forwarded() const { return received_; }
   bool has_loans() const { return !loans_.empty(); }
 
  private:

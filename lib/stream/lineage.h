@@ -15,6 +15,7 @@ using SharedEvent = std::shared_ptr<const wire::Event>;
 // What holds for a producer's frames between two of its sticky events.
 struct StreamContext {
   std::weak_ptr<const Upstream> upstream;
+  std::shared_ptr<const wire::Terms> terms;
   // The newest of each key, in the order in which the keys first came.
   std::vector<SharedEvent> sticky_events;
   LatencyEvent latency;  // It is not among those, since a stage adds to it.

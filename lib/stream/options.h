@@ -28,15 +28,25 @@ struct Option {
   // For an enumeration: its values from 0 on, and the name of its GType.
   std::span<const Choice> choices;
   const char* type_name = nullptr;
+  double usual = 0;         // What the property of an option that is unset reads as.
+  bool may_change = false;  // While an element runs.
 
   // As C and Python spell it.
   std::string name_in_programs() const;
 };
 
 enum class BackendChoice { automatic, cuda, host };
+enum class IoMode { copy, import, automatic };
 
-inline constexpr Option address_option{"address", "Address",
-                                       "Socket path, or @name for an abstract socket"};
+inline constexpr Option address_option{.name = "address",
+                                       .nick = "Address",
+                                       .meaning = "Socket path, or @name for an abstract socket",
+                                       .may_change = true};
+
+template <class Value>
+inline constexpr bool is_optional = false;
+template <class Value>
+inline constexpr bool is_optional<std::optional<Value>> = true;
 
 struct ProducerSettings : ProducerOptions {
   int device = -1;
@@ -48,7 +58,7 @@ struct ProducerSettings : ProducerOptions {
        {"cuda", "GPU memory"},
        {"host", "Sealed host memory"}});
   static constexpr auto pool_types = std::to_array<Option::Choice>(
-      {{"auto", "A memory pool, or VMM where the GPU cannot export one"},
+      {{"auto", "A memory pool, or VMM once a C or Python consumer has joined"},
        {"mempool", "A CUDA memory pool"},
        {"vmm", "VMM blocks, which consumers map read-only"}});
 
@@ -72,11 +82,24 @@ struct ProducerSettings : ProducerOptions {
                                                 "Admit consumers that the producer must wait for"});
     visit(self.keep_last, Option{"keep-last", "Keep last",
                                  "Give a consumer that joins the newest raw frame at once"});
-    visit(self.stall_timeout, Option{"stall-timeout", "Stall timeout",
-                                     "Seconds that a lossless consumer may block the producer "
-                                     "before it is skipped; 0 waits for ever"});
+    visit(
+        self.stall_timeout,
+        Option{.name = "stall-timeout",
+               .nick = "Stall timeout",
+               .meaning =
+                   "Seconds that a lossless consumer may block the producer before it is skipped; "
+                   "0 waits for ever, as a stream that is not live does if this is unset",
+               .usual = 5});
+    visit(self.min_clients, Option{.name = "min-clients",
+                                   .nick = "Minimum clients",
+                                   .meaning = "Start only when this many consumers have connected; "
+                                              "unset is 1 for a stream that is not live"});
     visit(self.admission.perms,
-          Option{"perms", "Permissions", "The socket file's mode, such as 0660", 0, UINT32_MAX});
+          Option{.name = "perms",
+                 .nick = "Permissions",
+                 .meaning = "The socket file's mode; unset is 0600, or 0660 in a setgid directory",
+                 .most = UINT32_MAX,
+                 .usual = 0600});
     visit(self.allowed_uids,
           Option{"allowed-uids", "Allowed uids",
                  "If set, admit only these uids (such as 1000,1001) and the sink's own"});
@@ -87,6 +110,11 @@ struct ProducerSettings : ProducerOptions {
 };
 
 struct ConsumerSettings : ConsumerOptions {
+  IoMode io_mode = IoMode::automatic;
+  std::string allowed_producers;
+
+  static constexpr auto io_modes = std::to_array<Option::Choice>(
+      {{"copy", "Always copy"}, {"import", "Never copy"}, {"auto", "Copy only where needed"}});
   static constexpr auto backends = std::to_array<Option::Choice>(
       {{"auto", "The producer's GPU, or else another, or else host memory"},
        {"cuda", "A GPU, or an error"},
@@ -101,10 +129,24 @@ struct ConsumerSettings : ConsumerOptions {
                                      .meaning = "Where to have frames that are on a GPU",
                                      .choices = backends,
                                      .type_name = "GstCUDAIpcSrcBackend"});
-    visit(self.lossless,
-          Option{"lossless", "Lossless", "Make the producer wait, instead of dropping old frames"});
-    visit(self.buffer_size, Option{"buffer-size", "Buffer size",
-                                   "Raw video frames that may wait, kept below the window", 1});
+    visit(self.lossless, Option{"lossless", "Lossless",
+                                "Make the producer wait, instead of dropping old frames; unset is "
+                                "true for a stream that is not live"});
+    visit(self.io_mode, Option{.name = "io-mode",
+                               .nick = "I/O mode",
+                               .meaning = "Whether frames are used in place",
+                               .choices = io_modes,
+                               .type_name = "GstCUDAIpcIoMode"});
+    visit(self.allowed_producers,
+          Option{
+              "allowed-uids", "Allowed uids",
+              "Other users whose producer is accepted at an address that anyone could have taken"});
+    visit(self.buffer_size,
+          Option{.name = "buffer-size",
+                 .nick = "Buffer size",
+                 .meaning = "Raw video frames that may wait, kept below the window",
+                 .least = 1,
+                 .usual = usual_buffer_size});
     visit(self.window, Option{"window", "Window",
                               "Frames held at once; 0 means 8 for raw video, 64 for the rest", 0,
                               wire::max_window});
@@ -113,7 +155,7 @@ struct ConsumerSettings : ConsumerOptions {
     visit(self.connection_timeout,
           Option{.name = "connection-timeout",
                  .nick = "Connection timeout",
-                 .meaning = "Seconds to wait for a producer; 0 waits for ever",
+                 .meaning = "Whole seconds to wait for a producer; 0 waits for ever",
                  .unit = Option::Unit::whole_seconds});
     visit(self.forward_eos, Option{"forward-eos", "Forward EOS",
                                    "End with the producer, instead of waiting for the next"});
@@ -128,7 +170,10 @@ struct ConsumerSettings : ConsumerOptions {
                  .meaning = "Nanoseconds to poll before and after the next frame is due",
                  .unit = Option::Unit::nanoseconds});
     visit(self.max_rate,
-          Option{"max-rate", "Maximum rate", "Evenly spaced frames a second; 0 takes them all"});
+          Option{.name = "max-rate",
+                 .nick = "Maximum rate",
+                 .meaning = "Evenly spaced frames a second, as a decimal number; 0 takes them all",
+                 .may_change = true});
   }
 
   // Throws for a value that is out of its range.

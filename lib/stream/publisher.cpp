@@ -3,10 +3,14 @@
 
 namespace cudaipc {
 
-[[gnu::hot]] Publisher::Outcome Publisher::publish(wire::Frame& frame, const FrameParts& parts,
+[[gnu::hot]] Publisher::Outcome Publisher::publish(wire::Frame& frame, FrameParts& parts,
                                                    const Work& work, const Lineage& lineage,
                                                    Time deadline) {
   follow(lineage);
+  if (const Frame* received = parts.forwarded(); received && !follow_readers(received->terms))
+    parts.upstream.reset();
+  else if (received && link_.wants_read_only())
+    received->upstream()->ask_for_read_only();
   // A pipeline has its own account of how late its own frames are.
   if (!std::exchange(is_repeat_, true) && (lineage || !pipeline_latency_))
     measure(frame, lineage);
@@ -33,16 +37,32 @@ void Publisher::pass_over(const Lineage& lineage) {
     return;
   if (context_ != lineage.context) {
     link_.note_upstream(lineage.context->upstream);
+    follow_readers(lineage.context->terms);
     context_ = lineage.context;
   }
-  const auto [seen, is_new] = gaps_seen_.try_emplace(lineage.feed, 0);
+  const auto [entry, is_new] = followed_.try_emplace(lineage.feed);
+  Followed& seen = entry->second;
   // A stage that opens a new consumer in place of the last has restarted its stream.
-  if (lineage.gaps > seen->second || (is_new && feed_ && feed_->is_closed))
+  if (lineage.gaps > seen.gaps || (is_new && feed_ && feed_->is_closed))
     ++gaps_;
-  seen->second = std::max(seen->second, lineage.gaps);
+  seen.gaps = std::max(seen.gaps, lineage.gaps);
   feed_ = lineage.feed;
-  if (is_new)
-    std::erase_if(gaps_seen_, [](const auto& known) { return known.first.expired(); });
+
+  // One camera among files must not be held up.
+  if (std::exchange(seen.is_live, context_->terms->is_live) != context_->terms->is_live) {
+    std::erase_if(followed_, [](const auto& known) { return known.first.expired(); });
+    link_.set_live(std::ranges::any_of(
+        followed_, [](const auto& known) { return known.second.is_live == true; }));
+  }
+}
+
+// Returns whether frames with these terms may be forwarded, which opens their whole pool.
+[[gnu::hot]] bool Publisher::follow_readers(const std::shared_ptr<const wire::Terms>& terms) {
+  if (terms != terms_) {
+    may_forward_ = link_.follow_readers(terms->readers);
+    terms_ = terms;
+  }
+  return may_forward_;
 }
 
 [[gnu::hot]] void Publisher::measure(const wire::Frame& frame, const Lineage& lineage) {

@@ -22,8 +22,16 @@ class Publisher {
 
   // `lineage` is empty unless the frame is a received one, or is made from one. Unless the outcome
   // is `done`, the call may be repeated.
-  Outcome publish(wire::Frame& frame, const FrameParts& parts, const Work& work,
-                  const Lineage& lineage, Time deadline = never);
+  Outcome publish(wire::Frame& frame, FrameParts& parts, const Work& work, const Lineage& lineage,
+                  Time deadline = never);
+  // Makes the stream as live as its producers', and admits only their readers. publish() does this
+  // too, so call it only to have that happen sooner.
+  void follow(const Lineage& lineage);
+  // Whether its own frames are live. It has no effect once it has followed a lineage.
+  void set_live(bool is_live) {
+    if (!feed_)
+      link_.set_live(is_live);
+  }
   // Nobody is there to take the frame.
   void pass_over(const Lineage& lineage);
 
@@ -34,13 +42,19 @@ class Publisher {
   Outcome send_latency(Time deadline);
 
  private:
-  void follow(const Lineage& lineage);
+  bool follow_readers(const std::shared_ptr<const wire::Terms>& terms);
   void measure(const wire::Frame& frame, const Lineage& lineage);
 
   Producer& link_;
   std::shared_ptr<Feed> feed_;  // These two are those of the last lineage.
   std::shared_ptr<const StreamContext> context_;
-  std::map<std::weak_ptr<Feed>, uint64_t, std::owner_less<>> gaps_seen_;
+  struct Followed {
+    uint64_t gaps = 0;
+    std::optional<bool> is_live;
+  };
+  std::map<std::weak_ptr<Feed>, Followed, std::owner_less<>> followed_;
+  std::shared_ptr<const wire::Terms> terms_;  // That follow_readers() was last given.
+  bool may_forward_ = true;
   uint64_t gaps_ = 0;
   uint64_t gaps_published_ = 0;
   std::optional<LatencyEvent> pipeline_latency_;

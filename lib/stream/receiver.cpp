@@ -27,8 +27,7 @@ std::shared_ptr<StreamContext> with_sticky(const StreamContext& context, const S
 }  // namespace
 
 Receiver::Receiver(ConsumerOptions options, Events events)
-    : max_rate_(options.max_rate),
-      frame_interval_(frame_interval_for(max_rate_)),
+    : wanted_rate_(options.max_rate),
       keeps_(events),
       link_(std::move(options)),
       lineage_{.feed = std::make_shared<Feed>()} {}
@@ -39,6 +38,10 @@ Receiver::Receiver(ConsumerOptions options, Events events)
   if (delivery.connection > connection_) {
     connection_ = delivery.connection;
     context_ = std::make_shared<StreamContext>();
+  }
+  if (const double rate = wanted_rate_.load(std::memory_order_relaxed); rate != max_rate_) {
+    frame_interval_ = frame_interval_for(max_rate_ = rate);
+    their_stream_.reset();
   }
   if (delivery.stream && max_rate_ > 0)
     follow_stream(delivery.stream);
@@ -62,9 +65,10 @@ void Receiver::follow_stream(std::shared_ptr<const wire::Stream>& stream) {
   // A raw frame also stands for those that max-rate has left out after it.
   if (stream.is_raw())
     description.duration = std::max(description.duration, frame_interval_);
-  if (frame.is_first) {
+  if (frame.terms != context_->terms) {
     auto known = std::make_shared<StreamContext>(*context_);
     known->upstream = frame.upstream();
+    known->terms = frame.terms;
     context_ = std::move(known);
   }
   lineage_.context = context_;

@@ -20,6 +20,11 @@ class Receiver {
 
   Consumer& link() { return link_; }
   Consumer::Delivery receive(Time deadline);
+  // Any thread. It throws for a bad value.
+  void set_max_rate(double max_rate) {
+    link_.set_max_rate(max_rate);
+    wanted_rate_ = max_rate;
+  }
   // Of the last frame that was received.
   const Lineage& lineage() const { return lineage_; }
 
@@ -28,8 +33,9 @@ class Receiver {
   void note_frame(Frame& frame, const wire::Stream& stream);
   void note_event(Consumer::Delivery& delivery);
 
-  const double max_rate_;
-  const uint64_t frame_interval_;
+  std::atomic<double> wanted_rate_;
+  double max_rate_ = 0;  // That our stream follows.
+  uint64_t frame_interval_ = 0;
   const Events keeps_;
   Consumer link_;
   uint64_t connection_ = 0;

@@ -23,6 +23,18 @@ void check(const Pool& pool) {
           "a VMM block without a size, or of more than 16 GiB");
 }
 
+void check(const Terms& terms) {
+  require(terms.readers.mode <= Readers::Mode::everyone, "an unknown kind of readers");
+}
+
+void check(const Welcome& welcome) {
+  check(welcome.terms);
+}
+
+void check(const Demand& demand) {
+  require(demand.frame_interval <= max_frame_interval, "a max-rate below one frame a day");
+}
+
 void check(const Answer& answer) {
   require(answer.route <= Route::peer, "an unknown route");
 }

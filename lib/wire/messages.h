@@ -13,6 +13,7 @@
 #include "wire/bytes.h"
 #include "wire/layout.h"
 #include "wire/limits.h"
+#include "wire/readers.h"
 #include "wire/tally.h"
 #include "wire/tensor.h"
 
@@ -58,11 +59,28 @@ struct Hello {
   bool wants_downloads = false;
   bool wants_questions = false;
   std::string release = CUDAIPC_VERSION;
+  bool follows_stream = false;  // It is lossless while the stream is not live.
+  bool wants_read_only = false;
 
   static void fields(auto& self, auto& io) {
     io(self.stamp, self.status_only, self.lossless, self.taking, self.window, self.name,
-       self.frame_interval, self.wants_downloads, self.wants_questions, self.release);
+       self.frame_interval, self.wants_downloads, self.wants_questions, self.release,
+       self.follows_stream, self.wants_read_only);
   }
+};
+
+// What holds for one consumer until the next of these.
+struct Terms {
+  static constexpr uint16_t type = 24;
+  bool is_live = true;
+  bool lossless = false;
+  uint32_t uid = 0;  // The consumer's, as the producer sees it.
+  Readers readers;
+
+  static void fields(auto& self, auto& io) {
+    io(self.is_live, self.lossless, self.uid, self.readers);
+  }
+  bool operator==(const Terms&) const = default;
 };
 
 // It carries the producer's ring.
@@ -73,9 +91,11 @@ struct Welcome {
   int64_t monotonic_epoch = 0;    // See monotonic_epoch_ns().
   uint64_t consumer = 0;          // Its id in the producer's status.
   uint64_t stall_timeout_ns = 0;  // 0 is for ever.
+  Terms terms;
 
   static void fields(auto& self, auto& io) {
-    io(self.stamp, self.last_sequence, self.monotonic_epoch, self.consumer, self.stall_timeout_ns);
+    io(self.stamp, self.last_sequence, self.monotonic_epoch, self.consumer, self.stall_timeout_ns,
+       self.terms);
   }
 };
 
@@ -98,12 +118,16 @@ struct Pool {
   // and must import it once.
   PoolId origin = 0;
   PoolType kind = PoolType::automatic;
-  uint64_t size = 0;  // Of a VMM block.
+  uint64_t size = 0;       // Of a VMM block.
+  bool is_chosen = false;  // The producer was told to use this type.
 
   PoolId first_id() const { return origin != 0 ? origin : id; }
+  // A consumer that wants read-only memory must then copy its frames.
+  bool is_writable_by_default() const { return kind == PoolType::mempool && !is_chosen; }
 
   static void fields(auto& self, auto& io) {
-    io(self.id, self.location.backend, self.location.gpu, self.origin, self.kind, self.size);
+    io(self.id, self.location.backend, self.location.gpu, self.origin, self.kind, self.size,
+       self.is_chosen);
   }
 };
 
@@ -330,12 +354,21 @@ struct LetGo {
   static void fields(auto& self, auto& io) { io(self.pool); }
 };
 
-// A lossy consumer pauses or resumes.
+// Changes these fields of the hello.
 struct Demand {
   static constexpr uint16_t type = 12;
   bool taking = true;
+  uint64_t frame_interval = 0;
+  bool follows_stream = false;
+  static void fields(auto& self, auto& io) {
+    io(self.taking, self.frame_interval, self.follows_stream);
+  }
+};
 
-  static void fields(auto& self, auto& io) { io(self.taking); }
+// A stage forwards the frames to a consumer that wants read-only memory.
+struct ReadOnly {
+  static constexpr uint16_t type = 25;
+  static void fields(auto& /*self*/, auto& /*io*/) {}
 };
 
 // A lossless consumer is now being skipped.
@@ -419,9 +452,10 @@ struct Status {
   }
 };
 
-using ToProducer = std::variant<Hello, Release, LetGo, Demand, Event, Goodbye, Waiting, Answer>;
+using ToProducer =
+    std::variant<Hello, Release, LetGo, Demand, Event, Goodbye, Waiting, Answer, ReadOnly>;
 using ToConsumer = std::variant<Welcome, Refusal, Pool, Slot, Stream, Frame, Event, Retire, Stalled,
-                                End, Goodbye, Status, Lease, LeftOut, Question>;
+                                End, Goodbye, Status, Lease, LeftOut, Question, Terms>;
 
 // How many frames a consumer that asked for `requested` may hold.
 inline uint32_t window_for(uint32_t requested, const Stream* stream) {

@@ -39,7 +39,7 @@ struct Tensor {
   std::string name;
   DataType type;
   std::vector<int64_t> shape;
-  bool is_column_major = false;
+  bool is_column_major = false;  // GStreamer's label. The bytes are in C's order all the same.
   uint64_t slot = 0;
   uint64_t start = 0;          // Where in the slot its bytes begin.
   bool is_downloaded = false;  // The producer has it on a GPU.

@@ -46,6 +46,7 @@ suites = {
   'contexts': ['cuda', 'simulated'],
   'elements': targets,
   'examples': targets,
+  'files': ['host', 'cuda'],
   'forwarding': targets,
   'gpu_streams': ['cuda'],
   'graphs': ['host', 'cuda'],
@@ -53,10 +54,12 @@ suites = {
   'limits': ['host'],
   'logging': targets,
   'metrics': ['host'],
+  'nvenc': ['simulated'],
   'one_process': ['host'],
   'pacing': targets,
   'python': targets,
   'python_process': targets,
+  'read_only': targets,
   'recipes': ['host'],
   'results': targets,
   'routes': ['cuda', 'simulated'],
@@ -64,6 +67,8 @@ suites = {
   'stages': targets,
   'status': targets,
   'tensors': targets,
+  'users': ['host'],
+  'values': ['host'],
   'vision': ['host', 'cuda'],
 }
 
@@ -71,7 +76,7 @@ suites = {
 # suites cover the extension and lib/vision. The others are about whole programs.
 sanitized_suites = [
   'arrays', 'asyncio', 'cameras', 'contexts', 'forwarding', 'gpu_streams', 'python', 'results',
-  'routes', 'stages', 'tensors', 'vision',
+  'read_only', 'routes', 'stages', 'tensors', 'values', 'vision',
 ]
 launcher = [python.full_path()]
 if is_sanitized

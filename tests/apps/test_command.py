@@ -84,11 +84,13 @@ class Stat(AppTest):
 
     def test_text_from_peers_is_escaped(self):
         producer, _ = self.link(name=HOSTILE)
-        producer.publish_bytes(b"x", HOSTILE)
+        quoted = 'a/b,c="{}"'.format
+        producer.publish_bytes(b"x", quoted(HOSTILE.removeprefix('a"')))
         status = self.status()
-        self.assertEqual((status["caps"], status["consumers"][0]["name"]), (ESCAPED, ESCAPED))
+        self.assertEqual(status["caps"], quoted(ESCAPED.removeprefix('a"')))
+        self.assertEqual(status["consumers"][0]["name"], ESCAPED)
         text = self.stat(self.address, f"{self.directory}/{HOSTILE}", status=1)
-        self.assertEqual(text.count(ESCAPED), 4)
+        self.assertEqual(text.count(ESCAPED.removeprefix('a"')), 4)
         self.assertNotRegex(text, "[\x1b\u202e]")
 
     def test_bad_usage_is_named(self):

@@ -360,7 +360,8 @@ class Processes(AppTest):
             "c": lambda relay, frame: relay.publish_bytes(without_headers(frame), like=frame),
         }
         for name, pass_on in ways.items():
-            relay, pictures = self.producer(name, backend="host"), self.directory / "pictures"
+            relay = self.producer(name, backend="host", min_clients=0)
+            pictures = self.directory / "pictures"
             for frame in frames[:13]:
                 pass_on(relay, frame)
             joiner = self.consumer(name)

@@ -133,6 +133,16 @@ class PyTorchStreams(AppTest):
             producer.publish_copy(self.kept.fill_(79), "GRAY8")
         self.assertEqual(consumer.receive(10).tobytes(), bytes([79]) * 64)
 
+    def test_the_array_interface_names_the_stream_that_still_writes_the_frame(self):
+        producer, consumer = self.link_ends
+        publish_grey(producer, 9)
+        frame = consumer.receive(10)
+        self.assertIsNone(frame.__cuda_array_interface__["stream"])
+        borrowed = producer.borrow("GRAY8", 8, 8)
+        with self.torch.cuda.stream(self.side):
+            self.torch.from_dlpack(borrowed).fill_(1)
+        self.assertEqual(borrowed.__cuda_array_interface__["stream"], self.side.cuda_stream)
+
     def test_frames_come_and_go_during_a_graph_capture_without_breaking_it(self):
         torch = self.torch
         producer, consumer = self.link_ends

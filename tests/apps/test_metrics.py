@@ -43,7 +43,7 @@ class Metrics(AppTest):
 
     def test_series_are_unique_whatever_the_names_and_addresses(self):
         self.graph()
-        self.producer("\n"), self.producer("\\x0a")
+        self.producer("\n2"), self.producer("\\x0a2")
         samples = self.samples(self.directory, self.address)
         self.assertEqual(sum(series.startswith("cudaipc_up{") for series in samples), 4)
         self.assertEqual(samples[f'cudaipc_frames_total{{address="{self.address}"}}'], 1)

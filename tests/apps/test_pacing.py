@@ -102,9 +102,8 @@ class MaxRate(AppTest):
         self.assertEqual(viewer.stats.skipped, 0)
 
     def test_a_rate_that_is_none_is_refused(self):
-        for rate in (-1, float("nan"), 1e-9):
+        for rate in (-1, float("nan"), 1e-9, "five"):
             self.assertRaisesRegex(ValueError, "max.rate is", self.consumer, max_rate=rate)
-        self.assertRaisesRegex(TypeError, "max_rate is '5'", self.consumer, max_rate="5")
 
 
 class KeepLast(AppTest):

@@ -138,6 +138,31 @@ class Sound(RecipeTest):
 
 
 @needs_program("ffmpeg")
+@needs_elements("x264enc", "h264parse", "mp4mux")
+class Mp4(RecipeTest):
+    def test_the_recording_survives_a_producer_that_is_terminated(self):
+        camera = self.launch(
+            "videotestsrc is-live=true ! video/x-raw,format=I420,width=64,height=48 ! "
+            f"x264enc tune=zerolatency ! cudapoolsink address={self.address}"
+        )
+        recorder = self.run_shown("gst-launch-1.0 -e cudapoolsrc")
+        wait_until(lambda: any(c["frames"] >= 30 for c in self.status(None).get("consumers", [])))
+        camera.terminate()
+        self.output_of(camera, -signal.SIGTERM)
+        self.assertIn("lost the producer", self.output_of(recorder, None))
+        self.assertNotEqual(recorder.returncode, 0)
+        pixels = self.ffmpeg("-i", self.directory / "out.mp4", "-f", "rawvideo", "-")
+        self.assertGreaterEqual(len(pixels) // (64 * 48 * 3 // 2), 25)
+
+
+class Warnings(unittest.TestCase):
+    def test_no_recipe_hides_them(self):
+        pages = [*EXAMPLES.glob("**/*.*"), *ROOT.glob("docs/*.md"), ROOT / "README.md"]
+        for page in (page for page in pages if page.suffix != ".pyc"):
+            self.assertNotRegex(page.read_text(), r"gst-launch-1.0\W+(-e\W+)?(-q|--quiet)", page)
+
+
+@needs_program("ffmpeg")
 @needs_elements("videoconvert", "matroskamux")
 class FFmpeg(RecipeTest):
     def through_ffmpeg(self, frames, name, pixel_format):

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
 """Tensors on frames, and frames that are only tensors."""
 
+import ctypes
 import time
 from functools import partial
 
 from support import (
     BACKEND,
     AppTest,
+    needs_elements,
     needs_module,
     only_on,
     picture,
@@ -89,6 +91,34 @@ class Tensors(AppTest):
         self.assertEqual([described(frame) for frame in held], [expected] * 2)
         wait_until(lambda: camera.stats.held == 0)
         wait_until(lambda: [stage.stats(name)["copied"] for name in ("src", "sink")] == [2, 2])
+
+    @needs_elements("yolov8tensordec")
+    def test_yolos_output_reaches_the_stock_decoder_and_comes_back_unscrambled(self):
+        # For each of three candidates: the centre, the size, and the scores of two classes.
+        found = [[20, 16, 8, 12, 0.9, 0], [0, 0, 0, 0, 0, 0], [40, 30, 10, 6, 0, 0.8]]
+        output = self.np.ascontiguousarray(self.np.array([found], "float32").transpose(0, 2, 1))
+        labels = self.directory / "labels"
+        labels.write_text("cat\ndog\n")
+        producer = self.producer()
+        self.relay("", "2", middle=f"yolov8tensordec label-file={labels}")
+        consumer = self.consumer("2")
+        wait_until(lambda: consumer.stats.peers)
+        producer.publish_copy(picture(48, 64, 3), "RGB", tensors={"yolo-v8-out": output})
+        frame = consumer.receive(20)
+        boxes = {(region.label, *region[:4]) for region in frame.regions}
+        self.assertEqual(boxes, {("cat", 16, 10, 8, 12), ("dog", 35, 27, 10, 6)})
+        # The element has it as onnxinference gives it: labelled as in columns, and in C's order.
+        self.assertEqual(self.on_host(frame.tensors["yolo-v8-out"]).tolist(), output.tolist())
+
+    def test_a_capsule_names_the_dlpack_version_that_has_its_type(self):
+        producer = self.producer()
+        pointer = ctypes.PYFUNCTYPE(
+            ctypes.POINTER(ctypes.c_uint32), ctypes.py_object, ctypes.c_char_p
+        )
+        version_in = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))
+        for dtype, wanted in (("float32", [1, 0]), ("float8_e4m3fn", [1, 1])):
+            capsule = producer.borrow_tensor(4, dtype).__dlpack__(max_version=(1, 1))
+            self.assertEqual(version_in(capsule, b"dltensor_versioned")[:2], wanted)
 
     def test_a_borrowed_tensor_is_written_in_place(self):
         camera, viewer = self.link()

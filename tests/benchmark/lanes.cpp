@@ -124,6 +124,13 @@ class ElementLane : public Lane {
  private:
   void feed(const std::string& description) {
     pad_.reset(GST_PAD(gst_object_ref_sink(gst_pad_new("feed", GST_PAD_SRC))));
+    // As a camera does.
+    gst_pad_set_query_function(pad_.get(), [](GstPad*, GstObject*, GstQuery* query) -> gboolean {
+      if (GST_QUERY_TYPE(query) != GST_QUERY_LATENCY)
+        return FALSE;
+      gst_query_set_latency(query, TRUE, 0, GST_CLOCK_TIME_NONE);
+      return TRUE;
+    });
     gst_pad_link_full(pad_.get(), adopt(gst_element_get_static_pad(link_.get(), "sink")).get(),
                       GST_PAD_LINK_CHECK_NOTHING);
     gst_pad_set_active(pad_.get(), TRUE);

@@ -110,24 +110,65 @@ TEST(perms_holds_from_the_first_instant_whatever_the_umask) {
   CHECK_EQ(widest.load(), 0600);
 
   umask(0077);
-  const Sender open("address=" + address("open"));
+  const Sender open("perms=0660 address=" + address("open"));
   CHECK(std::filesystem::status(address("open")).permissions() == std::filesystem::perms{0660});
 }
 
-TEST(perms_without_its_zero_is_that_mode_or_a_warning_or_an_error) {
-  const auto mode = [] {
-    return static_cast<int>(std::filesystem::status(address()).permissions());
+TEST(by_default_the_group_gets_in_only_in_a_setgid_directory) {
+  namespace fs = std::filesystem;
+  const auto mode_in = [](int directory) {
+    fs::permissions(address(""), static_cast<fs::perms>(directory));
+    const Sender sender;
+    return static_cast<int>(fs::status(address()).permissions());
   };
-  for (const auto& [typed, wanted] : {std::pair("600", 0600), {"666", 0666}, {"0400", 0400}}) {
-    Sender sender(cat("perms=", typed));
-    CHECK_EQ(mode(), wanted);
-    sender.set_state(GST_STATE_NULL);
-    CHECK_EQ(sender.count(GST_MESSAGE_WARNING), 0);
+  CHECK_EQ(mode_in(0775), 0600);
+  CHECK_EQ(mode_in(02750), 0660);
+}
+
+TEST(perms_without_its_zero_is_that_mode_or_an_error) {
+  for (const auto& [typed, wanted] :
+       {std::pair("600", 0600), {"666", 0666}, {"0400", 0400}, {"0644", 0644}}) {
+    const Sender sender(cat("perms=", typed));
+    CHECK_EQ(static_cast<int>(std::filesystem::status(address()).permissions()), wanted);
   }
-  CHECK_SAYS(sink_error("perms=690"), "perms=690 is no mode");
-  CHECK_SAYS(sink_error("perms=02660"), "is no mode");
-  Sender decimal("perms=400");
-  CHECK_SAYS(decimal.await_warning(), "gives the socket mode 0620; if you meant mode 0400");
+  for (const char* doubtful : {"400", "440", "444", "60", "690", "02660", "0602"})
+    CHECK_SAYS(sink_error(cat("perms=", doubtful)), "the unlikely mode");
+}
+
+TEST(both_ends_move_to_another_address_while_they_play) {
+  Link link;
+  Sender other("address=" + address("other"));
+  other.set_caps(stamp_caps());
+  g_object_set(link.sender.element("sink"), "address", address("moved").c_str(), nullptr);
+  EVENTUALLY(!std::filesystem::exists(address()));
+  Receiver late("lossless=true address=" + address("moved"));
+  link.sender.await_clients(2);
+  link.sender.push_stamps(1, 1);
+  link.receiver.expect_stamps(1, 1);
+  late.expect_stamps(1, 1);
+
+  g_object_set(link.receiver.element("src"), "address", address("other").c_str(), nullptr);
+  other.await_clients();
+  link.sender.await_clients(1);
+  other.push_stamps(7, 1);
+  link.receiver.expect_stamps(7, 1);
+}
+
+TEST(a_value_that_cannot_take_effect_while_playing_is_refused_and_does_not_read_back) {
+  Link link;
+  guint number = 0;
+  g_object_set(link.receiver.element("src"), "buffer-size", 1, nullptr);
+  g_object_get(link.receiver.element("src"), "buffer-size", &number, nullptr);
+  CHECK_EQ(number, 3U);
+  CHECK_SAYS(link.receiver.await_warning(), "buffer-size keeps its value");
+
+  char* kept = nullptr;
+  g_object_set(link.sender.element("sink"), "address", address("missing/link").c_str(), nullptr);
+  g_object_get(link.sender.element("sink"), "address", &kept, nullptr);
+  CHECK_EQ(take_string(kept), address());
+  CHECK_SAYS(link.sender.await_warning(), "missing' does not exist");
+  link.sender.push_stamps(1, 1);
+  link.receiver.expect_stamps(1, 1);
 }
 
 TEST(a_sink_whose_socket_file_is_removed_listens_there_again_within_5_s) {

@@ -2,6 +2,7 @@
 // Streams keep their spacing, and their offset from each other, however they are joined.
 
 #include <cmath>
+#include <numeric>
 
 #include "check/clips.h"
 #include "check/pipelines.h"
@@ -124,6 +125,26 @@ TEST(live_streams_keep_their_spacing_and_offset_through_latency_and_a_reset) {
   }
   // The frames are due as they come, and not 2 s later.
   CHECK(latency() < 1000 * ms);
+}
+
+TEST(a_cameras_outage_keeps_its_length_with_original_timestamps) {
+  Pipeline recorder(src("lossless=true timestamp-mode=original forward-eos=false") +
+                    "! fakesink name=end");
+  Recording got(recorder.element("end"));
+  recorder.play();
+  const auto film = [&] {
+    const size_t before = got.buffers().size();
+    Pipeline camera(cat("videotestsrc is-live=true ! ", raw, ",framerate=50/1 ! ", sink()));
+    camera.play();
+    EVENTUALLY(got.buffers().size() >= before + 3);
+  };
+  film();
+  const Duration away = time_of([] { std::this_thread::sleep_for(600ms); });
+  const Duration at_most = away + time_of(film) + 1s;
+  std::vector<int64_t> steps = running_times(got, 6);
+  std::adjacent_difference(steps.begin(), steps.end(), steps.begin());
+  const Duration longest = std::chrono::milliseconds(std::ranges::max(steps));
+  CHECK(longest >= away && longest < at_most);
 }
 
 TEST(a_late_joiner_in_reverse_playback_starts_at_zero) {

@@ -237,38 +237,6 @@ TEST_ON(gpu, the_sink_proposes_a_pool_only_in_upstreams_context) {
   }
 }
 
-static uint64_t copies_for_nvenc(const char* source, const char* sink) {
-  Link link(source, sink, {.allocation = [](GstQuery* query) {
-              GstCaps* caps = nullptr;
-              gst_query_parse_allocation(query, &caps, nullptr);
-              if (!caps)
-                return;
-              const Ref<GstBufferPool> pool(
-                  gst_cuda_buffer_pool_new(GST_CUDA_CONTEXT(Machine::get().context())));
-              GstStructure* config = gst_buffer_pool_get_config(pool.get());
-              gst_buffer_pool_config_set_params(config, caps, 1, 0, 0);
-#if GST_CHECK_VERSION(1, 26, 0)
-              gst_buffer_pool_config_set_cuda_stream_ordered_alloc(config, FALSE);
-#else
-              gst_structure_set(config, "cuda-stream-ordered-alloc", G_TYPE_BOOLEAN, FALSE, nullptr);
-#endif
-              CHECK(gst_buffer_pool_set_config(pool.get(), config));
-              gst_query_add_allocation_pool(query, pool.get(), 1, 0, 0);
-            }});
-  link.sender.push_stamps(1, 3);
-  link.receiver.expect_stamps(1, 3);
-  return link.receiver.stat("src", "copied");
-}
-
-TEST_ON(gpu, io_mode_auto_copies_where_the_allocation_query_shows_nvenc) {
-  CHECK_EQ(copies_for_nvenc("lossless=true", ""), 3);
-}
-
-TEST_ON(gpu, nvenc_gets_a_vmm_frame_in_place_only_with_io_mode_import) {
-  CHECK_EQ(copies_for_nvenc("lossless=true", "pool-type=vmm"), 3);
-  CHECK_EQ(copies_for_nvenc("lossless=true io-mode=import", "pool-type=vmm"), 0);
-}
-
 #endif
 
 }  // namespace cudaipc::test::fit_suite

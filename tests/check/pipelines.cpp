@@ -48,12 +48,13 @@ std::string with_defaults(const std::string& properties,
 
 std::string sink(const std::string& properties) {
   return "cudaipcsink" + with_defaults(properties, {"name=sink", "address=" + address(),
-                                                    on_gpu() ? "backend=cuda" : "backend=host"});
+                                                    on_gpu() ? "backend=cuda" : "backend=host",
+                                                    "min-clients=0", "stall-timeout=5"});
 }
 
 std::string src(const std::string& properties) {
-  return "cudaipcsrc" +
-         with_defaults(properties, {"name=src", "address=" + address(), "connection-timeout=15"});
+  return "cudaipcsrc" + with_defaults(properties, {"name=src", "address=" + address(),
+                                                   "connection-timeout=15", "lossless=false"});
 }
 
 Pipeline::Pipeline(const std::string& description) : description_(description) {
@@ -99,9 +100,10 @@ Pipeline::~Pipeline() {
 }
 
 GstElement* Pipeline::element(const char* name) const {
-  const Ref<GstElement> found(gst_bin_get_by_name(GST_BIN(get()), name));
+  GstElement* found = gst_bin_get_by_name(GST_BIN(get()), name);
   CHECK(found);
-  return found.get();
+  gst_object_unref(found);  // The pipeline keeps it.
+  return found;
 }
 
 GstStateChangeReturn Pipeline::set_state(

@@ -12,7 +12,8 @@
 
 namespace cudaipc::test {
 
-// cudaipcsink and cudaipcsrc, named "sink" and "src", on the test's address and backend.
+// cudaipcsink and cudaipcsrc, named "sink" and "src", on the test's address and backend. They
+// treat any stream as they would a live one.
 std::string sink(const std::string& properties = "");
 std::string src(const std::string& properties = "");
 

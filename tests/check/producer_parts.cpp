@@ -60,24 +60,51 @@ Loan borrow(Arena& arena, uint64_t size = 4096) {
 
 }  // namespace
 
-TEST(a_mode_that_was_probably_typed_without_its_zero_is_doubted) {
-  const auto doubts = [](mode_t perms) { return AdmissionPolicy({perms}, true, {}).doubts(); };
-  for (const mode_t usual : {0, 0600, 0640, 0644, 0660, 0664, 0666, 0700, 0750, 0755, 0770, 0777})
-    CHECK(doubts(usual).empty());
-  for (const mode_t typed : {60, 200, 400, 440, 444, 500})
-    CHECK_SAYS(doubts(typed).at(0), cat("if you meant mode 0", typed));
-  CHECK_EQ(mode_typed_as(660), 0660U);
-  CHECK(!mode_typed_as(690) && !mode_typed_as(1660));
+TEST(a_stage_admits_only_whom_its_producer_does_unless_it_is_told_otherwise) {
+  using Mode = wire::Readers::Mode;
+  struct Case {
+    wire::Readers theirs;
+    wire::Readers socket;
+    Admission rules;
+    bool may_forward;
+    std::vector<uid_t> admitted;  // Of those that the socket's mode lets connect.
+  };
+  const std::vector<uid_t> all{0, 1, 2, 3};
+  const wire::Readers group{.mode = Mode::group, .group = 7};
+  const wire::Readers everyone{.mode = Mode::everyone};
+  const std::vector<Case> cases{
+      {{2, Mode::owner}, {}, {}, true, all},
+      {{2, Mode::group, 7}, group, {}, true, all},
+      {{2, Mode::group, 8}, group, {}, true, {0, 1, 2}},
+      {{2, Mode::group, 7, {2, 1}}, group, {}, true, {1, 2}},
+      {{2, Mode::everyone}, everyone, {0666}, true, all},
+      {{1, Mode::owner}, group, {}, true, {0, 1}},
+      {{1, Mode::owner}, group, {0660}, false, all},
+      {{1, Mode::everyone, 0, {1, 2}}, everyone, {std::nullopt, {2}}, true, {1, 2}},
+      {{1, Mode::everyone, 0, {1, 2}}, everyone, {std::nullopt, {3}}, false, {1, 3}},
+  };
+  for (const Case& each : cases) {
+    set_case(cat("row ", &each - cases.data()));
+    AdmissionPolicy policy(each.rules, {1});
+    policy.set_socket(each.socket, true);
+    CHECK_EQ(policy.follow(each.theirs), each.may_forward);
+    for (const uid_t uid : all)
+      CHECK_EQ(!policy.objection_to(uid), std::ranges::count(each.admitted, uid) > 0);
+  }
 }
 
 TEST(the_uid_of_unmapped_users_is_nobodys_own) {
   const Identity unmapped{65534, 65534};
-  CHECK_SAYS(AdmissionPolicy({0660, {1000}}, true, unmapped).objection_to(65534).value(),
-             "not map");
-  CHECK(AdmissionPolicy({}, false, unmapped).objection_to(65534));
-  CHECK(!AdmissionPolicy({}, true, unmapped).objection_to(65534));
-  CHECK(!AdmissionPolicy({}, false, {65534, std::nullopt}).objection_to(65534));
-  const AdmissionPolicy listed({0660, {65534}}, true, unmapped);
+  const auto at_abstract_address = [](const Identity& identity) {
+    AdmissionPolicy policy({}, identity);
+    policy.set_socket({}, false);
+    return policy;
+  };
+  CHECK_SAYS(AdmissionPolicy({0660, {1000}}, unmapped).objection_to(65534).value(), "not map");
+  CHECK(at_abstract_address(unmapped).objection_to(65534));
+  CHECK(!AdmissionPolicy({}, unmapped).objection_to(65534));
+  CHECK(!at_abstract_address({65534, std::nullopt}).objection_to(65534));
+  const AdmissionPolicy listed({0660, {65534}}, unmapped);
   CHECK(!listed.objection_to(65534));
   CHECK_SAYS(listed.doubts().at(0), "admits every user");
 }
@@ -86,7 +113,7 @@ TEST(a_listener_puts_its_socket_file_back_and_never_takes_anothers) {
   namespace fs = std::filesystem;
   const std::string path = address("run/link");
   fs::create_directory(address("run"));
-  Listener listener(Address(path), 0600);
+  Listener listener(Address(path), {});
   Time now = Clock::now();
   CHECK_EQ(listener.check_file(now += 5s), "");
   fs::remove_all(address("run"));

@@ -62,9 +62,7 @@ TEST(a_consumer_that_breaks_the_protocol_is_cut_off_and_the_others_go_on) {
          c.join(), c.send_body(wire::Release::type, {0, 0, 0, 0, 0});
        }},
       {"bytes after its end",
-       [](MockConsumer& c) {
-         c.join(), c.send_body(wire::Demand::type, {1, 0});
-       }},
+       [](MockConsumer& c) { c.join(), c.send_body(wire::Waiting::type, {0}); }},
       {"a handshake without a ring", [](MockConsumer& c) { c.send(wire::Hello{}); }},
       {"not a sealed memfd", [](MockConsumer& c) { c.send(wire::Hello{}, any_fd()); }},
       {"by the socket after the handshake",
@@ -145,9 +143,9 @@ TEST(what_a_consumer_says_before_its_welcome_is_heard) {
   MockConsumer mock;
   mock.greet(wire::Hello{});
   // The producer has joined it and sleeps, and it has not read the welcome.
-  EVENTUALLY(producer.ready_consumers() == 1);
+  EVENTUALLY(producer.status().consumers.size() == 1);
   mock.send(wire::Goodbye{});
-  EVENTUALLY(producer.ready_consumers() == 0);
+  EVENTUALLY(producer.status().consumers.size() == 0);
 }
 
 TEST(releasing_a_frame_twice_frees_nobody_elses_hold) {

@@ -223,7 +223,7 @@ TEST_ON(host, a_peer_that_cannot_have_a_ring_is_refused_with_the_cause) {
 
   CHECK_SAYS(std::get<wire::Refusal>(early.got.at(0)).reason, "file size limit");
   CHECK_SAYS(own, "file size limit");
-  CHECK_EQ(producer.ready_consumers(), 0);
+  CHECK_EQ(producer.status().consumers.size(), 0);
   MockConsumer().join();
 }
 

@@ -13,6 +13,7 @@ namespace {
 
 void take_stream_fences_out() {
   cuda::driver().stream_query = [](CUstream) { return CUDA_SUCCESS; };
+  cuda::driver().event_record = [](CUevent, CUstream) { return CUDA_SUCCESS; };
 }
 
 GpuStream stream_of(GstBuffer* buffer) {
@@ -119,6 +120,7 @@ bool frame_overtakes_other_work(const std::string& fence, bool from_own_memory) 
   // The driver may wait for all its work to allocate or free, so both come before or after.
   const Ref<GstBuffer> first = next();
   const Ref<GstBuffer> second = next();
+  device_bytes(second.get(), GST_MAP_WRITE);
   link.sender.push(adopt(gst_buffer_ref(first.get())));
   link.receiver.pull();
 
@@ -128,10 +130,12 @@ bool frame_overtakes_other_work(const std::string& fence, bool from_own_memory) 
   return other.is_busy();
 }
 
-bool release_overtakes_other_work(ReaderLink& link) {
+bool release_overtakes_other_work(ReaderLink& link, bool maps_for_cuda = true) {
   SlowStream other(link.context());
   link.sender.push_stamps(1, 1);
   Ref<GstBuffer> buffer = link.receiver.pull();
+  if (maps_for_cuda)
+    device_bytes(buffer.get(), GST_MAP_READ);
   other.delay(1s);
   buffer.reset();
   EVENTUALLY(link.sender.stat("sink", "held") == 0);
@@ -145,6 +149,7 @@ void send_beside_jobs(Link& link, int frames, int period, bool on_own_stream) {
                     on_own_stream ? stream_of(sample.get()) : nullptr);
   for (int i = 0; i < frames; ++i) {
     Ref<GstBuffer> buffer = link.sender.frame();
+    device_bytes(buffer.get(), GST_MAP_WRITE);
     if (i % period == 0)
       stream.delay(20ms);
     link.sender.push(std::move(buffer));
@@ -165,6 +170,50 @@ TEST_ON(cuda_memory, a_slow_writer_on_the_memorys_stream_tears_one_without_the_f
   take_stream_fences_out();
   CHECK(slow_writer_tears_a_frame(false));
   CHECK(slow_writer_tears_a_frame(true));
+}
+
+TEST_ON(cuda_memory, slow_work_on_the_legacy_default_stream_tears_no_frame) {
+  Link link("lossless=true", "fence=stream");
+  SlowStream legacy(Machine::get().raw_context(), CU_STREAM_LEGACY);
+  CHECK(!writer_tears(link, link.sender.frame().get(), legacy));
+  link.receiver.stop();
+  link.sender.set_state(GST_STATE_NULL);
+
+  ReaderLink reader(Reader::application, "fence=stream io-mode=import");
+  CHECK(!reader_tears(reader.sender, reader.receiver, reader.context(),
+                      [](GstBuffer*) -> GpuStream { return CU_STREAM_LEGACY; }));
+}
+
+TEST_ON(cuda_memory, a_frame_that_was_never_mapped_for_cuda_waits_for_no_work) {
+  ReaderLink link(Reader::application, "io-mode=import");
+  CHECK(release_overtakes_other_work(link, false));
+}
+
+TEST_ON(cuda_memory, a_graph_capture_is_spoilt_only_by_a_frame_on_the_gpu_and_the_stream_goes_on) {
+  ReaderLink link(Reader::application, "io-mode=import");
+  const auto capture_survives = [&](bool maps_for_cuda) {
+    link.sender.push_stamps(1, 1);
+    Ref<GstBuffer> buffer = link.receiver.pull();
+    if (maps_for_cuda)
+      device_bytes(buffer.get(), GST_MAP_READ);
+    const CurrentContext current(link.context());
+    CUstream stream = nullptr;
+    CUgraph graph = nullptr;
+    call_driver("cuStreamCreate", &stream, unsigned{CU_STREAM_NON_BLOCKING});
+    call_driver("cuStreamBeginCapture_v2", stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+    buffer.reset();
+    std::this_thread::sleep_for(200ms);
+    const bool survives = try_driver("cuStreamEndCapture", stream, &graph) == CUDA_SUCCESS;
+    call_driver("cuStreamDestroy_v2", stream);
+    EVENTUALLY(link.sender.stat("sink", "held") == 0);
+    return survives;
+  };
+  CHECK(capture_survives(false));
+  CHECK_EQ(link.receiver.count(GST_MESSAGE_WARNING), 0);
+  CHECK(!capture_survives(true));
+  link.sender.push_stamps(2, 1);
+  link.receiver.expect_stamps(2, 1);
+  CHECK_SAYS(link.receiver.await_warning(), "graph capture in this process was invalidated");
 }
 
 TEST_ON(cuda_memory, a_slow_reader_on_the_memorys_stream_sees_no_torn_frame) {
@@ -267,6 +316,7 @@ TEST_ON(cuda_memory, an_old_driver_does_not_blame_other_streams_for_the_next_fra
   SlowStream own(Machine::get().raw_context(), stream_of(link.sender.frame().get()));
   for (int i = 0; i < 60; ++i) {
     Ref<GstBuffer> buffer = link.sender.frame();
+    device_bytes(buffer.get(), GST_MAP_WRITE);
     own.delay(20ms);
     link.sender.push(std::move(buffer));
   }
@@ -280,6 +330,7 @@ TEST_ON(cuda_memory, a_source_that_often_waits_for_other_streams_names_the_prope
   for (uint32_t i = 0; i < 60; ++i) {
     link.sender.push_stamps(i, 1);
     const Ref<GstBuffer> buffer = link.receiver.pull();
+    device_bytes(buffer.get(), GST_MAP_READ);
     other.delay(20ms);
   }
   link.receiver.stop();

@@ -267,20 +267,23 @@ TEST(more_masks_than_a_frame_has_tensors_all_cross) {
   CHECK_EQ(link.sender.count(GST_MESSAGE_WARNING) + link.receiver.count(GST_MESSAGE_WARNING), 0);
 }
 
-TEST(a_tensor_beyond_the_limits_is_a_warning_and_the_frame_goes_on) {
-  Link link;
-  std::vector<GivenTensor> given{{"deep", GST_TENSOR_DATA_TYPE_INT8, std::vector<gsize>(9, 1), "a"},
-                                 {"short", GST_TENSOR_DATA_TYPE_INT8, {2}, "a"},
-                                 {"0", GST_TENSOR_DATA_TYPE_INT8, {1}, "a"}};
-  for (int number = 0; number < 17; ++number)
-    given.push_back({cat(number), GST_TENSOR_DATA_TYPE_INT8, {1}, "b"});
-  Ref<GstBuffer> sent = link.sender.stamped(1);
-  add_tensors(sent.get(), given);
-  CHECK_EQ(link.sender.push(std::move(sent)), GST_FLOW_OK);
-  CHECK_EQ(gst_buffer_get_tensor_meta(link.receiver.pull().get())->num_tensors, 16);
-  for (const char* cause :
-       {"8 dimensions", "match its shape", "another of that name", "limit of 16"})
-    CHECK_SAYS(link.sender.await_warning(), cause);
+TEST(a_tensor_beyond_the_limits_is_an_error) {
+  const auto error_for = [](const std::vector<GivenTensor>& given) {
+    Link link;
+    Ref<GstBuffer> sent = link.sender.stamped(1);
+    add_tensors(sent.get(), given);
+    CHECK_EQ(link.sender.push(std::move(sent)), GST_FLOW_ERROR);
+    CHECK_SAYS(link.receiver.await_warning(), "lost the producer");
+    return link.sender.await_error();
+  };
+  constexpr auto type = GST_TENSOR_DATA_TYPE_INT8;
+  CHECK_SAYS(error_for({{"deep", type, std::vector<gsize>(9, 1), "a"}}), "8 dimensions");
+  CHECK_SAYS(error_for({{"short", type, {2}, "a"}}), "match its shape");
+  CHECK_SAYS(error_for({{"0", type, {1}, "a"}, {"0", type, {1}, "b"}}), "another of that name");
+  std::vector<GivenTensor> many(17, {"", type, {1}, "a"});
+  for (size_t i = 0; i < many.size(); ++i)
+    many[i].name = cat(i);
+  CHECK_SAYS(error_for(many), "limit of 16");
 }
 #endif
 

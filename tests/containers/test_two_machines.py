@@ -37,7 +37,7 @@ class TwoMachines(EngineTest):
     def ip(self, machine, command):
         return run("ip", "-netns", f"{self.name}-{machine}", *command.split())
 
-    def start(self, machine, name, command=None):
+    def start(self, machine, name, command=None, passphrase="the-right-one"):
         """A container of the manifest, or a consumer with another command."""
         ((pod, container),) = (
             (pod, each)
@@ -56,6 +56,7 @@ class TwoMachines(EngineTest):
             f"--add-host={SERVICE['metadata']['name']}:{ADDRESSES['near']}",
             f"--user={user['runAsUser']}:{user['runAsGroup']}",
             f"--group-add={group}",
+            *(f"--env={each['name']}={passphrase}" for each in container.get("env", [])),
             f"--volume={self.directory / machine}:{mount['mountPath']}:{access}",
             IMAGE,
             *(command or container["command"]),
@@ -73,6 +74,22 @@ class TwoMachines(EngineTest):
             return any(len(set(each)) == 30 and "\n".join(each) in sent for each in seconds)
 
         self.wait_until(have_arrived, "the same pictures on both machines")
+
+    def check_that_a_stranger_gets_nothing(self):
+        name = f"{self.name}-far-receive"
+        for passphrase, said in (("", "passphrase must be"), ("the-wrong-one", "authenticat")):
+            receive = "/app/crossing.sh", "receive", "srt://camera:7001", "/tmp/stolen"
+            tried = attempt(
+                "podman",
+                "exec",
+                f"--env=SRT_PASSPHRASE={passphrase}",
+                name,
+                "timeout",
+                "5",
+                *receive,
+            )
+            self.assertNotEqual(tried.returncode, 0)
+            self.assertIn(said, (tried.stdout + tried.stderr).lower())
 
     def test_the_far_machine_decodes_the_same_pictures_through_crashes_and_an_outage(self):
         # The far machine first, so that it must wait for the other.
@@ -97,6 +114,7 @@ class TwoMachines(EngineTest):
         self.wait_for_more_frames(far_side[0])
         self.assertEqual([inspect(name)["State"]["Pid"] for name in far_side[:2]], pids)
 
+        self.check_that_a_stranger_gets_nothing()
         (wire,) = json.loads(self.ip("far", "-json -stats link show wire"))
         raw_bytes = len(run("podman", "logs", far).split()) * 640 * 360 * 3 // 2
         self.assertLess(wire["stats64"]["rx"]["bytes"], raw_bytes / 4)

@@ -245,13 +245,15 @@ class Scenario(unittest.TestCase):
         return super().doCleanups()
 
     def sink(self, properties=""):
+        """Like src(), it treats any stream as it would a live one."""
+        live = {"min-clients": 0, "stall-timeout": 5}
         return element(
-            "cudaipcsink", properties, name="sink", address=self.address, backend=BACKEND
+            "cudaipcsink", properties, name="sink", address=self.address, backend=BACKEND, **live
         )
 
     def src(self, properties=""):
         defaults = {"name": "src", "address": self.address, "connection-timeout": 60}
-        return element("cudaipcsrc", properties, **defaults)
+        return element("cudaipcsrc", properties, lossless="false", **defaults)
 
     def producer(self, sink="", source="fps=100", caps=None, flags=(), **options):
         pipeline = f"stampsrc {source} ! {caps or stamp_caps()} ! {self.sink(sink)}"

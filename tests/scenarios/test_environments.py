@@ -26,7 +26,8 @@ class Users(Scenario):
     def setUp(self):
         super().setUp()
         self.need_namespaces()
-        self.directory.chmod(0o777)
+        os.chown(self.directory, 0, 4000)
+        self.directory.chmod(0o2777)
         # The build directory may be out of other users' reach.
         self.build = self.directory / "build"
         libraries = "lib/*.so.2", "tests/simulated/*.so.1"
@@ -67,7 +68,7 @@ class Users(Scenario):
     def test_a_sink_that_may_not_write_the_directory_names_the_ids(self):
         self.directory.chmod(0o755)
         error = self.producer(**self.user(4001)).take_error()
-        self.assertIn("has owner 0, group 0 and mode 0755, and this process has uid 4001", error)
+        self.assertIn("has owner 0, group 4000 and mode 0755, and this process has uid 4001", error)
 
     def test_another_user_of_the_group_takes_over_from_a_producer_that_was_killed(self):
         self.producer(**self.user(4001, isolate=False)).kill()
@@ -85,7 +86,7 @@ class Users(Scenario):
         self.address = "@" + self.address
         self.producer(**self.user(4001, isolate=False))
         self.consumer(**self.user(4001, isolate=False)).gets_frames()
-        error = self.consumer(**self.user(4002, isolate=False)).take_error()
+        error = self.consumer("allowed-uids=4001", **self.user(4002, isolate=False)).take_error()
         self.assertIn("add it to the sink's allowed-uids", error)
 
 

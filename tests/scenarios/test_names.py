@@ -24,8 +24,10 @@ class Names(Scenario):
     def test_the_tracer_and_the_pool_names_get_our_elements(self):
         start = "rivalupload fakesrc num-buffers=1 !"
         self.assertEqual(self.owner_in(f"{start} cudaipcsink ADDRESS"), "rival")
-        self.assertEqual(self.owner_in(f"{start} cudaipcsink ADDRESS", "cudaipc"), "ours")
-        self.assertEqual(self.owner_in(f"{start} cudapoolsink ADDRESS"), "ours")
+        self.assertEqual(
+            self.owner_in(f"{start} cudaipcsink ADDRESS min-clients=0", "cudaipc"), "ours"
+        )
+        self.assertEqual(self.owner_in(f"{start} cudapoolsink ADDRESS min-clients=0"), "ours")
 
     @only_on("host")
     def test_once_loaded_the_plugin_holds_the_names(self):

@@ -58,6 +58,16 @@ CUresult wait(Lock& lock, const CUevent_st& event) {
   return CUDA_SUCCESS;
 }
 
+bool spoils_capture(CUcontext context) {
+  for (const auto& stream : context->streams) {
+    if (stream->capture != CU_STREAM_CAPTURE_STATUS_NONE) {
+      stream->capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+      return true;
+    }
+  }
+  return false;
+}
+
 void drain(const std::shared_ptr<CUstream_st>& stream) {
   const Lock lock(mutex());
   for (; !stream->queue.empty(); stream->queue.pop_front()) {
@@ -256,16 +266,24 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 
 CUresult cuCtxSynchronize() {
   Lock lock(mutex());
-  return wait(lock, mark(current()->streams));
+  return spoils_capture(current()) ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED
+                                   : wait(lock, mark(current()->streams));
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamCreate(CUstream* stream, unsigned) {
+CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   const Lock lock(mutex());
   *stream = current()->streams.emplace_back(std::make_shared<CUstream_st>()).get();
+  (*stream)->flags = flags;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetFlags(CUstream stream, unsigned* flags) {
+  const Lock lock(mutex());
+  *flags = resolve(stream)->flags;
   return CUDA_SUCCESS;
 }
 
@@ -319,18 +337,15 @@ CUresult cuEventDestroy_v2(CUevent event) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   const Lock lock(mutex());
-  *event = mark({resolve(stream)});
+  const auto own = resolve(stream);
+  *event = mark({own, (own->flags & CU_STREAM_NON_BLOCKING) ? own : resolve(nullptr)});
   return CUDA_SUCCESS;
 }
 
 CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
   const Lock lock(mutex());
-  for (const auto& stream : context->streams) {
-    if (stream->capture != CU_STREAM_CAPTURE_STATUS_NONE) {
-      stream->capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
-      return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-    }
-  }
+  if (spoils_capture(context))
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   *event = mark(context->streams);
   return CUDA_SUCCESS;
 }

@@ -259,6 +259,13 @@ CUresult cuMemGetAddressRange_v2(CUdeviceptr* base, size_t* size, CUdeviceptr ad
   return CUDA_SUCCESS;
 }
 
+// For the simulated NVENC: whether cuMemAlloc made it.
+bool simulated_is_plain_memory(CUdeviceptr address) {
+  const Lock lock(mutex());
+  const auto found = containing(address);
+  return found != allocations.end() && !found->second.pool;
+}
+
 CUresult cuMemHostRegister_v2(void* pointer, size_t size, unsigned) {
   const Lock lock(mutex());
   const auto* start = static_cast<const uint8_t*>(pointer);

@@ -8,3 +8,8 @@ simulated_driver = shared_library(
   link_args: '-Wl,-Bsymbolic',
   soversion: 1,
 )
+
+simulated_nvenc = []
+if gstcuda_dep.found() and cpp.has_header('ffnvcodec/nvEncodeAPI.h')
+  subdir('nvenc')
+endif

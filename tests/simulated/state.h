@@ -21,6 +21,7 @@ struct CUstream_st : std::enable_shared_from_this<CUstream_st> {
   std::deque<std::function<void()>> queue;
   uint64_t queued = 0;
   uint64_t done = 0;
+  unsigned flags = 0;
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;  // It captures nothing.
 };
 

@@ -134,7 +134,7 @@ int run_snapshot(const Arguments& arguments) {
   check_has_pictures(status.stream, address);
   gst_init(nullptr, nullptr);
   Pipeline pipeline(cat(
-      "cudapoolsrc name=snapshot backend=host",
+      "cudapoolsrc name=snapshot backend=host lossless=false",
       status.stream.is_raw_video() ? " ! video/x-raw"
                                    : " ! decodebin caps=video/x-raw(ANY) expose-all-streams=false",
       " ! videoscale ! video/x-raw,pixel-aspect-ratio=1/1 ! videoconvert ! ", encoder,

@@ -32,6 +32,10 @@ int driver_version() {
   fail();
 }
 
+uint64_t spoilt_captures() {
+  return 0;
+}
+
 bool can_mark_contexts() {
   return false;
 }

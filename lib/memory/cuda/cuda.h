@@ -51,6 +51,8 @@ int driver_version();
 // Whether a fence of a whole context covers only the work so far, as it does from CUDA 12.5 on.
 bool can_mark_contexts();
 
+// How often a fence of a whole context has met a graph capture in this process, and so spoilt it.
+uint64_t spoilt_captures();
 // Lets go of what may destroy something in the driver, unless the process is exiting.
 void drop_unless_exiting(std::shared_ptr<void> owner) noexcept;
 

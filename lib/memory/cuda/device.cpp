@@ -67,16 +67,21 @@ class CudaDevice : public Device {
   uint32_t row_alignment() const override { return static_cast<uint32_t>(row_alignment_); }
 
   std::unique_ptr<ExportedPool> create_pool(const PoolPlan& plan) override {
+    // In a memory pool, unused room is only address space, while each pool takes memory in steps
+    // of 32 MiB. So one has room for all, and a quarter more for the driver's own padding.
+    const auto create = [&](bool is_vmm) {
+      return is_vmm ? create_block(context_, plan)
+                    : cuda::create_pool(context_, plan.most_bytes / 3 * 4);
+    };
+    if (plan.type != PoolType::automatic)
+      return create(plan.type == PoolType::vmm);
     try {
-      // In a memory pool, unused room is only address space, while each pool takes memory in steps
-      // of 32 MiB. So one has room for all, and a quarter more for the driver's own padding.
-      if (plan.type != PoolType::vmm)
-        return cuda::create_pool(context_, plan.most_bytes / 3 * 4);
+      return create(plan.prefers_read_only);
     } catch (const Error& error) {
-      if (plan.type == PoolType::mempool || error.code() != Errc::gpu)
+      if (error.code() != Errc::gpu)
         throw;
     }
-    return create_block(context_, plan);
+    return create(!plan.prefers_read_only);
   }
 
   std::unique_ptr<ImportedPool> import_pool(uint64_t pool_id, PoolShape shape,

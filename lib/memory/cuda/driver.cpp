@@ -100,7 +100,7 @@ void check(CUresult result, const char* call, const char* advice, Origin origin)
   }
   if (result == CUDA_ERROR_ILLEGAL_ADDRESS && has_mapped_read_only) {
     throw Error({Errc::gpu, origin}, failure, "; a kernel of this process may have written to a ",
-                "received frame, which pool-type=vmm maps read-only; restart the process, and ",
+                "received frame, which is mapped read-only; restart the process, and ",
                 "write only to a copy");
   }
   // The driver opens a few for its own use, and says only CUDA_ERROR_UNKNOWN if it cannot.

@@ -34,6 +34,7 @@ namespace cudaipc::cuda {
   X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, 10010) \
   X(stream_create, cuStreamCreate, 2000)                             \
   X(stream_destroy, cuStreamDestroy, 4000)                           \
+  X(stream_flags, cuStreamGetFlags, 5050)                            \
   X(stream_query, cuStreamQuery, 2000)                               \
   X(stream_synchronize, cuStreamSynchronize, 2000)                   \
   X(stream_is_capturing, cuStreamIsCapturing, 10000)                 \

@@ -4,13 +4,35 @@
 
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include "memory/cuda/context.h"
+#include "memory/cuda/cuda.h"
 
 namespace cudaipc::cuda {
 namespace {
 
 constexpr const char* work_failed = "GPU work in this process has failed; restart it";
+
+std::atomic<uint64_t> collisions{0};
+
+// A call that covers a whole context fails, and spoils the capture, while any of its streams
+// captures a graph.
+bool has_covered_context(CUresult result, const char* call) {
+  if (result == CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED) {
+    ++collisions;
+    return false;
+  }
+  check(result, call, work_failed);
+  return true;
+}
+
+// Such a stream's work starts only after that of the legacy default stream.
+bool follows_default_stream(CUstream stream) {
+  unsigned flags = 0;
+  check(driver().stream_flags(stream, &flags), "cuStreamGetFlags", work_failed);
+  return stream && stream != CU_STREAM_LEGACY && !(flags & CU_STREAM_NON_BLOCKING);
+}
 
 bool is_capturing(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
@@ -50,15 +72,24 @@ class CudaFence : public Fence {
   void cover(CUstream stream) {
     // wait() may be on another thread. The legacy stream follows every thread's default stream.
     if (is_capturing(stream))
-      capturing_.push_back(stream == CU_STREAM_PER_THREAD ? CU_STREAM_LEGACY : stream);
-    else if (!is_complete(driver().stream_query(stream), "cuStreamQuery"))
-      check(driver().event_record(add_event(), stream), "cuEventRecord", work_failed);
+      return capturing_.push_back(stream == CU_STREAM_PER_THREAD ? CU_STREAM_LEGACY : stream);
+    // The query calls a stream done while a kernel runs on the legacy stream. An event waits for
+    // that.
+    const bool seems_done = is_complete(driver().stream_query(stream), "cuStreamQuery");
+    if (seems_done && !follows_default_stream(stream))
+      return;
+    check(driver().event_record(add_event(), stream), "cuEventRecord", work_failed);
+    if (seems_done && is_complete(driver().event_query(events_.back()), "cuEventQuery")) {
+      context_->recycle(events_.back());
+      events_.pop_back();
+    }
   }
 
   void wait() override {
     const Scope scope(context_->handle());
-    if (needs_context_)
-      check(driver().context_synchronize(), "cuCtxSynchronize", work_failed);
+    while (needs_context_ &&
+           !has_covered_context(driver().context_synchronize(), "cuCtxSynchronize"))
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
     for (CUevent event : events_)
       check(driver().event_synchronize(event), "cuEventSynchronize", work_failed);
     for (CUstream stream : capturing_) {
@@ -95,12 +126,17 @@ class CudaFence : public Fence {
   }
 
   SharedContext context_;
-  bool needs_context_ = false;  // Drivers before CUDA 12.5 can only wait for all of it.
+  bool needs_context_ =
+      false;  // On a driver before CUDA 12.5, or after a collision with a capture.
   std::vector<CUevent> events_;
   std::vector<CUstream> capturing_;  // Cannot be marked until their capture ends.
 };
 
 }  // namespace
+
+[[gnu::hot]] uint64_t spoilt_captures() {
+  return collisions.load(std::memory_order_relaxed);
+}
 
 [[gnu::hot]] std::unique_ptr<Fence> make_fence(const SharedContext& context, const Work& work) {
   if (!work.whole_context && work.streams.empty())
@@ -108,11 +144,12 @@ class CudaFence : public Fence {
   const Scope scope(context->handle());
   CUevent recorded = nullptr;
   if (work.whole_context && driver().context_record_event) {
-    // This fails, and spoils the capture, while any stream of the context captures a graph.
     recorded = context->take_event();
-    check(driver().context_record_event(context->handle(), recorded), "cuCtxRecordEvent",
-          work_failed);
-    if (is_complete(driver().event_query(recorded), "cuEventQuery") && work.streams.empty()) {
+    if (!has_covered_context(driver().context_record_event(context->handle(), recorded),
+                             "cuCtxRecordEvent"))
+      context->recycle(std::exchange(recorded, nullptr));
+    if (recorded && is_complete(driver().event_query(recorded), "cuEventQuery") &&
+        work.streams.empty()) {
       context->recycle(recorded);
       return nullptr;
     }

@@ -5,7 +5,7 @@
         for frame in frames:
             image = torch.from_dlpack(frame)
 
-The pixels are shared with the other consumers. To change them, use `frame.copy()`.
+The pixels are shared with the other consumers, and read-only. To change them, use `frame.copy()`.
 """
 
 from . import (

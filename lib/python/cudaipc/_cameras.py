@@ -13,8 +13,9 @@ from typing import Any
 
 from ._consumer import Consumer
 from ._errors import Error, WindowFullError, warn
-from ._link import Address, deadline_after
+from ._link import deadline_after
 from ._native import Frame
+from ._options import Address, address_from
 from ._status import sockets_in
 
 _LOOK_AROUND = 0.25  # Seconds between two looks for cameras that have come, gone or failed.
@@ -82,8 +83,8 @@ class Cameras:
     def __init__(
         self, where: Address | Iterable[Address], *, align: float | None = None, **options: Any
     ) -> None:
-        if align is not None and not 0 <= align <= 1:
-            raise ValueError(f"align is {align}; give at most 1 second, such as 0.02")
+        if align is not None and not (isinstance(align, int | float) and 0 <= align <= 1):
+            raise ValueError(f"align is {align!r}; give at most 1 second, such as 0.02")
         if fixed := sorted({"connection_timeout", "forward_eos"} & set(options)):
             raise TypeError(f"Cameras takes no {fixed[0]}, since it always waits for a producer")
         # Now, and not when the first camera comes.
@@ -91,17 +92,17 @@ class Cameras:
         self._directory: str | None = None
         self._listed: list[str] = []
         if isinstance(where, str | bytes | os.PathLike):
-            self._directory = os.fsdecode(where)
+            self._directory = address_from(where, "where")
             if not os.path.isdir(self._directory):
                 raise ValueError(f"{self._directory!r} is no directory; give addresses as a list")
-        elif not (listed := [os.fsdecode(address) for address in where]):
+        elif not (listed := [address_from(address) for address in where]):
             raise ValueError("the list of addresses is empty")
         else:
             self._listed = listed
 
         self._align = align
         self._depth = 1 if align is None else _ALIGNED_DEPTH
-        self._options = {"buffer_size": self._depth, **options}
+        self._options = {"buffer_size": self._depth, **options}  # Which also keeps it lossy.
         self._cameras: dict[str, _Camera] = {}
         self._selector = selectors.DefaultSelector()
         self._next_look = 0.0

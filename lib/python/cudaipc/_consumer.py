@@ -8,20 +8,22 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Literal
 
 from . import _native
 from ._errors import EndOfStream, Error, WindowFullError
-from ._link import Address, Link, deadline_after
+from ._link import Link, deadline_after
 from ._native import Frame
+from ._options import Address, Rate, address_from, check_short, rate_from, uids_from
 
 
 class Consumer(Link):
     """Receives frames from a `cudaipcsink` or a `Producer`, and reconnects when it loses one.
 
-    The options are `cudaipcsrc`'s properties, with times in seconds.
+    The options are `cudaipcsrc`'s properties, with times in seconds. Unless `lossless`,
+    `buffer_size` or `max_rate` is given, it loses no frame of a stream that is not live.
     """
 
     _native_link: _native.Consumer
@@ -30,25 +32,31 @@ class Consumer(Link):
         self,
         address: Address,
         *,
-        lossless: bool = False,
-        buffer_size: int = 3,
+        lossless: bool | None = None,
+        buffer_size: int | None = None,
         window: int = 0,
         name: str | None = None,
         connection_timeout: float | None = 5.0,
         forward_eos: bool = True,
         busy_poll: float = 0.0,
         wake_ahead: float = 0.0,
-        max_rate: float | None = None,
+        max_rate: Rate = None,
         backend: Literal["auto", "cuda", "host"] = "auto",
         device: int | None = None,
+        io_mode: Literal["auto", "copy", "import"] = "auto",
+        allowed_uids: Iterable[int] = (),
     ) -> None:
         self._wakers: set[Callable[[], object]] = set()  # One for each task that is waiting.
-        self.address = os.fsdecode(address)
+        self.address = address_from(address)
         if name is None:
             name = os.path.basename(sys.argv[0] if sys.argv else "") or "python"
-        if wake_ahead > 1:
-            raise ValueError(f"wake_ahead is {wake_ahead}; give at most 1 second, such as 0.0002")
-        self._native_link = _native.Consumer({**locals(), "address": self.address})
+        check_short(wake_ahead, "wake_ahead", 1, 0.0002)
+        check_short(busy_poll, "busy_poll", 60, 0.05)
+        read = {
+            "max_rate": rate_from(max_rate, "max_rate"),
+            "allowed_uids": uids_from(allowed_uids),
+        }
+        self._native_link = _native.Consumer({**locals(), **read, "address": self.address})
 
     def receive(self, timeout: float | None = None) -> Frame | None:
         """The next frame, or None after `timeout` seconds. Raises `EndOfStream` at the end."""

@@ -2,13 +2,10 @@
 """What a producer and a consumer have in common: stats and timeouts."""
 
 import math
-import os
 import time
 from typing import NamedTuple
 
 from . import _native
-
-Address = str | os.PathLike[str]
 
 
 class Stats(NamedTuple):

@@ -2,19 +2,18 @@
 """The producing end of a link."""
 
 import operator
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from . import _native, _writing
 from ._dtypes import dtype_of
 from ._errors import Error
 from ._frame import Region
-from ._link import Address, Countdown, Link, countdown
+from ._link import Countdown, Link, countdown
 from ._native import Frame, Tensor
+from ._options import Address, Rate, address_from, rate_from, uids_from
 from ._streams import Stream
 from ._tensors import attachments_for
 
@@ -55,7 +54,8 @@ def _run_interruptibly(call: Callable[[], None]) -> None:
 class Producer(Link):
     """Publishes frames to any number of `cudaipcsrc` elements and `Consumer`s.
 
-    `rate` is the frame rate that consumers are told; it does not pace anything. `device` is a GPU's
+    `rate` is the frame rate that consumers are told; it does not pace anything. With `live=False`
+    the stream is a file: it waits for its first consumer, and loses nothing. `device` is a GPU's
     ordinal, by default the current one. The other options are `cudaipcsink`'s properties.
 
     Every method that publishes takes `regions`, `meta`, which is a JSON-like dict, and `tensors`, a
@@ -71,24 +71,23 @@ class Producer(Link):
         self,
         address: Address,
         *,
-        rate: int | Fraction | None = None,
+        rate: Rate = None,
+        live: bool = True,
         backend: Literal["auto", "cuda", "host"] = "auto",
         device: int | None = None,
-        perms: int = 0o660,
+        perms: int | None = None,
         allowed_uids: Iterable[int] = (),
         max_clients: int = 64,
         allow_lossless: bool = True,
-        stall_timeout: float | None = 5.0,
+        min_clients: int | None = None,
+        stall_timeout: float | Literal["auto"] | None = "auto",
         keep_last: bool = False,
         pool_type: Literal["auto", "mempool", "vmm"] = "auto",
     ) -> None:
-        self.address = os.fsdecode(address)
-        self._chooses_backend = backend == "auto"
-        fraction = Fraction(rate or 0).limit_denominator(1001)
-        if fraction < 0:
-            raise ValueError(f"rate is negative: {rate}")
-        uids = ",".join(f"{uid:d}" for uid in allowed_uids)
-        options = {**locals(), "address": self.address, "allowed_uids": uids}
+        self.address = address_from(address)
+        self._chooses_backend = str(backend).lower() == "auto"
+        fraction = rate_from(rate, "rate").limit_denominator(1001)
+        options = {**locals(), "address": self.address, "allowed_uids": uids_from(allowed_uids)}
         self._native_link = _native.Producer(options, fraction)
         self._native_link.log_warnings()
 
@@ -219,7 +218,7 @@ class Producer(Link):
     ) -> _native.Metadata:
         attached = attachments_for(self._native_link, tensors, stream, self._chooses_backend, left)
         return _native.Metadata(
-            pts, dts, duration, clock_time, like, bool(keyframe), tuple(regions), meta, attached
+            pts, dts, duration, clock_time, like, keyframe, tuple(regions), meta, attached
         )
 
     def close(self, failure: str | None = None) -> None:
@@ -243,8 +242,13 @@ class Producer(Link):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        # Ctrl-C and sys.exit() are ways to stop. Anything else must not look like the end.
-        self.close(f"it raised {type(error).__name__}" if isinstance(error, Exception) else None)
+        # Ctrl-C and sys.exit(0) are ways to stop. Anything else must not look like the end.
+        if isinstance(error, SystemExit):
+            self.close(None if error.code in (None, 0) else f"it exited with {error.code!r}")
+        elif error is None or isinstance(error, KeyboardInterrupt):
+            self.close()
+        else:
+            self.close(f"it raised {type(error).__name__}")
 
     def __del__(self) -> None:
         if hasattr(self, "_native_link") and not sys.is_finalizing():

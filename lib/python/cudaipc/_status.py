@@ -9,8 +9,8 @@ from stat import S_ISSOCK
 from typing import Any
 
 from ._errors import NoProducerError
-from ._link import Address
 from ._native import survey
+from ._options import Address, address_from
 
 
 def sockets_in(directory: str) -> list[str]:
@@ -25,15 +25,15 @@ def sockets_in(directory: str) -> list[str]:
 
 
 def _statuses(addresses: list[str], timeout: float) -> list[dict[str, Any]]:
-    if not 1e-6 <= timeout < math.inf:
-        raise ValueError(f"timeout is {timeout}; give a positive number of seconds")
+    if not isinstance(timeout, int | float) or not 1e-6 <= timeout < math.inf:
+        raise ValueError(f"timeout is {timeout!r}; give a positive number of seconds")
     statuses: list[dict[str, Any]] = json.loads(survey(addresses, timeout))
     return statuses
 
 
 def stat(address: Address, timeout: float = 2.0) -> dict[str, Any]:
     """A producer's status. It takes no frames. Raises `NoProducerError` if none answers."""
-    path = os.fsdecode(address)
+    path = address_from(address)
     if not path.startswith("@") and os.path.isdir(path):
         raise ValueError(f"{path!r} is a directory; use cudaipc.discover() for its streams")
     (status,) = _statuses([path], timeout)
@@ -44,7 +44,7 @@ def stat(address: Address, timeout: float = 2.0) -> dict[str, Any]:
 
 def discover(directory: Address, timeout: float = 2.0) -> dict[str, dict[str, Any]]:
     """The status of each producer in a directory that answers, by address."""
-    path = os.fsdecode(directory)
+    path = address_from(directory, "directory")
     if not os.path.isdir(path):
         raise ValueError(f"{path!r} is no directory; use cudaipc.stat() for one address")
     addresses = sorted(sockets_in(path))

@@ -38,7 +38,7 @@ python_package += executable(
 copies = {'libcudaipc.so.@0@'.format(soversion): libcudaipc}
 foreach name : [
   '__init__.py', '__main__.py', '_arrays.py', '_cameras.py', '_consumer.py', '_dtypes.py',
-  '_errors.py', '_frame.py', '_library.py', '_link.py', '_log.py', '_metas.py', '_native.pyi',
+  '_errors.py', '_frame.py', '_library.py', '_link.py', '_log.py', '_metas.py', '_options.py', '_native.pyi',
   '_producer.py', '_status.py', '_streams.py', '_tensors.py', '_writing.py', 'py.typed',
   'vision.py',
 ]

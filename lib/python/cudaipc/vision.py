@@ -58,6 +58,8 @@ class Batch:
         rows = [_listed(box) for box in _listed(boxes)]
         if not all(isinstance(row, Sequence) and len(row) == 4 for row in rows):
             raise ValueError("boxes must have a row of left, top, right and bottom for each box")
+        if rows and all(abs(number) <= 1 for row in rows for number in row):
+            _native.refuse_fractions(rows[0], "the first of the boxes")
         return [(across(a), down(b), across(c), down(d)) for a, b, c, d in rows]
 
     def to_regions(
@@ -148,12 +150,14 @@ def _crops_for(frames: Sequence[Frame], regions: Any) -> list[list[int]]:
         boxes = [(i, tuple(box)[:4]) for i, some in enumerate(lists) for box in _listed(some)]
         crops = [[i, *(round(float(n)) for n in (x, y, w, h))] for i, (x, y, w, h) in boxes]
     except (TypeError, ValueError, OverflowError):
-        crops, lists = [], [None] * (len(frames) + 1)
+        boxes, crops, lists = [], [], [None] * (len(frames) + 1)
     if len(lists) != len(frames) or any(abs(n) >> 31 for crop in crops for n in crop):
         raise ValueError(
             "regions must be True, or have a list for each frame, of Region or of "
             "(x, y, width, height)"
         )
+    for _, box in boxes:
+        _native.refuse_fractions([float(number) for number in box], "one of the regions")
     return crops
 
 

@@ -37,7 +37,8 @@ class Consumer : public Link {
     }
     if (!hold->frame)
       return nb::none();
-    return nb::cast(Frame(std::make_shared<FrameState>(std::move(hold), false)));
+    const bool is_copy = hold->frame->stands_for_received;
+    return nb::cast(Frame(std::make_shared<FrameState>(std::move(hold), is_copy)));
   }
 
   int fileno() const {

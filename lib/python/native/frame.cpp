@@ -14,7 +14,7 @@ using namespace nb::literals;
 constexpr const char* frame_doc = R"(A received frame, a borrowed one, or a copy.
 
 Its memory is held for as long as it, or any array made from it, lives. A received frame's
-pixels are shared with the other consumers: write only to a `copy()`. Times are in nanoseconds.)";
+pixels are shared with the other consumers, and read-only: write to a `copy()`. Times are in nanoseconds.)";
 
 template <auto member>
 nb::object plain(const FrameState& frame) {
@@ -172,14 +172,16 @@ void bind_frames(nb::module_& module) {
   bind_fields(type);
   type.def_prop_rw(
           "writable", [](const Frame& self) { return self.frame()->is_writable; },
-          [](const Frame& self, nb::handle value) { self.frame()->is_writable = is_true(value); })
+          [](const Frame& self, nb::handle value) {
+            self.frame()->is_writable = is_true(value, "writable");
+          })
       .def_prop_ro("rate", rate_of)
       .def_prop_ro("planes", planes_of)
       .def_prop_ro("tensors", tensors_of, "By name. Each holds the frame, as an array does.")
       .def(
           "copy",
           [](const Frame& self, nb::handle backend, nb::handle dense) {
-            return Frame(self.frame()->copy(backend_named(backend), is_true(dense)));
+            return Frame(self.frame()->copy(backend_named(backend), is_true(dense, "dense")));
           },
           "backend"_a.none() = "auto", nb::kw_only(), "dense"_a = false,
           "A writable copy that takes up no window, by default in the same kind of memory. A dense "

@@ -16,26 +16,35 @@ namespace cudaipc::python {
 // Python's seconds, or None for no limit.
 Duration duration_from(nb::handle timeout, const char* name = "timeout");
 
+template <class Value>
+void read_option(nb::handle given, const Option& option, const char* name, Value& value) {
+  if constexpr (is_optional<Value>) {
+    // For a time, None is for ever.
+    const bool is_time = std::is_same_v<Value, std::optional<Duration>>;
+    if (is_time ? !given.equal(nb::str("auto")) : !given.is_none())
+      read_option(given, option, name, value.emplace());
+  } else if constexpr (std::is_enum_v<Value>) {
+    value = static_cast<Value>(choice_from(given, option.choices, name));
+  } else if constexpr (std::is_same_v<Value, std::string>) {
+    value = c_text(given, name);
+  } else if constexpr (std::is_same_v<Value, bool>) {
+    value = is_true(given, name);
+  } else if constexpr (std::is_same_v<Value, Duration>) {
+    value = given.is_none() ? Duration() : duration_from(given, name);
+  } else if constexpr (std::is_same_v<Value, double>) {
+    value = real_number(given, name);
+  } else {
+    value = given.is_none() && option.least < 0 ? -1 : whole_number<Value>(given, name);
+  }
+}
+
 // Reads the options of a table from a dict that has them all, under their names in programs.
 template <class Settings>
 Settings settings_from(const nb::dict& options) {
   Settings settings;
-  Settings::options(settings, [&]<class Value>(Value& value, const Option& option) {
-    const std::string text = option.name_in_programs();
-    const char* name = text.c_str();
-    const nb::object given = options[name];
-    if constexpr (std::is_enum_v<Value>)
-      value = static_cast<Value>(choice_from(given, option.choices, name));
-    else if constexpr (std::is_same_v<Value, std::string>)
-      value = c_text(given, name);
-    else if constexpr (std::is_same_v<Value, bool>)
-      value = is_true(given);
-    else if constexpr (std::is_same_v<Value, Duration>)
-      value = given.is_none() ? Duration() : duration_from(given, name);
-    else if constexpr (std::is_same_v<Value, double>)
-      value = given.is_none() ? 0 : real_number(given, name);
-    else
-      value = given.is_none() && option.least < 0 ? -1 : whole_number<Value>(given, name);
+  Settings::options(settings, [&](auto& value, const Option& option) {
+    const std::string name = option.name_in_programs();
+    read_option(options[name.c_str()], option, name.c_str(), value);
   });
   return settings;
 }

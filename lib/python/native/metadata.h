@@ -12,14 +12,14 @@ class Metadata : public api::Metadata {
  public:
   // `attached` has (name, borrowed Tensor) pairs.
   [[gnu::hot]] Metadata(nb::handle given_pts, nb::handle given_dts, nb::handle given_duration,
-                        nb::handle given_clock_time, nb::handle model, bool is_keyframe,
+                        nb::handle given_clock_time, nb::handle model, nb::handle keyframe,
                         const nb::tuple& boxes, nb::handle meta, const nb::list& attached)
       : api::Metadata{time(given_pts, "pts"),
                       time(given_dts, "dts"),
                       time(given_duration, "duration"),
                       time(given_clock_time, "clock_time"),
                       nullptr,
-                      !is_keyframe} {
+                      !is_true(keyframe, "keyframe")} {
     if (nb::isinstance<Frame>(model))
       like = holds_.emplace_back(nb::cast<const Frame&>(model).frame()->held())->frame;
     else if (!model.is_none())

@@ -4,6 +4,7 @@
 #include "api/boundary.h"
 #include "frame.h"
 #include "link.h"
+#include "os/address.h"
 #include "status/json.h"
 #include "tensors.h"
 #include "wire/formats.h"
@@ -60,6 +61,9 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("set_log", [](int level) { check(cudaipc_set_log(level, nullptr, nullptr)); });
   module.def("check_timeout", [](nb::handle timeout) { duration_from(timeout); });
   module.def("survey", survey_as_json);
+  module.def("plain_address", [](nb::handle text) {
+    return run(PyUnicode_DecodeFSDefault, plain_address(c_text(text, "address")).c_str());
+  });
   module.def("address_of", address_of);
   module.def("describe_tensor", describe_tensor);
   module.def("is_read_only", is_read_only);

@@ -29,8 +29,7 @@ Layout layout_of(const cudaipc_tensor& tensor) {
                 .dimensions = tensor.dimensions,
                 .type = {tensor.type.code, tensor.type.bits, tensor.type.lanes}};
   int64_t stride = 1;
-  for (size_t step = 0; step < tensor.dimensions; ++step) {
-    const size_t i = tensor.column_major ? step : tensor.dimensions - 1 - step;
+  for (size_t i = tensor.dimensions; i-- > 0;) {
     layout.shape.at(i) = tensor.shape[i];
     layout.strides.at(i) = stride;
     stride *= std::max<int64_t>(tensor.shape[i], 1);
@@ -145,7 +144,7 @@ nb::object Pixels::to_dlpack(nb::handle stream, nb::handle max_version, nb::hand
   const bool moves = !device.is_none() && !nb::tuple(device).equal(pair_of(device_of(*this)));
   if (moves && (copy.is(Py_False) || !nb::tuple(device).equal(pair_of(host_memory))))
     throw nb::buffer_error("a frame can leave its device only as a copy in host memory");
-  const bool copies = moves || is_true(copy);
+  const bool copies = moves || is_true(copy, "copy");
   const Pixels part =
       copies ? this->copy(moves ? CUDAIPC_BACKEND_HOST : CUDAIPC_BACKEND_AUTO) : *this;
   const FrameState& frame = *part.frame_;
@@ -206,6 +205,8 @@ void Pixels::bind(nb::module_& module) {
             // PyTorch refuses an array that says it is read-only.
             nb::dict fields = self.interface(false);
             record_likely_streams(*self.pin_, self.gpu());
+            fields["stream"] =
+                self.pin_->writer == no_stream ? nb::none() : nb::cast(self.pin_->writer);
             return fields;
           })
       .def_prop_ro("__array_interface__",

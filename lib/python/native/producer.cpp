@@ -47,7 +47,8 @@ class Producer : public Link {
   Producer(const nb::dict& options, nb::handle rate) : Link("producer") {
     format_.rate_numerator = whole_number<uint32_t>(rate.attr("numerator"), "rate");
     format_.rate_denominator = whole_number<uint32_t>(rate.attr("denominator"), "rate");
-    const auto settings = settings_from<ProducerSettings>(options);
+    auto settings = settings_from<ProducerSettings>(options);
+    settings.is_live = is_true(options["live"], "live");
     handle_ = without_gil([&] { return api::open_producer(settings); });
   }
 
@@ -222,7 +223,7 @@ void bind_producer(nb::module_& module) {
       .def("publish_tensors", &Producer::publish_tensors, any, any)
       .def("close", &Producer::close, any);
   nb::class_<Metadata>(module, "Metadata")
-      .def(nb::init<Any, Any, Any, Any, Any, bool, const nb::tuple&, Any, const nb::list&>(), any,
+      .def(nb::init<Any, Any, Any, Any, Any, Any, const nb::tuple&, Any, const nb::list&>(), any,
            any, any, any, any, any, any, any, any);
   module.def("write_plane", write_plane, any, any, any, any, any);
 }

@@ -16,7 +16,7 @@ struct Unversioned {
 
 struct Versioned {
   uint32_t major = 1;
-  uint32_t minor = 0;  // We use nothing of the later ones.
+  uint32_t minor = 0;
   void* manager_ctx = nullptr;
   void (*deleter)(Versioned*) = nullptr;
   uint64_t flags = 0;
@@ -82,7 +82,10 @@ nb::object export_tensor(SharedHold hold, const Layout& layout, nb::dlpack::devi
                          bool is_versioned, uint64_t flags) {
   if (!is_versioned)
     return capsule_of(Unversioned{}, std::move(hold), layout, device);
-  return capsule_of(Versioned{.flags = flags}, std::move(hold), layout, device);
+  // The codes of the 8-bit floats and those after them came with 1.1.
+  return capsule_of(
+      Versioned{.minor = layout.type.code > wire::DataType::boolean ? 1U : 0U, .flags = flags},
+      std::move(hold), layout, device);
 }
 
 nb::tuple describe_tensor(const nb::capsule& capsule) {

@@ -1,13 +1,14 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "values.h"
 
+#include <strings.h>
 #include <cmath>
 
 namespace cudaipc::python {
 namespace {
 
-int32_t pixels(nb::handle value, const char* name) {
-  const double number = std::round(real_number(value, name));
+int32_t pixels(double value, const char* name) {
+  const double number = std::round(value);
   if (!(number >= INT32_MIN && number <= INT32_MAX))
     fail(PyExc_ValueError, "{} is out of range: {}", name, value);
   return static_cast<int32_t>(number);
@@ -22,6 +23,13 @@ nb::object as_int_if_whole(nb::handle value, const char* name) {
     return nb::float_(number);
   // By way of the value itself, since a double cannot hold every 64-bit number.
   return run(PyNumber_Long, value.ptr());
+}
+
+float confidence_from(nb::handle given) {
+  const double confidence = given.is_none() ? -1 : real_number(given, "a region's confidence");
+  if (!given.is_none() && !(confidence >= 0))
+    fail(PyExc_ValueError, "a region's confidence is {}; give no less than 0, or None", given);
+  return static_cast<float>(confidence);
 }
 
 std::string label_from(nb::handle label) {
@@ -75,7 +83,7 @@ double real_number(nb::handle value, const char* name) {
 size_t choice_from(nb::handle value, std::span<const Option::Choice> choices, const char* name) {
   nb::list names;
   for (const Option::Choice& choice : choices) {
-    if (value.equal(nb::str(choice.name)))
+    if (nb::isinstance<nb::str>(value) && strcasecmp(c_text(value, name).c_str(), choice.name) == 0)
       return names.size();
     names.append(choice.name);
   }
@@ -94,21 +102,40 @@ nb::tuple tuple_of(std::span<const int64_t> numbers) {
   return nb::tuple(list);
 }
 
+void refuse_fractions(const std::array<double, 4>& box, const char* name) {
+  const auto is_small = [](double number) { return std::abs(number) <= 1; };
+  const auto is_whole = [](double number) { return number == std::trunc(number); };
+  if (std::ranges::all_of(box, is_small) && !std::ranges::all_of(box, is_whole)) {
+    fail(PyExc_ValueError,
+         "{} is ({}, {}, {}, {}), which looks like fractions of the picture; give pixels", name,
+         box[0], box[1], box[2], box[3]);
+  }
+}
+
 wire::Region region_from(nb::handle region) {
   if (!nb::hasattr(region, "confidence"))
     fail(PyExc_TypeError, "{!r} is no region; give cudaipc.Region(x, y, width, height)", region);
   const auto field = [&](const char* name) {
     return run(PyObject_GetAttrString, region.ptr(), name);
   };
+  std::array<double, 4> box{};
+  constexpr std::array names{"a region's x", "a region's y", "a region's width",
+                             "a region's height"};
+  for (size_t i = 0; i < box.size(); ++i)
+    box.at(i) = real_number(field(names.at(i) + strlen("a region's ")), names.at(i));
+  refuse_fractions(box, "a region");
+  // A box that is there at all takes a pixel.
+  const auto length = [&](size_t i) {
+    return pixels(box.at(i) > 0 ? std::max(box.at(i), 1.0) : box.at(i), names.at(i));
+  };
   const nb::object confidence = field("confidence");
   const nb::object track = field("track");
   constexpr const char* track_name = "a region's track";
-  return {.x = pixels(field("x"), "a region's x"),
-          .y = pixels(field("y"), "a region's y"),
-          .width = pixels(field("width"), "a region's width"),
-          .height = pixels(field("height"), "a region's height"),
-          .confidence =
-              confidence.is_none() ? -1.0F : nb::cast<float>(run(PyNumber_Float, confidence.ptr())),
+  return {.x = pixels(box[0], names[0]),
+          .y = pixels(box[1], names[1]),
+          .width = length(2),
+          .height = length(3),
+          .confidence = confidence_from(confidence),
           .track = track.is_none()
                        ? CUDAIPC_NO_TRACK
                        : whole_number<uint64_t>(as_int_if_whole(track, track_name), track_name),

@@ -37,7 +37,10 @@ Number whole_number(nb::handle value, const char* name) {
   return number;
 }
 
-inline bool is_true(nb::handle value) {
+// Refuses text, of which "false" would be true.
+inline bool is_true(nb::handle value, const char* name) {
+  if (nb::isinstance<nb::str>(value) || nb::isinstance<nb::bytes>(value))
+    fail(PyExc_TypeError, "{} is {!r}; give True or False", name, value);
   return static_cast<bool>(nb::bool_(value));
 }
 
@@ -47,6 +50,8 @@ size_t choice_from(nb::handle value, std::span<const Option::Choice> choices, co
 cudaipc_backend backend_named(nb::handle name);
 nb::tuple tuple_of(std::span<const int64_t> numbers);
 
+// Throws for a box that would be empty or a single pixel, since its numbers go from 0 to 1.
+void refuse_fractions(const std::array<double, 4>& box, const char* name);
 // Takes what a detector gives: fractions of pixels, numbers for labels, and any library's scalars.
 wire::Region region_from(nb::handle region);
 nb::object to_python(const wire::Region& r);

@@ -129,6 +129,7 @@ class Plan {
 void bind_vision(nb::module_& module) {
   using Triple = std::array<float, 3>;
   module.attr("MAX_BATCH_SIDE") = max_side;
+  module.def("refuse_fractions", refuse_fractions);
   nb::class_<Recipe>(module, "BatchRecipe")
       .def(nb::init<int, int, int, bool, float, Triple, Triple>());
   nb::class_<Plan>(module, "BatchPlan")
