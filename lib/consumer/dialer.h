@@ -5,6 +5,7 @@
 #include <unistd.h>
 #include <algorithm>
 #include <optional>
+#include <vector>
 
 #include "os/address.h"
 #include "os/clock.h"

@@ -60,7 +60,8 @@ struct Frame::SharedHold {
 
 Frame& Frame::operator=(Frame other) noexcept {
   std::destroy_at(this);
-  return *std::construct_at(this, std::move(other));
+  std::construct_at(this, std::move(other));
+  return *this;
 }
 
 [[gnu::hot]] Frame::~Frame() {

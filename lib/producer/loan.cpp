@@ -17,7 +17,8 @@ namespace cudaipc {
 
 Loan& Loan::operator=(Loan other) noexcept {
   std::destroy_at(this);
-  return *std::construct_at(this, std::move(other));
+  std::construct_at(this, std::move(other));
+  return *this;
 }
 
 [[gnu::hot]] void Loan::give_back() noexcept {

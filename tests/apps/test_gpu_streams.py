@@ -138,10 +138,8 @@ class PyTorchStreams(AppTest):
         publish_grey(producer, 9)
         frame = consumer.receive(10)
         self.assertIsNone(frame.__cuda_array_interface__["stream"])
-        borrowed = producer.borrow("GRAY8", 8, 8)
-        with self.torch.cuda.stream(self.side):
-            self.torch.from_dlpack(borrowed).fill_(1)
-        self.assertEqual(borrowed.__cuda_array_interface__["stream"], self.side.cuda_stream)
+        batch = cudaipc.vision.batch([frame], (8, 8), stream=self.side)
+        self.assertEqual(batch.__cuda_array_interface__["stream"], self.side.cuda_stream)
 
     def test_frames_come_and_go_during_a_graph_capture_without_breaking_it(self):
         torch = self.torch
@@ -173,6 +171,21 @@ class CuPy(AppTest):
         import cupy
 
         self.cupy = cupy
+
+    def test_an_array_of_a_batch_waits_for_the_kernel_on_another_stream(self):
+        cupy = self.cupy
+        producer, consumer = self.link()
+        spin = cupy.RawKernel(
+            'extern "C" __global__ void spin() { for (long t = clock64(); clock64() - t < 5e8;); }',
+            "spin",
+        )
+        for value in (0, 255):
+            publish_grey(producer, value)
+            frame = consumer.receive(10)
+            with cupy.cuda.Stream(non_blocking=True) as side:
+                spin((1,), (1,), ())
+                batch = cudaipc.vision.batch([frame], (8, 8), "float32", stream=side)
+            self.assertEqual(cupy.asarray(batch).get().min(), value / 255)
 
     def test_both_protocols_give_the_same_memory_with_true_strides(self):
         cupy = self.cupy

@@ -215,7 +215,7 @@ class Vmm(AppTest):
         )
         self.assertTrue(camera.wait_for_consumers(2, 120))
         publish_grey(camera, 5)
-        self.assertIn("pool-type=vmm maps read-only", self.output_of(writer, None, "err"))
+        self.assertIn("which is mapped read-only", self.output_of(writer, None, "err"))
         self.assertNotEqual(writer.returncode, 0)
         self.assertEqual(grey_of(viewer.receive(10)), 5)
         publish_grey(camera, 6)
