@@ -27,12 +27,15 @@ GstCudaAllocator* allocator() {
     gpointer made = gst_object_ref_sink(g_object_new(GST_TYPE_CUDA_ALLOCATOR, nullptr));
     GST_OBJECT_FLAG_SET(made, GST_OBJECT_FLAG_MAY_BE_LEAKED);
     GST_ALLOCATOR_CAST(made)->mem_share = gst_memory_copy;
-    static const GstMemoryMapFunction map = GST_ALLOCATOR_CAST(made)->mem_map;
-    GST_ALLOCATOR_CAST(made)->mem_map = [](GstMemory* memory, gsize size, GstMapFlags flags) {
-      if (std::bit_cast<int>(flags) & GST_MAP_CUDA)
+    // GST_MAP_CUDA is beyond the range of GstMapFlags, so C++ may not read it as one.
+    using Map = gpointer (*)(GstMemory*, gsize, int);
+    static const auto map = std::bit_cast<Map>(GST_ALLOCATOR_CAST(made)->mem_map);
+    const Map noting = [](GstMemory* memory, gsize size, int flags) {
+      if (flags & GST_MAP_CUDA)
         note_cuda_map(memory);
       return map(memory, size, flags);
     };
+    GST_ALLOCATOR_CAST(made)->mem_map = std::bit_cast<GstMemoryMapFunction>(noting);
     return GST_CUDA_ALLOCATOR_CAST(made);
   }();
   return instance;

@@ -93,7 +93,8 @@ class BehindTheDecoder(AppTest):
         wanted = [hashlib.md5(frame.tobytes()).hexdigest() for frame in self.consumer()]
         self.decode(2)
         self.launch(
-            f"cudapoolsrc address={self.address} ! cudapoolsink address={self.address}2 sync=false"
+            f"cudapoolsrc address={self.address} connection-timeout=60 ! "
+            f"cudapoolsink address={self.address}2 sync=false"
         )
         writer = self.python(
             """
