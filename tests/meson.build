@@ -11,6 +11,10 @@ endif
 
 support_deps = [cudaipc_dep, gst_deps, gstcuda_dep, dl_dep]
 is_sanitized = get_option('b_sanitize') != 'none'
+if get_option('b_sanitize').contains('address')
+  asan = cpp.get_id() == 'clang' ? 'libclang_rt.asan-@0@.so'.format(host_machine.cpu_family()) : 'libasan.so'
+  asan = run_command(cpp.cmd_array(), '-print-file-name=' + asan, check: true).stdout().strip()
+endif
 stand_ins = is_sanitized ? files('support/sanitized.c') : []
 if get_option('b_sanitize') == 'thread'
   stand_ins += files('support/tsan_glib.c')
@@ -65,8 +69,9 @@ foreach target : targets
   # Where tools/setup puts pytest.
   env.append('PYTHONPATH', meson.project_build_root() / 'pytest')
   env.set('TSAN_OPTIONS', 'halt_on_error=1 ignore_noninstrumented_modules=1')
-  # LeakSanitizer can crash when it guesses at the thread-local storage of a plugin.
-  env.set('ASAN_OPTIONS', 'intercept_tls_get_addr=0')
+  # LeakSanitizer can crash when it guesses at the thread-local storage of a plugin, and clang's
+  # ASan trips over its own signal stack as a cancelled thread ends.
+  env.set('ASAN_OPTIONS', 'intercept_tls_get_addr=0 use_sigaltstack=0')
   env.set('UBSAN_OPTIONS', 'halt_on_error=1 print_stacktrace=1')
   # Some builds of this library export a clock_gettime() that does nothing, so no wait would end.
   if gst_check_dep.version().version_compare('< 1.22') and not is_sanitized

@@ -4,7 +4,7 @@
 #include "common/report.h"
 #include "metas/metas.h"
 #include "translate/bytes.h"
-#include "translate/liveness.h"
+#include "translate/sources.h"
 
 namespace cudaipc::gst {
 namespace {}  // namespace
@@ -87,7 +87,7 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
 
 // Sleeps on the base class's own condition, which frees the preroll lock and ends with a flush.
 [[gnu::hot]] GstFlowReturn SinkStream::await_clients() {
-  if (!awaits_clients_)
+  if (!awaits_clients_ && producer_.awaited_consumers() == 0)
     return GST_FLOW_OK;
   // Ahead of the base class, nobody has looked yet, and sending the latency may wait.
   if (base_->flushing)
@@ -114,6 +114,9 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
   if (!exporter_.has_stream())
     set_caps(nullptr);
   errors_.note_buffer();
+  const LineageMeta* received = OwnMeta<LineageMeta>::of(buffer);
+  if (received)
+    publisher_.follow(received->lineage);
   // The base class renders a buffer outside the segment in any state, even with no clock yet.
   GstFlowReturn flow = gst_base_sink_do_preroll(base_, GST_MINI_OBJECT_CAST(buffer));
   if (flow == GST_FLOW_OK)
@@ -123,7 +126,7 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
   if (flow == GST_FLOW_OK)
     flow = send_headers_for(buffer);
   if (flow == GST_FLOW_OK)
-    flow = publish(buffer);
+    flow = publish(buffer, received);
   if (flow == GST_FLOW_OK)
     headers_.after_publishing(buffer);
   return flow;
@@ -139,7 +142,7 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
   return flow;
 }
 
-[[gnu::hot]] GstFlowReturn SinkStream::publish(GstBuffer* buffer) {
+[[gnu::hot]] GstFlowReturn SinkStream::publish(GstBuffer* buffer, const LineageMeta* received) {
   if (awaits_clients_) {
     producer_.drop("upstream is live, and min-clients is not reached yet");
     return GST_FLOW_OK;
@@ -157,7 +160,6 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
     frame.buffer_flags |= GST_BUFFER_FLAG_DISCONT;
   frame.dependent = !is_raw_video_ && !headers_.is_entry_point();
 
-  const LineageMeta* received = OwnMeta<LineageMeta>::of(buffer);
   if (producer_.has_takers())
     return export_and_publish(buffer, frame, received);
   publisher_.pass_over(received ? received->lineage : Lineage());
@@ -281,10 +283,12 @@ GstFlowReturn SinkStream::end_stream() {
   gboolean is_live = FALSE;
   GstClockTime least = 0;
   const Ref<GstQuery> query(gst_query_new_latency());
-  if (gst_pad_peer_query(pad(), query.get()))
+  const bool is_answered = gst_pad_peer_query(pad(), query.get());
+  if (is_answered)
     gst_query_parse_latency(query.get(), &is_live, &least, nullptr);
   upstream_is_live_ = is_live;
-  publisher_.set_live(liveness_before(pad()).value_or(is_live));
+  publisher_.follow(
+      sources_of(pad(), is_answered ? std::optional(is_live != FALSE) : std::nullopt));
 
   const bool syncs = gst_base_sink_get_sync(base_);
   is_paced_ = syncs || is_live;

@@ -46,7 +46,7 @@ class SinkStream {
   GstPadProbeReturn hold_first_buffer(GstPadProbeInfo* info) noexcept;
   GstFlowReturn await_clients();
   GstFlowReturn send_headers_for(GstBuffer* buffer);
-  GstFlowReturn publish(GstBuffer* buffer);
+  GstFlowReturn publish(GstBuffer* buffer, const LineageMeta* received);
   GstFlowReturn export_and_publish(GstBuffer* buffer, wire::Frame& frame,
                                    const LineageMeta* received);
   GstFlowReturn end_stream();

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "buffers/slot_memory.h"
 #include "metas/metas.h"
 #include "slots/plane_copies.h"
 #include "source/byte_buffers.h"
@@ -174,6 +175,9 @@ GstMiniObject* BufferImporter::memory_stream() const {
   frame.work = downstream_work();
   Ref<GstBuffer> buffer = buffer_of(
       gstcuda::wrap_slot(std::move(frame), data, picture, slot, where_.context, memory_stream()));
+  // A texture needs no map, and a stream's fence spoils no capture.
+  if (fencing_.scope() == FenceScope::stream)
+    note_cuda_map(gst_buffer_peek_memory(buffer.get(), 0));
   picture.add_meta(buffer.get(), layout);
   return buffer;
 }

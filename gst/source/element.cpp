@@ -24,6 +24,7 @@
 #include "common/report.h"
 #include "plugin/plugin.h"
 #include "source/source.h"
+#include "translate/sources.h"
 
 // nvcodec owns the type names that start with GstCudaIpc. This spelling gives the same default
 // element names.
@@ -114,8 +115,10 @@ GstStateChangeReturn change_state(GstElement* element, GstStateChange transition
 gboolean query(GstBaseSrc* base, GstQuery* query) {
   if (GST_QUERY_TYPE(query) == GST_QUERY_CONTEXT && source_of(base).contexts().answer(query))
     return TRUE;
-  if (asks_for_liveness(query))
-    source_of(base).tell_liveness(query);
+  if (auto* answer = terms_asked_by(query)) {
+    *answer = source_of(base).terms();
+    return TRUE;
+  }
   if (GST_QUERY_TYPE(query) != GST_QUERY_LATENCY || !gst_base_src_is_live(base))
     return parent().query(base, query);
   // No maximum: the source never blocks the producer's clock, it drops or the producer waits.

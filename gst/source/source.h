@@ -7,7 +7,6 @@
 #include "common/properties.h"
 #include "common/report.h"
 #include "source/source_stream.h"
-#include "translate/liveness.h"
 
 namespace cudaipc::gst {
 
@@ -47,11 +46,9 @@ class Source {
       post_warning(element(), refusal);
   }
 
-  // See translate/liveness.h.
-  void tell_liveness(GstQuery* query) {
+  std::shared_ptr<const wire::Terms> terms() {
     const std::lock_guard lock(mutex_);
-    if (stream_)
-      add_liveness(query, stream_->consumer().stats().is_live);
+    return stream_ ? stream_->consumer().stats().terms : nullptr;
   }
 
   SourceSettings settings() {

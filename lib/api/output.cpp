@@ -77,7 +77,10 @@ class Gathering {
     if (!loan)
       throw Error(Errc::no_memory, "out of memory for a copy of the forwarded frame");
     // The program may have written to a copy.
-    device.finish(frame.received ? Work() : frame.work());
+    if (!frame.received) {
+      frame.add_work(stream_);
+      device.finish(frame.work());
+    }
     device.copy(std::array{Copy::bytes(loan.data(), memory, data, memory, size)});
     return parts_.keep(std::move(loan));
   }
@@ -140,6 +143,8 @@ class Gathering {
           Outcome::done)
     return CUDAIPC_TIMEOUT;
 
+  if (!is_forwarded)
+    frame.is_published = true;
   if (model)
     relay_->after_frame(lineage);
   else

@@ -134,8 +134,9 @@ cudaipc_result api::publish(cudaipc_producer* producer, cudaipc_frame** frame,
   if (producer->output.publish(*lent, metadata, stream, deadline_in(timeout)) != CUDAIPC_OK)
     return CUDAIPC_TIMEOUT;
   *frame = nullptr;
-  lent->is_published = true;
-  is_only_reference ? delete lent : cudaipc_frame_release(lent, stream);
+  // One that was dropped has had no fence.
+  const bool was_fenced = lent->is_published.exchange(true);
+  is_only_reference&& was_fenced ? delete lent : cudaipc_frame_release(lent, stream);
   return CUDAIPC_OK;
 }
 

@@ -179,7 +179,7 @@ Consumer::Stats Consumer::stats() {
               .imports = core_->imports.load(std::memory_order_relaxed),
               .rerouted = core_->rerouted.load(std::memory_order_relaxed),
               .connected = current && current->is_welcomed(),
-              .is_live = subscription.is_live(),
+              .terms = subscription.terms(),
               .window_is_lent = current && current->lent().places() >= current->window()};
   for (const auto& connection : subscription.connections()) {
     stats.held += static_cast<uint32_t>(connection->holds());

@@ -38,8 +38,8 @@ class Consumer {
     uint64_t pool_bytes = 0;
     uint32_t held = 0;
     bool connected = false;
-    bool is_live = true;
-    bool window_is_lent = false;  // No frame can come until the user releases one.
+    std::shared_ptr<const wire::Terms> terms;  // Null before the first connection.
+    bool window_is_lent = false;               // No frame can come until the user releases one.
     std::optional<Backend> backend;
   };
 

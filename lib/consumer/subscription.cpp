@@ -246,11 +246,11 @@ void Subscription::on_terms(Connection& connection, wire::Terms terms) {
   // The ids of another user namespace mean nothing here.
   if (terms.uid != geteuid())
     terms.readers = {.owner = geteuid(), .uids = {geteuid()}};
-  if (&connection == current_) {
-    intake_.set_lossless(terms.lossless);
-    is_live_ = terms.is_live;
-  }
   connection.terms = std::make_shared<const wire::Terms>(std::move(terms));
+  if (&connection == current_) {
+    terms_ = connection.terms;
+    intake_.set_lossless(terms_->lossless);
+  }
 }
 
 void Subscription::on_end(Connection& connection, const wire::End& end) {

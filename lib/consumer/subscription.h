@@ -56,8 +56,8 @@ class Subscription {
   const std::optional<Error>& failure() const { return failure_; }
   bool has_news() const { return !queue().empty() || is_over(); }
   uint64_t last_serial() const { return last_serial_; }
-  // The last that a producer has said.
-  bool is_live() const { return is_live_; }
+  // The last that a producer has given, or null.
+  const std::shared_ptr<const wire::Terms>& terms() const { return terms_; }
   const std::shared_ptr<const wire::Stream>& last_stream() const { return last_stream_; }
 
   std::weak_ptr<Upstream::Replier> replier;  // For each connection's Upstream.
@@ -91,7 +91,7 @@ class Subscription {
   std::string route_warning_;  // For the first frame that does not come in place.
   bool has_warned_of_route_ = false;
   bool has_ended_ = false;
-  bool is_live_ = true;
+  std::shared_ptr<const wire::Terms> terms_;
   std::optional<Error> failure_;
 };
 

@@ -19,8 +19,10 @@ class Fd {
   Fd() = default;
   explicit Fd(int fd);
   Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
-  Fd& operator=(Fd other) noexcept {
-    std::swap(fd_, other.fd_);
+  // Not by value: in a template, clang 14 never destroys the parameter of `fd = {}`.
+  Fd& operator=(Fd&& other) noexcept {
+    Fd taken(std::move(other));
+    std::swap(fd_, taken.fd_);
     return *this;
   }
   ~Fd() {

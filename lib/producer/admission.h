@@ -7,7 +7,6 @@
 #include <unistd.h>
 #include <algorithm>
 #include <fstream>
-#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -45,10 +44,17 @@ class AdmissionPolicy {
       : rules_(std::move(rules)), identity_(identity) {}
 
   const Admission& rules() const { return rules_; }
-  // Whom the socket lets in. An abstract one has no mode to keep anyone out.
+  // Whom the socket lets in. An abstract one has no mode to keep anyone out. It throws if a stage
+  // would admit more.
   void set_socket(wire::Readers readers, bool has_mode) {
-    socket_ = std::move(readers);
-    socket_has_mode_ = has_mode;
+    AdmissionPolicy moved = *this;
+    moved.socket_ = std::move(readers);
+    moved.socket_has_mode_ = has_mode;
+    if (is_stage_ && !this->readers().covers(moved.readers()))
+      throw Error(Errc::address,
+                  "more users could connect there, and this stage has frames of another producer; "
+                  "stop it first");
+    *this = std::move(moved);
   }
 
   wire::Readers readers() const {
@@ -64,18 +70,16 @@ class AdmissionPolicy {
   // For a stage that has frames from a producer with these readers. Unless it was told whom to
   // admit, it admits nobody else from now on. Returns whether all of its readers are among those.
   bool follow(const wire::Readers& theirs) {
-    const wire::Readers ours = readers();
-    const std::optional<wire::Readers::Uids> admitted = theirs.admitted_among(ours);
-    const auto is_admitted = [&](uid_t uid) {
-      return uid == identity_.own || std::ranges::count(*admitted, uid) > 0;
-    };
-    if (!admitted || (ours.uids.empty() ? ours.mode == wire::Readers::Mode::owner
-                                        : std::ranges::all_of(ours.uids, is_admitted)))
+    is_stage_ = true;
+    if (theirs.covers(readers()))
       return true;
     if (rules_.perms || !rules_.allowed_uids.empty())
       return false;
-    upstreams_uids_ = upstreams_uids_.value_or(*admitted);
-    std::erase_if(*upstreams_uids_, std::not_fn(is_admitted));
+    wire::Readers::Uids admitted = theirs.admitted_among(readers()).value_or(wire::Readers::Uids());
+    std::erase_if(admitted, [&](uid_t uid) {
+      return upstreams_uids_ && std::ranges::count(*upstreams_uids_, uid) == 0;
+    });
+    upstreams_uids_ = std::move(admitted);
     return true;
   }
 
@@ -128,6 +132,7 @@ class AdmissionPolicy {
   Identity identity_;
   wire::Readers socket_;
   bool socket_has_mode_ = true;
+  bool is_stage_ = false;
   std::optional<wire::Readers::Uids> upstreams_uids_;
 };
 

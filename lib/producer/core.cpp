@@ -60,15 +60,17 @@ ProducerCore::ProducerCore(ProducerOptions options)
 }
 
 void ProducerCore::listen_at(const Address& address) {
-  listener = std::make_unique<Listener>(address, admission.rules());
-  admission.set_socket(listener->readers(), !address.is_abstract());
+  auto made = std::make_unique<Listener>(address, admission.rules());
+  admission.set_socket(made->readers(), !address.is_abstract());
+  listener = std::move(made);
   CUDAIPC_LOG(notifier.log(), info, "listening on ", quote(address.text()));
   notifier.service().set();
   update_terms();
 }
 
 void ProducerCore::update_terms() {
-  sessions.terms.readers = admission.readers();
+  if (listener)
+    sessions.terms.readers = listener->able_to_reach(admission.readers());
   for (const SharedSession& session : clients) {
     if (const auto objection = admission.objection_to(session->uid());
         objection && session->is_joined())

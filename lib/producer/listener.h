@@ -4,6 +4,7 @@
 
 #include <sys/stat.h>
 #include <algorithm>
+#include <filesystem>
 #include "os/clock.h"
 #include "os/socket_file.h"
 #include "producer/admission.h"
@@ -18,25 +19,27 @@ class Listener {
       : address_(address),
         socket_(address, rules.perms.value_or((address.directory_mode() & S_ISGID) ? 0660 : 0600),
                 !rules.perms && !rules.allowed_uids.empty()),
+        path_(real_path(address)),
         spare_(make_socket()),
         next_check_(address.is_abstract() ? never : Clock::now() + file_check_period) {}
 
   const Address& address() const { return address_; }
 
-  // Whom the modes of the socket and of its directory let connect.
+  // Whom the modes of the socket and of its directory let connect, however that is mounted.
   wire::Readers readers() const {
-    using Mode = wire::Readers::Mode;
-    struct stat file {};
-    if (address_.is_abstract() || stat(address_.text().c_str(), &file) < 0)
-      return {.mode = Mode::everyone};
-    struct stat directory {};
-    stat(address_.directory().c_str(), &directory);
-    if (!(file.st_mode & S_IWOTH))
-      return {.mode = file.st_mode & S_IWGRP ? Mode::group : Mode::owner, .group = file.st_gid};
-    return {.mode = directory.st_mode & S_IXOTH   ? Mode::everyone
-                    : directory.st_mode & S_IXGRP ? Mode::group
-                                                  : Mode::owner,
-            .group = directory.st_gid};
+    wire::Readers all{.mode = wire::Readers::Mode::everyone};
+    if (!address_.is_abstract()) {
+      narrow(all, path_, S_IWOTH, S_IWGRP);
+      narrow(all, path_.parent_path(), S_IXOTH, S_IXGRP);
+    }
+    return all;
+  }
+
+  // Those of `readers` whom the directories above let through too.
+  wire::Readers able_to_reach(wire::Readers readers) const {
+    for (std::filesystem::path at = path_; at.has_relative_path();)
+      narrow(readers, at = at.parent_path(), S_IXOTH, S_IXGRP);
+    return readers;
   }
 
   // The listening socket, or -1 while accepting fails and polling it would spin.
@@ -92,6 +95,18 @@ class Listener {
   }
 
  private:
+  static std::filesystem::path real_path(const Address& address) {
+    std::error_code ignored;
+    return address.is_abstract() ? "" : std::filesystem::canonical(address.text(), ignored);
+  }
+
+  static void narrow(wire::Readers& readers, const std::filesystem::path& path, mode_t for_all,
+                     mode_t for_group) {
+    using Mode = wire::Readers::Mode;
+    struct stat status {};
+    if (stat(path.c_str(), &status) == 0 && !(status.st_mode & for_all))
+      readers.narrow(status.st_mode & for_group ? Mode::group : Mode::owner, status.st_gid);
+  }
   // By looking, since a user has only 128 inotify instances, and a box may have more streams.
   static constexpr Duration file_check_period = std::chrono::seconds(4);
   static constexpr Duration rest_after_failure = std::chrono::milliseconds(100);
@@ -105,6 +120,7 @@ class Listener {
 
   Address address_;
   SocketFile socket_;
+  const std::filesystem::path path_;  // Empty for an abstract address.
   Fd spare_;  // Closed to make room for telling a consumer that we have no descriptor for it.
   Time rest_until_;
   Time next_check_;

@@ -375,8 +375,11 @@ void Producer::set_address(const std::string& address) {
 
 void Producer::set_live(bool is_live) {
   const Lock lock(*core_);
-  if (std::exchange(core_->sessions.terms.is_live, is_live) != is_live)
-    core_->update_terms();
+  if (std::exchange(core_->sessions.terms.is_live, is_live) == is_live)
+    return;
+  // A stream that turns out to be a file still needs its consumer.
+  has_begun_ = has_begun_ && core_->min_clients.has_value();
+  core_->update_terms();
 }
 
 bool Producer::is_live() {
@@ -386,8 +389,9 @@ bool Producer::is_live() {
 
 bool Producer::follow_readers(const wire::Readers& readers) {
   const Lock lock(*core_);
+  const wire::Readers before = core_->admission.readers();
   const bool is_covered = core_->admission.follow(readers);
-  if (core_->admission.readers() != core_->sessions.terms.readers)
+  if (core_->admission.readers() != before)
     core_->update_terms();
   return is_covered;
 }

@@ -48,12 +48,27 @@ void Publisher::pass_over(const Lineage& lineage) {
   seen.gaps = std::max(seen.gaps, lineage.gaps);
   feed_ = lineage.feed;
 
-  // One camera among files must not be held up.
-  if (std::exchange(seen.is_live, context_->terms->is_live) != context_->terms->is_live) {
-    std::erase_if(followed_, [](const auto& known) { return known.first.expired(); });
-    link_.set_live(std::ranges::any_of(
-        followed_, [](const auto& known) { return known.second.is_live == true; }));
-  }
+  if (std::exchange(seen.is_live, context_->terms->is_live) != context_->terms->is_live)
+    update_liveness();
+}
+
+void Publisher::follow(const Sources& sources) {
+  has_camera_ = sources.has_camera;
+  for (const auto& terms : sources.links)
+    follow_readers(terms);
+  if (feed_)
+    return update_liveness();
+  link_.set_live(has_camera_ || std::ranges::any_of(sources.links, [](const auto& terms) {
+                   return terms->is_live;
+                 }));
+}
+
+// One camera among files must not be held up.
+void Publisher::update_liveness() {
+  std::erase_if(followed_, [](const auto& known) { return known.first.expired(); });
+  link_.set_live(has_camera_ || std::ranges::any_of(followed_, [](const auto& known) {
+                   return known.second.is_live == true;
+                 }));
 }
 
 // Returns whether frames with these terms may be forwarded, which opens their whole pool.

@@ -12,6 +12,11 @@
 
 namespace cudaipc {
 
+struct Sources {
+  bool has_camera = false;  // A live one that is no consumer.
+  std::vector<std::shared_ptr<const wire::Terms>> links;
+};
+
 // For one thread at a time.
 class Publisher {
  public:
@@ -27,11 +32,8 @@ class Publisher {
   // Makes the stream as live as its producers', and admits only their readers. publish() does this
   // too, so call it only to have that happen sooner.
   void follow(const Lineage& lineage);
-  // Whether its own frames are live. It has no effect once it has followed a lineage.
-  void set_live(bool is_live) {
-    if (!feed_)
-      link_.set_live(is_live);
-  }
+  // The same for all that feeds a pipeline, since not every element passes a lineage on.
+  void follow(const Sources& sources);
   // Nobody is there to take the frame.
   void pass_over(const Lineage& lineage);
 
@@ -44,6 +46,7 @@ class Publisher {
  private:
   bool follow_readers(const std::shared_ptr<const wire::Terms>& terms);
   void measure(const wire::Frame& frame, const Lineage& lineage);
+  void update_liveness();
 
   Producer& link_;
   std::shared_ptr<Feed> feed_;  // These two are those of the last lineage.
@@ -55,6 +58,7 @@ class Publisher {
   std::map<std::weak_ptr<Feed>, Followed, std::owner_less<>> followed_;
   std::shared_ptr<const wire::Terms> terms_;  // That follow_readers() was last given.
   bool may_forward_ = true;
+  bool has_camera_ = false;
   uint64_t gaps_ = 0;
   uint64_t gaps_published_ = 0;
   std::optional<LatencyEvent> pipeline_latency_;

@@ -79,9 +79,7 @@ sanitized_suites = [
   'read_only', 'routes', 'stages', 'tensors', 'values', 'vision',
 ]
 launcher = [python.full_path()]
-if is_sanitized
-  asan = cpp.get_id() == 'clang' ? 'libclang_rt.asan-@0@.so'.format(host_machine.cpu_family()) : 'libasan.so'
-  asan = run_command(cpp.cmd_array(), '-print-file-name=' + asan, check: true).stdout().strip()
+if get_option('b_sanitize').contains('address')
   # The C++ library must be there as the sanitizer starts. A GStreamer may bring a newer one.
   runtime = gst_dep.get_variable('libdir') / 'libstdc++.so.6'
   libraries = [asan, fs.exists(runtime) ? runtime : 'libstdc++.so.6']

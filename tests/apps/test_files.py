@@ -82,6 +82,28 @@ class Files(AppTest):
             producer.publish_copy(memoryview(bytes(64)).cast("B", (8, 8)), "GRAY8", timeout=0.05)
         self.assertEqual([grey_of(consumer.receive(10)) for _ in range(2)], [0, 1])
 
+    def test_a_stage_that_has_begun_with_a_frame_of_its_own_still_waits(self):
+        first, frames = self.link({"live": False})
+        stage = self.producer("2")
+        publish_grey(stage, 0)
+        publish_grey(first, 1)
+        with self.assertRaises(TimeoutError):
+            stage.forward(frames.receive(10), timeout=0.05)
+
+    @needs_elements("compositor")
+    def test_a_file_that_is_mixed_with_a_camera_is_live_and_one_mixed_with_a_file_is_not(self):
+        for is_live in (True, False):
+            first = self.producer(f"{is_live}", live=False, rate=100)
+            self.launch(
+                f"compositor name=mix ! {self.plain_sink(f'{is_live}2')} "
+                f"videotestsrc is-live={is_live} ! {PICTURES} ! mix. "
+                f"cudapoolsrc address={self.address}{is_live} timestamp-mode=original ! mix."
+            )
+            for value in range(4):
+                publish_grey(first, value)
+            self.plain_consumer(f"{is_live}2").receive(60)
+            self.assertEqual(self.losslessness(f"{is_live}2"), [not is_live])
+
     def test_who_is_lossless(self):
         self.producer(live=False)
         self.producer("live")

@@ -101,6 +101,33 @@ class PyTorchStreams(AppTest):
         self.assertFalse(self.side.query(), "publishing waited for the GPU")
         self.assertEqual(consumer.receive(10).tobytes(), bytes([77]) * 64)
 
+    def test_a_copy_that_is_forwarded_waits_for_the_kernel_that_draws_on_it(self):
+        first, copies = self.link(at="2", io_mode="copy")
+        producer, consumer = self.link_ends
+        publish_grey(first, 1)
+        frame = copies.receive(10)
+        image = self.torch.from_dlpack(frame)
+        with self.torch.cuda.stream(self.side):
+            self.torch.cuda._sleep(SLOW // 10)
+            image.fill_(5)
+            producer.forward(frame)
+        self.assertEqual(consumer.receive(10).tobytes(), bytes([5]) * 64)
+
+    def test_a_frame_that_is_dropped_for_min_clients_is_not_lent_again_under_its_kernel(self):
+        producer = self.producer("2", min_clients=1)
+        spares = [producer.borrow("GRAY8", 8, 8) for _ in range(3)]
+        del spares
+        with self.torch.cuda.stream(self.side):
+            frame = producer.borrow("GRAY8", 8, 8)
+            written = self.torch.from_dlpack(frame).data_ptr()
+            self.torch.cuda._sleep(SLOW)
+            producer.publish(frame)
+        del frame
+        self.assertNotEqual(
+            self.torch.from_dlpack(producer.borrow("GRAY8", 8, 8)).data_ptr(), written
+        )
+        self.assertFalse(self.side.query())
+
     def test_a_copy_in_follows_the_kernel_that_writes_its_source(self):
         producer, consumer = self.link_ends
         with self.torch.cuda.stream(self.side):

@@ -101,6 +101,28 @@ class Users(AppTest):
         self.assertEqual(self.read_as(OTHER, shared + "2"), "secret")
         wait_until(lambda: int(self.text_of(told).split()[-1]) > 0, "a copy")
 
+    def test_a_private_directory_further_up_counts_for_a_stage_too(self):
+        self.place("home", 0o700)
+        hidden, shared = self.place("home/sockets", 0o2750), self.place("shared", 0o2750)
+        self.camera(hidden)
+        self.stage(hidden, shared)
+        self.assertIn("the producer before this stage", self.read_as(OTHER, shared))
+
+    def test_a_pipeline_that_makes_new_frames_admits_nobody_more_and_cannot_move_to_them(self):
+        self.need_elements("videotestsrc", "compositor")
+        private, shared = self.place("private", 0o755), self.place("shared", 0o2750)
+        camera = "videotestsrc is-live=true ! video/x-raw,width=8,height=8"
+        self.start(f"{camera} ! {self.sink(f'address={private}')}")
+        source = self.src(f"address={private} timestamp-mode=original")
+        for address in (shared, private + "2"):
+            stage = self.start(
+                f"{source} ! compositor ! {self.sink(f'address={address} sync=false')}"
+            )
+            wait_until(lambda stage=stage: stage.stats("sink")["frames"] > 0)
+        self.assertIn("the producer before this stage", self.read_as(OTHER, shared))
+        stage.ask(f"set sink address {shared}2")
+        self.assertIn("more users could connect there", stage.expect("warning"))
+
     def test_a_stage_forwards_to_the_group_that_its_producer_admits(self):
         shared = self.place("shared", 0o2750)
         self.camera(shared)

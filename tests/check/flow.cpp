@@ -103,6 +103,7 @@ TEST(a_consumer_with_a_max_rate_skips_nothing_before_it_first_plays) {
     Sender sender(keeping);
     sender.set_caps(stamp_caps());
     Receiver receiver("max-rate=0.01");
+    sender.await_clients();
     receiver.set_state(GST_STATE_NULL);
     EVENTUALLY(sender.clients("sink") == 0);
     receiver.set_state(GST_STATE_PAUSED);

@@ -197,9 +197,8 @@ TEST(a_writer_that_keeps_its_map_never_changes_a_held_frame) {
   const Ref<GstBuffer> buffer = link.sender.stamped(1);
   GstMemory* memory = gst_buffer_peek_memory(buffer.get(), 0);
   GstMapInfo map;
-  const auto flags =
-      GstMapFlags(GST_MAP_READWRITE | (is_on_device(memory) ? GST_MAP_FLAG_LAST << 1 : 0));
-  CHECK(gst_memory_map(memory, &map, flags));
+  const int for_cuda = is_on_device(memory) ? GST_MAP_FLAG_LAST << 1 : 0;
+  CHECK(gst_memory_map(memory, &map, GstMapFlags(GST_MAP_READWRITE | for_cuda)));
   link.sender.push(adopt(gst_buffer_ref(buffer.get())));
   const Ref<GstBuffer> held = link.receiver.pull();
 

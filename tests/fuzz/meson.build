@@ -23,7 +23,8 @@ foreach name : ['to_consumer', 'to_producer', 'ring', 'payloads']
       '-error_exitcode=1',
       meson.current_build_dir() / name + '-corpus',
     ],
-    env: {'GST_REGISTRY_DISABLE': 'yes'},
+    # libFuzzer puts the C++ library ahead of a shared ASan.
+    env: {'GST_REGISTRY_DISABLE': 'yes', 'ASAN_OPTIONS': 'verify_asan_link_order=0'},
     suite: 'fuzz',
     timeout: 600,
   )

@@ -33,8 +33,12 @@ std::string environment(const char* name);
 bool eventually(const std::function<bool()>& condition,
                 std::chrono::milliseconds limit = std::chrono::seconds(20));
 
-// For the driver calls that the library has no use for. The arguments must have the exact types.
+// For the driver calls that the library has no use for. The arguments must have the exact types, or
+// be void* for a handle.
 template <class... Arguments>
+#ifdef __clang__
+[[clang::no_sanitize("function")]]
+#endif
 int try_driver(const char* name, Arguments... arguments) {
   const auto call =
       reinterpret_cast<int (*)(Arguments...)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), name));

@@ -123,6 +123,8 @@ class Producer : public Link {
     if (!nb::isinstance<Frame>(object))
       fail(PyExc_TypeError, "{} is no received frame", object.type().attr("__name__"));
     const SharedHold hold = nb::cast<Frame&>(object).frame()->held();
+    if (const int gpu = hold->frame->info.device; hold->frame->stands_for_received && gpu >= 0)
+      hold->record_current_streams(gpu);
     send(timeout, [&](int32_t milliseconds) {
       return api::forward(handle_, hold->frame, metadata, stream_from(no_stream), milliseconds);
     });
