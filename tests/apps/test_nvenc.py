@@ -20,11 +20,12 @@ class Nvenc(AppTest):
         }
         if not LIBRARIES.is_dir():
             self.skipTest("needs gstreamer-cuda and NVENC's header")
-        self.output_of(self.spawn("gst-inspect-1.0", "nvautogpuh264enc", env=self.env))
+        listed = self.output_of(self.spawn("gst-inspect-1.0", "nvcodec", env=self.env))
+        self.name = "nvh264enc" if "nvh264enc" in listed else "nvcudah264enc"
 
     def encode(self, encoder, source="", sink="", status=0):
         """How each picture has reached NVENC."""
-        packets = self.directory / "packets"
+        packets, encoder = self.directory / "packets", encoder.replace("nvh264enc", self.name)
         self.launch(
             f"videotestsrc num-buffers={FRAMES} ! video/x-raw,format=NV12,width=64,height=64 ! "
             f"cudapoolsink address={self.address} backend=cuda sync=false {sink}"

@@ -30,7 +30,7 @@ def outcome_of(description):
     pipeline.set_state(Gst.State.NULL)
     return message.parse_error()[0].message if message.type == Gst.MessageType.ERROR else "EOS"
 
-print(outcome_of(f"videotestsrc num-buffers=3 ! cudapoolsink address={address}"))
+print(outcome_of(f"videotestsrc num-buffers=3 ! cudapoolsink address={address} min-clients=0"))
 print(outcome_of(f"videotestsrc ! cudapoolsink address={address}/absent/link"))
 print(outcome_of(f"cudapoolsrc address={address} connection-timeout=1 ! fakesink"))
 import cudaipc

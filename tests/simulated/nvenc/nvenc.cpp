@@ -44,6 +44,11 @@ void ignore(NVENCSTATUS (*&call)(Arguments...)) {
 }
 
 void describe_the_encoder(NV_ENCODE_API_FUNCTION_LIST& api) {
+  // Only the older encoders of GStreamer 1.24 ask, and they copy their input.
+  api.nvEncGetEncodeGUIDs = [](void*, GUID*, uint32_t, uint32_t* count) {
+    *count = 0;
+    return NV_ENC_SUCCESS;
+  };
   api.nvEncGetEncodeProfileGUIDCount = [](void*, GUID codec, uint32_t* count) {
     *count = std::memcmp(&codec, &NV_ENC_CODEC_H264_GUID, sizeof codec) == 0 ? 1 : 0;
     return NV_ENC_SUCCESS;
@@ -143,12 +148,11 @@ NVENCSTATUS NvEncodeAPICreateInstance(NV_ENCODE_API_FUNCTION_LIST* api) {
   describe_the_encoder(*api);
   take_pictures(*api);
   give_packets(*api);
-  [](auto&... calls) {
-    (ignore(calls), ...);
-  }(api->nvEncDestroyEncoder, api->nvEncGetEncodeGUIDCount, api->nvEncGetEncodeGUIDs,
-    api->nvEncGetEncodePresetConfig, api->nvEncGetEncodePresetConfigEx, api->nvEncInitializeEncoder,
-    api->nvEncReconfigureEncoder, api->nvEncSetIOCudaStreams, api->nvEncUnlockBitstream,
-    api->nvEncUnlockInputBuffer, api->nvEncUnmapInputResource);
+  [](auto&... calls) { (ignore(calls), ...); }(
+      api->nvEncDestroyEncoder, api->nvEncGetEncodeGUIDCount, api->nvEncGetEncodePresetConfig,
+      api->nvEncGetEncodePresetConfigEx, api->nvEncInitializeEncoder, api->nvEncReconfigureEncoder,
+      api->nvEncSetIOCudaStreams, api->nvEncUnlockBitstream, api->nvEncUnlockInputBuffer,
+      api->nvEncUnmapInputResource);
   return NV_ENC_SUCCESS;
 }
 // NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name)
