@@ -68,8 +68,9 @@ class Source {
     std::unique_lock lock(mutex_);
     const Consumer::Stats now = stream_ ? stream_->consumer().stats() : last_stats_;
     lock.unlock();
-    Ref<GstStructure> stats(gst_structure_new("application/x-cudaipc-src-stats", "imports",
-                                              G_TYPE_UINT64, guint64{now.imports}, nullptr));
+    Ref<GstStructure> stats(gst_structure_new(
+        "application/x-cudaipc-src-stats", "imports", G_TYPE_UINT64, guint64{now.imports},
+        "catching-up", G_TYPE_BOOLEAN, gboolean{now.is_catching_up}, nullptr));
     CommonStats{now.frames, now.skipped,    *parts_.copies + now.rerouted,
                 now.held,   now.pool_bytes, now.backend ? name_of(*now.backend) : "none"}
         .add_to(stats.get());

@@ -97,6 +97,12 @@ std::optional<Value> unless_unset(int32_t given, const char* name) {
   return given < 0 ? std::nullopt : std::optional(static_cast<Value>(given));
 }
 
+inline Duration seconds_option(double given, const char* name) {
+  if (!(given >= 0 && given <= INT32_MAX))
+    throw Error(Errc::invalid, name, " is ", given, "; give seconds");
+  return from_seconds(given);
+}
+
 // Zero means "for ever".
 Duration timeout_option(int32_t milliseconds, const char* name);
 BackendChoice backend_option(cudaipc_backend backend);

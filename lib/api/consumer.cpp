@@ -41,7 +41,8 @@ ConsumerSettings settings_from(const char* address, const cudaipc_consumer_optio
            .wishes = {static_cast<RouteWishes::Memory>(backend_option(options.backend)),
                       options.device},
            .busy_poll = Duration(std::max<int64_t>(options.busy_poll_ns, 0)),
-           .wake_ahead = Duration(options.wake_ahead_ns)},
+           .wake_ahead = Duration(options.wake_ahead_ns),
+           .rewind = seconds_option(options.rewind, "rewind")},
           io_modes.at(options.io_mode),
           options.allowed_uids ? options.allowed_uids : ""};
 }

@@ -39,6 +39,7 @@ ProducerSettings settings_from(const char* address, const cudaipc_producer_optio
        .min_clients = unless_unset<uint32_t>(options.min_clients, "min_clients"),
        .is_live = options.live,
        .keep_last = options.keep_last,
+       .history = seconds_option(options.history, "history"),
        .pool_type = static_cast<PoolType>(std::min<uint32_t>(options.pool_type, UINT8_MAX))},
       options.device,
       backend_option(options.backend),

@@ -179,6 +179,7 @@ Consumer::Stats Consumer::stats() {
               .imports = core_->imports.load(std::memory_order_relaxed),
               .rerouted = core_->rerouted.load(std::memory_order_relaxed),
               .connected = current && current->is_welcomed(),
+              .is_catching_up = subscription.intake().is_catching_up(),
               .terms = subscription.terms(),
               .window_is_lent = current && current->lent().places() >= current->window()};
   for (const auto& connection : subscription.connections()) {

@@ -38,6 +38,7 @@ class Consumer {
     uint64_t pool_bytes = 0;
     uint32_t held = 0;
     bool connected = false;
+    bool is_catching_up = false;
     std::shared_ptr<const wire::Terms> terms;  // Null before the first connection.
     bool window_is_lent = false;               // No frame can come until the user releases one.
     std::optional<Backend> backend;

@@ -32,6 +32,10 @@ class Intake {
   bool is_lossless() const { return is_lossless_; }
   // As the producer has agreed.
   void set_lossless(bool lossless) { is_lossless_ = options_.lossless.value_or(lossless); }
+  // The past comes all at once, and a lossy consumer must not drop it for being old.
+  bool is_catching_up() const { return past_ != Past::over; }
+  void start_in_the_past(bool does) { past_ = does ? Past::coming : Past::over; }
+  void note_end_of_past() { past_ = queue_.frames() > 0 ? Past::waiting : Past::over; }
   void set_taking(bool taking) {
     wants_frames_ = taking;
     if (!taking && !is_lossless_)
@@ -103,6 +107,8 @@ class Intake {
       } else if (next.follows_drop && held->description.dependent) {
         drop(hold, "it needs an earlier frame, so we wait for a key frame");
       } else {
+        if (past_ == Past::waiting)
+          note_end_of_past();
         hand_over(next, *held);
         return next;
       }
@@ -173,6 +179,10 @@ class Intake {
   [[gnu::hot]] void drop_stale_frames(const Connection& connection) {
     if (!wants_frames_)
       return drop_waiting_frames(0, "the consumer is paused");
+    if (past_ == Past::waiting && connection.window_is_full())
+      past_ = Past::over;
+    if (is_catching_up())
+      return;
     if (connection.stream()->is_raw_video())
       drop_waiting_frames(options_.buffer_size.value_or(usual_buffer_size),
                           "newer ones fill buffer-size");
@@ -188,6 +198,7 @@ class Intake {
   DeliveryQueue queue_;
   bool wants_frames_;
   bool is_lossless_;
+  enum class Past { coming, waiting, over } past_ = Past::over;
   uint64_t frames_ = 0;
   uint64_t skipped_ = 0;
 };

@@ -24,6 +24,7 @@ struct ConsumerOptions {
   RouteWishes wishes;
   Duration busy_poll{};
   Duration wake_ahead{};
+  Duration rewind{};                // For the first connection.
   std::vector<uid_t> allowed_uids;  // Of producers at an address that anyone could have taken.
   bool wants_read_only = false;
   // Called under the consumer's mutex: it must neither block nor call back. Not called after the

@@ -46,7 +46,8 @@ wire::Hello Subscription::hello() const {
           .wants_downloads = memory == Memory::host,
           .wants_questions = memory == Memory::any || memory == Memory::gpu,
           .follows_stream = follows_stream,
-          .wants_read_only = options_.wants_read_only && memory != Memory::host};
+          .wants_read_only = options_.wants_read_only && memory != Memory::host,
+          .rewind_ns = last_serial_ == 0 ? static_cast<uint64_t>(options_.rewind.count()) : 0};
 }
 
 // ---- Connecting and leaving ----
@@ -158,6 +159,9 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
       last_stream_ = connection.stream();
   } else if constexpr (is_one_of<Message, wire::Slot, wire::Retire, wire::LeftOut>) {
     connection.accept(message);
+  } else if constexpr (std::is_same_v<Message, wire::CaughtUp>) {
+    if (&connection == current_)
+      intake_.note_end_of_past();
   } else if constexpr (std::is_same_v<Message, wire::Terms>) {
     on_terms(connection, std::move(message));
   } else if constexpr (std::is_same_v<Message, wire::Question>) {
@@ -236,6 +240,12 @@ void Subscription::on_welcome(Connection& connection, const wire::Welcome& welco
     connection.route = Route::download;
   if (&connection != current_)
     return;
+  intake_.start_in_the_past(welcome.starts_in_the_past);
+  if (hello().rewind_ns > welcome.history_ns) {
+    notifier_.notify(Kind::warning,
+                     cat("rewind is ", seconds(options_.rewind), " s, and the producer keeps only ",
+                         seconds(Duration(welcome.history_ns)), " s; raise its history"));
+  }
   last_serial_ = connection.serial();
   dialer_.found();
   CUDAIPC_LOG(log(), info, "connected to ", quote(dialer_.address().text()));

@@ -260,11 +260,12 @@ typedef struct cudaipc_consumer_options {
   cudaipc_io_mode io_mode;
   /* Other users whose producer is accepted at an address that anyone could have taken, or NULL. */
   const char* allowed_uids;
+  double rewind; /* Seconds. Start so far in the producer's history, at a key frame. */
 } cudaipc_consumer_options;
 #define CUDAIPC_CONSUMER_OPTIONS_INIT                                                             \
   {                                                                                               \
     sizeof(cudaipc_consumer_options), NULL, 0, CUDAIPC_UNSET, 5000, CUDAIPC_UNSET, true, 0, 0, 0, \
-        CUDAIPC_BACKEND_AUTO, -1, CUDAIPC_IO_AUTO, NULL                                           \
+        CUDAIPC_BACKEND_AUTO, -1, CUDAIPC_IO_AUTO, NULL, 0                                        \
   }
 
 /* Connects in the background to a socket path, or "@name". `options` may be NULL. */
@@ -310,16 +311,17 @@ typedef struct cudaipc_producer_options {
                             if the stream is live, else for ever. */
   bool allow_lossless;
   const char* allowed_uids; /* Such as "1000,1001", or NULL. */
-  bool keep_last;           /* A consumer that joins gets the newest raw frame at once. */
+  bool keep_last;           /* A consumer that joins gets the newest frame at once. */
   cudaipc_pool_type pool_type;
   bool live;           /* False for a file. Frames that come from another producer follow that. */
   int32_t min_clients; /* Until so many consumers have come, a live stream's frames are dropped, and
                           another waits. Unset: 0 if live, else 1. */
+  double history;      /* Seconds of the stream that are kept for consumers that rewind. */
 } cudaipc_producer_options;
 #define CUDAIPC_PRODUCER_OPTIONS_INIT                                                             \
   {                                                                                               \
     sizeof(cudaipc_producer_options), CUDAIPC_BACKEND_AUTO, -1, CUDAIPC_UNSET, 64, CUDAIPC_UNSET, \
-        true, NULL, false, CUDAIPC_POOL_AUTO, true, CUDAIPC_UNSET                                 \
+        true, NULL, false, CUDAIPC_POOL_AUTO, true, CUDAIPC_UNSET, 0                              \
   }
 
 /* Either raw video, or `size` bytes that `caps` describe. */

@@ -66,10 +66,8 @@ void Arena::fail(const Error& error) {
       const Lock lock(*core_);
       if (core_->slots.stock(supply_, size).free > 0)
         return lend(size, !has_enough_slots(size, spare));
-      if (core_->output.state().history) {
-        core_->output.forget_history();
+      if (core_->output.free_kept_frames())
         continue;
-      }
       if (!is_worth_waiting()) {
         if (core_->slots.ledger().held_slots() > 0)
           return {};

@@ -46,9 +46,8 @@ void ClientSession::notify(Kind kind, std::string text, wire::Event event) {
 // ---- Joining and leaving ----
 
 void ClientSession::join(const wire::Hello& hello, const StreamState& state, Sequence last,
-                         const Location& location) {
+                         const Location& location, Duration history, std::optional<Replay> replay) {
   assert(is_greeting());
-  last -= state.history && state.history_is_for_joiners ? 1 : 0;
   insists_on_lossless_ = hello.lossless;
   demand_ = {hello.taking, hello.frame_interval, hello.follows_stream};
   terms_ = agree_on_terms();
@@ -57,13 +56,15 @@ void ClientSession::join(const wire::Hello& hello, const StreamState& state, Seq
                     .monotonic_epoch = monotonic_epoch_ns(),
                     .consumer = id(),
                     .stall_timeout_ns = static_cast<uint64_t>(context_.stall_timeout.count()),
-                    .terms = terms_});
+                    .terms = terms_,
+                    .history_ns = static_cast<uint64_t>(history.count()),
+                    .starts_in_the_past = replay.has_value()});
   holds_.open(hello.window);
   phase_ = Phase::joined;
   if (hello.wants_read_only)
     handle(wire::ReadOnly{});
   deadline_ = Clock::now() + paused_joiner_grace;
-  sender_.start(hello, state, last);
+  sender_.start(hello, state, last, std::move(replay));
   holds_.give_lease();
   sender_.ask_about(location);
   CUDAIPC_LOG(log(), info, "consumer ", quote(name()), " has joined: uid ", status_.uid,
@@ -224,7 +225,7 @@ void ClientSession::stall() {
     return;
   stall_clock_.stop();
   ++context_.signs_of_life;
-  if (!transport_.is_flushed())
+  if (has_output_left())
     stall_clock_.note_life(Clock::now());
 }
 

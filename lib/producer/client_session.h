@@ -32,6 +32,10 @@ class ClientSession {
   bool is_ready_with_route() const { return is_ready() && !sender_.route().awaited_until(); }
   bool is_waited_for() const { return is_joined() && status_.lossless && !status_.stalled; }
   bool holds_up_memory() const { return is_waited_for() && holds_.count() > 0; }
+  // Whether it is still to be sent something that was published.
+  bool has_output_left() const {
+    return !transport_.is_flushed() || (awaits_room() && sender_.replay());
+  }
   // When it said goodbye, if it has and still keeps frames of its own.
   std::optional<Time> lingering_since() const;
   const Transport& transport() const { return transport_; }
@@ -45,7 +49,7 @@ class ClientSession {
   // The answers to a hello. join() throws, with no effect, if there are no resources for a ring.
   // `state` must outlive the session.
   void join(const wire::Hello& hello, const StreamState& state, Sequence last,
-            const Location& location);
+            const Location& location, Duration history, std::optional<Replay> replay);
   void inform(const wire::Status& status);
   // Tells it what has changed among the context's terms, and what follows from that.
   void update_terms();
@@ -97,7 +101,9 @@ class ClientSession {
   void stop_reading(const std::exception& error);
   void note_life();
   // Its next release makes room for the frame that it is behind with.
-  bool awaits_room() const { return is_joined() && sender_.is_taking() && sender_.is_behind(); }
+  bool awaits_room() const {
+    return is_joined() && sender_.is_taking() && (sender_.is_behind() || sender_.replay());
+  }
   bool is_unheard() const { return awaits_room() && !watch_.hears_releases(); }
 
   void on_hello(const wire::Hello& hello, Fd& ring);

@@ -41,7 +41,7 @@ void ProducerCore::Lock::wait_for(std::span<pollfd> fds, Time deadline) {
 }
 
 ProducerCore::ProducerCore(ProducerOptions options)
-    : keeps_last(options.keep_last),
+    : keeps_frames(options.keep_last || options.history > Duration::zero()),
       min_clients(options.min_clients),
       notifier(std::move(options.observer), options.log),
       admission(options.admission, Identity::of_this_process()),
@@ -50,7 +50,8 @@ ProducerCore::ProducerCore(ProducerOptions options)
           slots, notifier, options.stall_timeout.value_or(usual_stall_timeout),
           [this](ClientSession& session, const wire::Hello& hello) { answer(session, hello); }},
       clients(sessions),
-      output(sessions, fences, download_fences, options.expected_location, options.keep_last) {
+      output(sessions, fences, download_fences, options.expected_location, options.keep_last,
+             options.history) {
   sessions.allows_lossless = options.admission.allow_lossless;
   sessions.is_patient_with_files = !options.stall_timeout;
   sessions.terms.is_live = options.is_live;
@@ -165,7 +166,7 @@ wire::Status ProducerCore::status() const {
 
 [[gnu::hot]] bool ProducerCore::is_settled() const {
   return !slots.is_unsettled() && !sessions.has_closed_session && !slots.ledger().has_garbage() &&
-         !output.has_spent_history() &&
+         !output.has_spent_newest() &&
          (!sessions.events_for_upstream || sessions.events_for_upstream->empty()) &&
          std::ranges::all_of(clients, [](const SharedSession& s) { return s->is_settled(); });
 }
@@ -173,8 +174,8 @@ wire::Status ProducerCore::status() const {
 ProducerCore::Remains ProducerCore::settle() noexcept {
   Allocator::Settlement settlement;
   try {
-    if (output.has_spent_history())
-      output.forget_history();
+    if (output.has_spent_newest())
+      output.forget_newest();
     if (slots.is_unsettled())
       settlement = slots.settle();
     for (const auto& [consumer, pool] : settlement.retirements) {

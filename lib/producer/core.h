@@ -60,7 +60,7 @@ class ProducerCore final : public ForeignPool::Follower {
   // These may be used with no lock.
   void pool_has_gone(const ForeignPool& pool) override;
   void count_copy(const char* why);
-  const bool keeps_last;
+  const bool keeps_frames;
   const std::optional<uint32_t> min_clients;
   Upstreams upstreams;
   std::atomic<uint64_t> copied{0};

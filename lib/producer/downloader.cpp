@@ -94,11 +94,13 @@ void Downloader::serve(const std::shared_ptr<KeptFrame>& kept, const Arena::Give
   warn(error);
 }
 
-void Downloader::serve_history() {
+void Downloader::serve_kept() {
   std::shared_ptr<KeptFrame> kept;
-  if (const Lock lock(*core_);
-      core_->output.has_sender(std::mem_fn(&FrameSender::awaits_download_of_history)))
-    kept = core_->output.state().history;
+  {
+    const Lock lock(*core_);
+    core_->output.has_sender(
+        [&](const FrameSender& sender) { return (kept = sender.awaited_download()) != nullptr; });
+  }
   if (kept)
     serve(kept, [] { return true; });
 }

@@ -20,8 +20,8 @@ class Downloader : public std::enable_shared_from_this<Downloader> {
   // Sends the frame to the consumers that await it, or counts it as a drop for them. If memory is
   // short, it waits for that until give_up() says no.
   void serve(const std::shared_ptr<KeptFrame>& kept, const Arena::GiveUp& give_up);
-  // The same for the frame in the history, if any consumer awaits that. It waits for nothing.
-  void serve_history();
+  // The same for a frame of the past, if any consumer awaits one. It waits for nothing.
+  void serve_kept();
 
   bool has_memory() const { return has_memory_; }
   void free_memory();

@@ -3,8 +3,12 @@
 
 namespace cudaipc {
 
-void FrameSender::start(const wire::Hello& hello, const StreamState& state, Sequence last) {
-  state_.start(state);
+void FrameSender::start(const wire::Hello& hello, const StreamState& state, Sequence last,
+                        std::optional<Replay> replay) {
+  replay_ = std::move(replay);
+  if (replay_ && hello.frame_interval > 0)
+    replay_->grid.emplace(hello.frame_interval);
+  state_.start(replay_ ? *replay_->state : state);
   next_ = last + 1;
   set_frame_interval(hello.frame_interval);
   route_ = RouteChoice(hello);
@@ -50,6 +54,10 @@ void FrameSender::set_taking(bool taking) {
   Situation situation = situation_for(need);
   situation.is_picked = !grid_ || grid_->picks(*frame.frame, frame.time);
   situation.is_kept_for_joiners = is_kept_for_joiners;
+  if (replay_) {
+    const bool is_far = !context_.terms.is_live && replay_->history->is_far_behind(replay_->entry);
+    situation.place = is_far ? Situation::Place::far_behind_a_file : Situation::Place::past;
+  }
   return plan_for(situation);
 }
 
@@ -57,13 +65,15 @@ void FrameSender::set_taking(bool taking) {
                                       Gate gate) {
   const wire::Frame& description = *frame.frame;
   assert(plan.action != Action::wait);
+  due_end_.reset();
+  was_told_end_ = false;
+  if (plan.action == Action::replay)
+    return;
   // Only a lack of memory for the publisher leaves a download undone.
   if (awaits_download_)
     drop_download(next_);
   next_ = description.sequence;
   deferred_for_ = plan.obstacle;
-  due_end_.reset();
-  was_told_end_ = false;
   switch (plan.action) {
     case Action::send:
       return send(description, frame.upstream, encoded, route_.downloads() ? 0 : gate);
@@ -71,12 +81,10 @@ void FrameSender::set_taking(bool taking) {
       awaits_download_ = true;
       return;
     case Action::defer:
+    case Action::replay:
       return;
     case Action::thin_out:
-      ++left_out_.frames;
-      left_out_.is_a_gap |=
-          description.dependent || (description.buffer_flags & wire::buffer_flag::header);
-      return move_past(next_);
+      return leave_out(description);
     case Action::drop:
     case Action::wait:
       return skip(next_, describe(plan.obstacle), false);
@@ -95,6 +103,12 @@ void FrameSender::set_taking(bool taking) {
               transport_.is_flushed() ? ""
               : transport_.is_gated() ? ", once its GPU work is complete"
                                       : ", behind its backlog");
+  move_past(frame.sequence);
+}
+
+void FrameSender::leave_out(const wire::Frame& frame) {
+  ++left_out_.frames;
+  left_out_.is_a_gap |= frame.dependent || (frame.buffer_flags & wire::buffer_flag::header);
   move_past(frame.sequence);
 }
 
@@ -125,15 +139,73 @@ void FrameSender::count_drop(const char* why, bool was_early) {
     transport_.send(std::exchange(left_out_, {}));
 }
 
-// ---- The state, the history and the end ----
+// ---- The past ----
+
+void FrameSender::send_the_past() {
+  History& history = *replay_->history;
+  if (!is_taking_ || route_.awaited_until())
+    return;
+  for (; send_entry(*replay_, history.entry(replay_->entry)); ++replay_->entry) {
+    if (replay_->entry == history.end()) {
+      // With less room, a lossy consumer could lose the next frames while it works through these.
+      if (consumer_.lossless || due_end_ || 2 * holds_.in_window() <= holds_.window(stream()))
+        leave_the_past(next_ - 1);
+      return;
+    }
+    replay_->events_sent = 0;
+  }
+}
+
+// Returns whether all of it has gone.
+bool FrameSender::send_entry(Replay& replay, const History::Entry& entry) {
+  state_.move_to(*entry.state);
+  replay.state = entry.state;
+  for (; replay.events_sent < entry.events.size(); ++replay.events_sent) {
+    const wire::Event& event = entry.events[replay.events_sent];
+    if (lack_of_room(Need::of(event)) != Obstacle::none)
+      return false;
+    transport_.send(event);
+  }
+  const KeptFrame* kept = entry.frame.get();
+  if (!kept)
+    return !state_.is_behind();
+  const wire::Frame& frame = kept->frame;
+  if (frame.sequence >= next_ && !awaits_download_) {
+    next_ = frame.sequence;
+    deferred_for_ = replay.is_made_current ? Obstacle::paused : Obstacle::window_is_full;
+    replay.grid && !replay.grid->picks(frame, kept->time) ? leave_out(frame) : send_kept(*kept);
+  }
+  if (frame.sequence >= next_)
+    return false;
+  if (replay.grid)
+    replay.grid->pass(frame, kept->time);
+  return true;
+}
+
+void FrameSender::leave_the_past(Sequence last) {
+  const uint64_t missed = last + 1 - next_;
+  consumer_.skipped += missed;
+  context_.skipped += missed;
+  CUDAIPC_LOG(context_.notifier.log(), debug, quote(consumer_.name),
+              " has reached the present, and misses ", missed, " frames");
+  state_.move_to(replay_->history->present());
+  replay_.reset();
+  transport_.send(wire::CaughtUp{});
+  context_.notifier.wake_publisher();
+  move_past(last);
+}
+
+// ---- The state, the newest frame and the end ----
 
 [[gnu::hot]] bool FrameSender::is_behind() const {
-  const KeptFrame* kept = state_.state().history.get();
+  const KeptFrame* kept = state_.state().newest.get();
   return kept && kept->frame.sequence >= next_;
 }
 
 [[gnu::hot]] void FrameSender::catch_up_state() {
   state_.catch_up();
+  if (replay_)
+    send_the_past();
   send_due_end();
 }
 
@@ -141,7 +213,11 @@ void FrameSender::catch_up() {
   catch_up_state();
   if (!is_behind() || awaits_download_ || route_.awaited_until())
     return;
-  const KeptFrame& kept = *state_.state().history;
+  send_kept(*state_.state().newest);
+}
+
+// If nothing is in the way.
+void FrameSender::send_kept(const KeptFrame& kept) {
   Need need = Need::of(kept.frame);
   need.is_unplaced = needs_download(kept.gpu);
   const Action action = plan_for(situation_for(need)).action;
@@ -150,29 +226,33 @@ void FrameSender::catch_up() {
     context_.notifier.service().set();
   } else if (action == Action::send) {
     wire::Frame frame = kept.frame;
-    if (starts_from_history())
+    if (starts_from_the_past())
       kept.make_current(frame);
     EncodedFrame encoded;
     send(frame, kept.upstream, encoded, route_.downloads() ? 0 : kept.gate);
   }
 }
 
-[[gnu::hot]] void FrameSender::give_up_history() {
+[[gnu::hot]] void FrameSender::give_up_newest() {
   // The publisher has its own reference to a frame that it is about to download.
   if (!is_behind() || deferred_for_ == Obstacle::none)
     return;
   if (awaits_download_)
     context_.notifier.wake_publisher();
-  skip(next_, describe(deferred_for_), starts_from_history());
+  skip(next_, describe(deferred_for_), starts_from_the_past());
 }
 
 void FrameSender::send_stream() {
-  state_.send(*stream());
+  if (!replay_)
+    state_.send(*stream());
   catch_up_state();
 }
 
 void FrameSender::send_event(const wire::Event& event) {
+  const bool is_in_the_past = replay_.has_value();
   catch_up_state();
+  if (is_in_the_past)
+    return;
   if (event.sticky)
     state_.send(event);
   else if (is_taking_ && lack_of_room(Need::of(event)) != Obstacle::none)
@@ -185,10 +265,12 @@ void FrameSender::send_end(Sequence last, bool stopping) {
   if (!std::exchange(was_told_end_, true))
     due_end_ = {last, stopping};
   catch_up();
+  if (stopping && replay_)
+    leave_the_past(last);
   // One that has not started yet gets the kept frame when it does. Others will find no room soon.
-  const bool may_get_it = starts_from_history() && consumer_.frames == 0;
+  const bool may_get_it = starts_from_the_past() && consumer_.frames == 0;
   if (stopping || !(may_get_it || awaits_download_))
-    give_up_history();
+    give_up_newest();
   if (stopping && due_end_) {
     send_left_out();
     transport_.send(*std::exchange(due_end_, std::nullopt));
@@ -196,7 +278,7 @@ void FrameSender::send_end(Sequence last, bool stopping) {
 }
 
 [[gnu::hot]] void FrameSender::send_due_end() {
-  if (!due_end_ || state_.is_behind() || is_behind())
+  if (!due_end_ || state_.is_behind() || is_behind() || replay_)
     return;
   send_left_out();
   transport_.send(*std::exchange(due_end_, std::nullopt));
@@ -204,6 +286,12 @@ void FrameSender::send_end(Sequence last, bool stopping) {
 }
 
 // ---- Downloads and gates ----
+
+std::shared_ptr<KeptFrame> FrameSender::awaited_download() const {
+  if (replay_ && awaits_download_)
+    return replay_->history->entry(replay_->entry).frame;
+  return awaits_download_of_newest() ? state_.state().newest : nullptr;
+}
 
 [[gnu::hot]] void FrameSender::ask_about(const Location& location) {
   if (location.backend != Backend::cuda || !route_.ask(location))

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "producer/client_holds.h"
+#include "producer/history.h"
 #include "producer/route_choice.h"
 #include "producer/state_sender.h"
 #include "slots/rate_grid.h"
@@ -19,7 +20,8 @@ class FrameSender {
       : context_(context), transport_(transport), consumer_(consumer), holds_(holds) {}
 
   // The consumer starts at the frame after `last`.
-  void start(const wire::Hello& hello, const StreamState& state, Sequence last);
+  void start(const wire::Hello& hello, const StreamState& state, Sequence last,
+             std::optional<Replay> replay);
   void stop();
 
   bool is_taking() const { return is_taking_; }
@@ -36,23 +38,34 @@ class FrameSender {
   void skip(Sequence sequence, const char* why, bool was_early);
   void count_drop(const char* why, bool was_early = false);
 
-  // Whether the history has a frame that it is still to get.
+  // Null once it has reached the present.
+  const Replay* replay() const { return replay_ ? &*replay_ : nullptr; }
+  // Whether the publisher waits for it, so that it need never leave the past early.
+  bool is_owed_the_past() const {
+    return consumer_.lossless && !consumer_.stalled && !context_.terms.is_live;
+  }
+  // It goes on after the frame `last`, and what it has not had by then is a drop.
+  void leave_the_past(Sequence last);
+
+  // Whether the newest frame is kept, and it is still to get that.
   bool is_behind() const;
   // Sends what it lacks of the stream's state, and then an end that has waited for that.
   void catch_up_state();
   // The same, and then the frame that it is behind with, if nothing is in the way any more.
   void catch_up();
   // Whether it joined, or was paused, after that frame was published.
-  bool starts_from_history() const { return deferred_for_ == Obstacle::paused; }
+  bool starts_from_the_past() const { return deferred_for_ == Obstacle::paused; }
   // That frame is a drop now.
-  void give_up_history();
+  void give_up_newest();
 
   void send_stream();
   void send_event(const wire::Event& event);
   void send_end(Sequence last, bool stopping = false);
 
   // Downloads.
-  bool awaits_download_of_history() const {
+  // The frame of the past that it awaits, or null.
+  std::shared_ptr<KeptFrame> awaited_download() const;
+  bool awaits_download_of_newest() const {
     return awaits_download_ && is_behind() && deferred_for_ != Obstacle::none;
   }
   void ask_about(const Location& location);
@@ -73,6 +86,10 @@ class FrameSender {
   void send(const wire::Frame& frame, const std::shared_ptr<void>& upstream, EncodedFrame& encoded,
             Gate gate);
   void move_past(Sequence sequence);
+  void leave_out(const wire::Frame& frame);
+  void send_kept(const KeptFrame& kept);
+  void send_the_past();
+  bool send_entry(Replay& replay, const History::Entry& entry);
   void send_left_out();
   void send_due_end();
 
@@ -90,8 +107,9 @@ class FrameSender {
   wire::LeftOut left_out_;  // Since the last frame.
   RouteChoice route_;
   Gate download_gate_ = 0;            // The last that has opened.
-  std::optional<wire::End> due_end_;  // It follows the state and the history.
+  std::optional<wire::End> due_end_;  // It follows the state and the frames.
   bool was_told_end_ = false;
+  std::optional<Replay> replay_;
 };
 
 }  // namespace cudaipc

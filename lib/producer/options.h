@@ -18,6 +18,7 @@ struct ProducerOptions {
   std::optional<uint32_t> min_clients;  // Unset is 1 for such a stream.
   bool is_live = true;                  // Until Producer::set_live().
   bool keep_last = false;
+  Duration history{};
   // Consumers' events go to the producers before this one, and not to the observer.
   bool passes_events_upstream = false;
   PoolType pool_type = PoolType::automatic;

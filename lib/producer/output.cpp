@@ -39,10 +39,11 @@ bool must_follow_frames(const wire::Event& event) {
 }  // namespace
 
 Output::Output(SessionContext& context, FenceQueue& fences, FenceQueue& download_fences,
-               const Location& expected, bool keeps_last)
+               const Location& expected, bool keeps_last, Duration history)
     : context_(context),
       keeps_last_(keeps_last),
       stream_id_(random_id()),
+      history_(state_, history, keeps_last),
       gates_(fences),
       download_gates_(download_fences),
       newest_location_(expected) {
@@ -56,8 +57,8 @@ std::shared_ptr<const RateGrid> Output::grid_for(uint64_t interval) {
   std::shared_ptr<RateGrid> grid = grids_[interval].lock();
   if (!grid) {
     grids_[interval] = grid = std::make_shared<RateGrid>(interval);
-    if (state_.history && state_.history_is_for_joiners)
-      grid->pass(state_.history->frame, state_.history->time);
+    if (state_.newest && state_.newest_is_for_joiners)
+      grid->pass(state_.newest->frame, state_.newest->time);
   }
   return grid;
 }
@@ -66,7 +67,18 @@ void Output::subscribe(SharedSession session, const wire::Hello& hello) {
   ClientSession& joiner = *subscribers_.emplace_back(Subscriber{std::move(session)}).session;
   joiner.sender().open_gate(gates_.last_opened());
   joiner.sender().open_download_gate(download_gates_.last_opened());
-  joiner.join(hello, state_, frames_.last(), newest_location_);
+  Sequence last = frames_.last() - (state_.newest && state_.newest_is_for_joiners ? 1 : 0);
+  std::optional<Replay> replay;
+  if (const auto start = history_.start_for(Duration(hello.rewind_ns))) {
+    const History::Entry& entry = history_.entry(*start);
+    last = entry.frame->frame.sequence - 1;
+    replay = {.history = &history_,
+              .entry = *start,
+              .events_sent = entry.events.size(),
+              .state = entry.state,
+              .is_made_current = hello.rewind_ns == 0};
+  }
+  joiner.join(hello, state_, last, newest_location_, history_.span(), std::move(replay));
   if (has_ended_)
     joiner.sender().send_end(frames_.last());
 }
@@ -92,10 +104,10 @@ void Output::prune() {
       continue;
     FrameSender& sender = session->sender();
     sender.ask_about(gpu);
-    if (!session->is_waited_for())
+    if (!session->is_waited_for() || sender.replay())
       continue;
     // The kept frame must be on its way before the next one replaces it.
-    const auto limit = sender.awaits_download_of_history() ? never : sender.route().awaited_until();
+    const auto limit = sender.awaits_download_of_newest() ? never : sender.route().awaited_until();
     if (limit && Clock::now() < *limit)
       blocker = {session, std::min(blocker.until, *limit), true};
   }
@@ -107,8 +119,9 @@ Output::Blocker Output::find_blocker(const wire::Event& event) {
   for (const Subscriber& subscriber : subscribers_) {
     ClientSession& session = *subscriber.session;
     add_if_blocking(blocker, subscriber.session, &StallClock::note_room_in_backlog, [&] {
-      const Obstacle lack =
-          session.is_waited_for() ? session.sender().lack_of_room(Need::of(event)) : Obstacle::none;
+      const Obstacle lack = session.is_waited_for() && !session.sender().replay()
+                                ? session.sender().lack_of_room(Need::of(event))
+                                : Obstacle::none;
       return Plan{lack == Obstacle::none ? Action::send : Action::wait, lack};
     });
   }
@@ -124,6 +137,8 @@ Output::Blocker Output::find_blocker(const wire::Event& event) {
       return subscriber.plan = subscriber.session->sender().plan(frame, keeps_for_joiners_);
     });
   }
+  keeps_in_history_ =
+      (history_.is_wanted() || has_plan(Action::replay)) && !frame.frame->is_last_slot;
   return blocker;
 }
 
@@ -140,7 +155,7 @@ Output::Blocker Output::find_blocker(const wire::Event& event) {
 [[gnu::hot]] void Output::publish(const Outgoing& frame, const std::shared_ptr<KeptFrame>& kept) {
   assert(kept || !needs_kept_frame());
   has_ended_ = false;
-  forget_history();
+  forget_newest();
   // Counted first: if memory runs out halfway, the next frame must not repeat the number.
   frames_.count(Clock::now());
   wire::Frame& description = *frame.frame;
@@ -161,8 +176,8 @@ Output::Blocker Output::find_blocker(const wire::Event& event) {
       session->sender().follow(plan, frame, encoded_, gates_.newest());
   }
   if (keeps_for_joiners_ || has_plan(Action::defer))
-    state_.history = kept;
-  state_.history_is_for_joiners = keeps_for_joiners_;
+    state_.newest = kept;
+  state_.newest_is_for_joiners = keeps_for_joiners_;
   for (const auto& [interval, known] : grids_) {
     const std::shared_ptr<RateGrid> grid = known.lock();
     const auto takes_by_it = [&](const FrameSender& s) {
@@ -171,27 +186,85 @@ Output::Blocker Output::find_blocker(const wire::Event& event) {
     if (grid && (grid->has_begun() || has_sender(takes_by_it)))
       grid->pass(description, frame.time);
   }
+  if (keeps_in_history_)
+    history_.add(kept);
+  if (history_.first() < history_.end())
+    trim_history();
 }
 
 void Output::skip(const char* why, bool is_a_drop) {
-  forget_history();
+  forget_newest();
   frames_.count(Clock::now());
   CUDAIPC_LOG(context_.notifier.log(), debug, "frame ", frames_.last(), " goes to nobody: ", why);
   const uint64_t before = context_.skipped;
-  for_each_sender([&](FrameSender& sender) { sender.skip(frames_.last(), why, !is_a_drop); });
+  for_each_sender([&](FrameSender& sender) {
+    if (!sender.replay())
+      sender.skip(frames_.last(), why, !is_a_drop);
+  });
   if (is_a_drop && context_.skipped == before)
     ++context_.skipped;
 }
 
-[[gnu::hot]] void Output::forget_history() {
-  if (!state_.history)
-    return;
-  for_each_sender([](FrameSender& sender) { sender.give_up_history(); });
-  context_.slots.ledger().discard(std::move(state_.history));
+// ---- Kept frames ----
+
+void Output::trim_history() {
+  History::Index first = history_.first_wanted();
+  if (!history_.fits_from(first))
+    warn_of_short_history("it has reached its limit of 1 GiB");
+  while (first < history_.end() && !history_.fits_from(first))
+    first = history_.key_frame_after(first);
+  for_each_sender([&](FrameSender& sender) {
+    if (sender.replay())
+      sender.catch_up_state();
+    const Replay* replay = sender.replay();
+    if (replay && (sender.is_owed_the_past() || !history_.is_far_behind(replay->entry)))
+      first = std::min(first, replay->entry);
+    else if (replay)
+      sender.leave_the_past(frames_.last());
+  });
+  cut_history(first);
 }
 
-[[gnu::hot]] bool Output::has_spent_history() const {
-  return state_.history && !state_.history_is_for_joiners &&
+void Output::cut_history(History::Index first) {
+  for_each_sender([&](FrameSender& sender) {
+    if (sender.replay() && sender.replay()->entry < first)
+      sender.leave_the_past(frames_.last());
+  });
+  history_.drop_before(first, [this](std::shared_ptr<KeptFrame> frame) {
+    context_.slots.ledger().discard(std::move(frame));
+  });
+}
+
+void Output::warn_of_short_history(const char* why) {
+  if (!std::exchange(has_warned_of_history_, true))
+    context_.notifier.warn(cat("the history is shorter than was asked, since ", why));
+}
+
+bool Output::free_kept_frames() {
+  if (history_.first() < history_.end()) {
+    warn_of_short_history("memory has run out");
+    cut_history(history_.key_frame_after(history_.first()));
+    return true;
+  }
+  const bool has_newest = state_.newest != nullptr;
+  forget_newest();
+  return has_newest;
+}
+
+void Output::forget_kept_frames() {
+  cut_history(history_.end());
+  forget_newest();
+}
+
+[[gnu::hot]] void Output::forget_newest() {
+  if (!state_.newest)
+    return;
+  for_each_sender([](FrameSender& sender) { sender.give_up_newest(); });
+  context_.slots.ledger().discard(std::move(state_.newest));
+}
+
+[[gnu::hot]] bool Output::has_spent_newest() const {
+  return state_.newest && !state_.newest_is_for_joiners &&
          !has_sender(std::mem_fn(&FrameSender::is_behind));
 }
 
@@ -200,7 +273,7 @@ void Output::skip(const char* why, bool is_a_drop) {
 void Output::send_download(const wire::Frame& frame, const KeptFrame& original) {
   EncodedFrame encoded;
   for_each_sender([&](FrameSender& sender) {
-    if (!sender.starts_from_history())
+    if (!sender.starts_from_the_past())
       return sender.offer_download(frame, encoded, download_gates_.newest());
     wire::Frame current = frame;
     original.make_current(current);
@@ -242,7 +315,7 @@ void Output::open_download_gate(Gate gate) {
 void Output::set_stream(const wire::Stream& stream) {
   if (state_.stream() && *state_.stream() == stream)
     return;
-  forget_history();
+  forget_newest();
   state_.set_stream(stream);
   ask_about(stream.location);
   CUDAIPC_LOG(context_.notifier.log(), info, "the stream is now ",
@@ -254,9 +327,20 @@ void Output::set_stream(const wire::Stream& stream) {
 void Output::send_event(const wire::Event& event) {
   if (event.sticky && !state_.keep(event))
     context_.notifier.warn("over 256 sticky events; late joiners miss the rest");
+  const bool has_past =
+      history_.first() < history_.end() || has_sender(std::mem_fn(&FrameSender::replay));
+  if (!event.sticky && has_past && !history_.add(event)) {
+    warn_of_short_history("over 64 MiB of events have come between two frames");
+    for_each_sender([&](FrameSender& sender) {
+      if (sender.replay())
+        sender.leave_the_past(frames_.last());
+    });
+    cut_history(history_.end());
+    history_.drop_open_events();
+  }
   for_each_sender([&](FrameSender& sender) {
-    if (must_follow_frames(event) && !sender.starts_from_history())
-      sender.give_up_history();
+    if (must_follow_frames(event) && !sender.starts_from_the_past())
+      sender.give_up_newest();
     sender.send_event(event);
   });
 }
@@ -265,7 +349,7 @@ void Output::end() {
   has_ended_ = true;
   for_each_sender([&](FrameSender& sender) {
     if (!sender.is_taking())
-      sender.give_up_history();
+      sender.give_up_newest();
     sender.send_end(frames_.last());
   });
 }

@@ -21,7 +21,7 @@ class Output {
   };
 
   Output(SessionContext& context, FenceQueue& fences, FenceQueue& download_fences,
-         const Location& expected, bool keeps_last = false);
+         const Location& expected, bool keeps_last = false, Duration history = {});
 
   const StreamState& state() const { return state_; }
   const FrameCounter& frames() const { return frames_; }
@@ -47,7 +47,8 @@ class Output {
   Blocker plan(const Outgoing& frame);
   // Whether those plans need a KeptFrame.
   bool needs_kept_frame() const {
-    return keeps_for_joiners_ || has_plan(Action::defer) || has_plan(Action::download);
+    return keeps_for_joiners_ || keeps_in_history_ || has_plan(Action::defer) ||
+           has_plan(Action::download);
   }
   bool has_plan(Action action, bool for_lossless = false) const;
   // Numbers the frame and carries the plans out, behind the newest gate. Those that get downloads
@@ -64,9 +65,12 @@ class Output {
   void open_gate(Gate gate);
   void open_download_gate(Gate gate);
 
-  void forget_history();
+  // For a publisher that has no memory. False if nothing is kept.
+  bool free_kept_frames();
+  void forget_kept_frames();
+  void forget_newest();
   // Whether it is of no use to anyone any more.
-  bool has_spent_history() const;
+  bool has_spent_newest() const;
 
   void set_stream(const wire::Stream& stream);
   void send_event(const wire::Event& event);
@@ -91,12 +95,17 @@ class Output {
   }
 
   std::shared_ptr<const RateGrid> grid_for(uint64_t interval);
+  void trim_history();
+  // Consumers that are before `first` lose their place.
+  void cut_history(History::Index first);
+  void warn_of_short_history(const char* why);
 
   SessionContext& context_;
   const bool keeps_last_;
   const uint64_t stream_id_;
   std::vector<Subscriber> subscribers_;
   StreamState state_;
+  History history_;
   FrameCounter frames_;
   GateQueue gates_;
   GateQueue download_gates_;
@@ -104,6 +113,8 @@ class Output {
   std::map<uint64_t, std::weak_ptr<RateGrid>> grids_;
   Location newest_location_;        // That joiners are asked about, if it is a GPU.
   bool keeps_for_joiners_ = false;  // The frame that is planned.
+  bool keeps_in_history_ = false;   // The same.
+  bool has_warned_of_history_ = false;
   bool has_ended_ = false;
   EncodedFrame encoded_;
 };

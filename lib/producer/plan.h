@@ -31,7 +31,8 @@ enum class Action {
   send,
   download,  // It gets a copy in host memory, once the others have the frame.
   thin_out,  // Its max-rate leaves the frame out, which is no drop.
-  defer,     // It gets the frame from the history, unless a newer one comes first.
+  defer,     // It gets the frame when it has room, unless a newer one comes first.
+  replay,    // It is still in the past, and gets the frame from the history.
   drop,
   wait,  // The publisher waits for it.
 };
@@ -54,9 +55,15 @@ struct Situation {
   bool needs_download = false;
   bool is_last_slot = false;  // See wire::Frame.
   bool is_kept_for_joiners = false;
+  // Where the consumer is in the stream.
+  enum class Place { present, past, far_behind_a_file } place = Place::present;
 };
 
 constexpr Plan plan_for(const Situation& now) {
+  if (now.place == Situation::Place::far_behind_a_file && now.is_lossless && !now.is_stalled)
+    return {Action::wait, Obstacle::window_is_full};
+  if (now.place != Situation::Place::present)
+    return {Action::replay};
   if (!now.is_picked)
     return {Action::thin_out};
   if (!now.is_taking)

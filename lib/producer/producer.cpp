@@ -110,7 +110,7 @@ Producer::~Producer() {
     core_->slots.close_all();
     for (const SharedSession& session : core_->clients)
       session->say_goodbye(core_->output.frames().last());
-    core_->output.forget_history();
+    core_->output.forget_kept_frames();
     core_->notifier.drop_observer();
     core_->notifier.service().set();
     core_->sessions.leases.check();
@@ -269,7 +269,7 @@ Producer::Outcome Producer::end_stream(std::string* warning) {
     const Lock lock(*core_);
     core_->output.end();
   }
-  downloader_->serve_history();
+  downloader_->serve_kept();
   return wait_for_backlogs(false, warning);
 }
 
@@ -292,7 +292,7 @@ Producer::Outcome Producer::wait_for_backlogs(bool includes_dismissed, std::stri
     ClientSession* slowest = nullptr;
     for (const SharedSession& session : core_->clients) {
       const bool counts = includes_dismissed ? session->may_hold_frames() : session->is_joined();
-      if (counts && !session->transport().is_flushed() &&
+      if (counts && session->has_output_left() &&
           (!slowest ||
            session->stall_clock().drains_until(start) > slowest->stall_clock().drains_until(start)))
         slowest = session.get();

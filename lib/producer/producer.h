@@ -99,8 +99,8 @@ class Producer {
   size_t awaited_consumers(bool with_routes = true);
   // What to tell the user before a wait for those.
   static std::string describe_wait(size_t count);
-  // With keep-last, there is always a taker.
-  bool has_takers() const { return core_->sessions.takers > 0 || core_->keeps_last; }
+  // With keep-last or a history, there is always a taker.
+  bool has_takers() const { return core_->sessions.takers > 0 || core_->keeps_frames; }
   wire::Status status();
 
  private:

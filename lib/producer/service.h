@@ -76,8 +76,9 @@ class ProducerService {
   void serve_downloads(ProducerCore::Lock& lock) {
     const Output& output = core_->output;
     const auto downloads = [](const FrameSender& sender) { return sender.route().downloads(); };
-    if (output.has_sender(std::mem_fn(&FrameSender::awaits_download_of_history)))
-      lock.unlocked([this] { downloader_->serve_history(); });
+    if (output.has_sender(
+            [](const FrameSender& sender) { return sender.awaited_download() != nullptr; }))
+      lock.unlocked([this] { downloader_->serve_kept(); });
     else if (downloader_->has_memory() && !output.has_sender(downloads))
       lock.unlocked([this] { downloader_->free_memory(); });
   }

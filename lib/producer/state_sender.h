@@ -23,6 +23,19 @@ class StateSender {
   const StreamState& state() const { return *state_; }
   bool is_behind() const { return sent_.has_value(); }
 
+  // To another copy of the state, earlier or later. Only what differs is sent.
+  void move_to(const StreamState& other) {
+    if (&other == state_)
+      return;
+    if (!sent_) {
+      sent_.emplace({state_->stream_revision()});
+      for (const StreamState::Sticky& sticky : state_->sticky_events())
+        sent_->insert(sticky.revision);
+    }
+    state_ = &other;
+    catch_up();
+  }
+
   // For a message that is in the state already. Without room, it is left to catch_up().
   template <class Message>
   void send(const Message& message) {

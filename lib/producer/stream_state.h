@@ -25,6 +25,7 @@ class StreamState {
   // Null before the first.
   const wire::Stream* stream() const { return stream_ ? &*stream_ : nullptr; }
   Revision stream_revision() const { return stream_revision_; }
+  Revision revision() const { return last_revision_; }
   // The newest of each key, in the order in which the keys first came.
   std::span<const Sticky> sticky_events() const { return sticky_events_; }
 
@@ -51,13 +52,14 @@ class StreamState {
   }
 
   void forget(std::string_view key_prefix) {
+    ++last_revision_;
     std::erase_if(sticky_events_,
                   [&](const Sticky& sticky) { return sticky.event.key.starts_with(key_prefix); });
   }
 
-  // A history of one: the newest frame, while it is kept for joiners or a consumer has put it off.
-  std::shared_ptr<KeptFrame> history;
-  bool history_is_for_joiners = false;
+  // While it is kept for joiners, or a consumer has put it off.
+  std::shared_ptr<KeptFrame> newest;
+  bool newest_is_for_joiners = false;
 
  private:
   std::optional<wire::Stream> stream_;

@@ -19,6 +19,9 @@ void check_option(const Value& value, const Option& option) {
   } else if constexpr (std::is_same_v<Value, Duration>) {
     if (value < Duration::zero())
       throw Error(Errc::invalid, name, " is negative; give a time, or 0");
+    if (option.most < INT32_MAX && seconds(value) > option.most)
+      throw Error(Errc::invalid, name, " is ", seconds(value), "; give at most ", option.most,
+                  " s");
   } else if constexpr (std::is_arithmetic_v<Value>) {
     if (!(value >= option.least && value <= option.most)) {
       throw Error(Errc::invalid, name, " is ", value, "; give ", option.least, " to ",

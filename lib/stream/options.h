@@ -35,6 +35,8 @@ struct Option {
   std::string name_in_programs() const;
 };
 
+inline constexpr double longest_history = 86'400;
+
 enum class BackendChoice { automatic, cuda, host };
 enum class IoMode { copy, import, automatic };
 
@@ -81,7 +83,11 @@ struct ProducerSettings : ProducerOptions {
     visit(self.admission.allow_lossless, Option{"allow-lossless", "Allow lossless",
                                                 "Admit consumers that the producer must wait for"});
     visit(self.keep_last, Option{"keep-last", "Keep last",
-                                 "Give a consumer that joins the newest raw frame at once"});
+                                 "Give a consumer that joins the newest frame at once, with those "
+                                 "that it needs to decode that"});
+    visit(self.history, Option{"history", "History",
+                               "Seconds of the stream that are kept for consumers that rewind", 0,
+                               longest_history});
     visit(
         self.stall_timeout,
         Option{.name = "stall-timeout",
@@ -157,6 +163,9 @@ struct ConsumerSettings : ConsumerOptions {
                  .nick = "Connection timeout",
                  .meaning = "Whole seconds to wait for a producer; 0 waits for ever",
                  .unit = Option::Unit::whole_seconds});
+    visit(self.rewind,
+          Option{"rewind", "Rewind", "Start this many seconds in the past, at a key frame", 0,
+                 longest_history});
     visit(self.forward_eos, Option{"forward-eos", "Forward EOS",
                                    "End with the producer, instead of waiting for the next"});
     visit(self.busy_poll,

@@ -120,6 +120,7 @@ template <class Message>
 
 void check(const Hello& hello) {
   require(hello.window <= max_window, "a window of more than 64 frames");
+  require(hello.rewind_ns <= INT64_MAX / 2, "a rewind of centuries");
   require(hello.frame_interval <= max_frame_interval, "a max-rate below one frame a day");
   check_limit("a client name", hello.name.size(), max_name_size, "256 bytes");
   check_limit("a release name", hello.release.size(), max_name_size, "256 bytes");

@@ -20,7 +20,7 @@
 namespace cudaipc::wire {
 
 // Any change to a message or to the rings needs a new number.
-inline constexpr uint32_t protocol = 5;
+inline constexpr uint32_t protocol = 6;
 
 // What every message of the handshake has, in the same place in every protocol.
 struct Stamp {
@@ -61,11 +61,12 @@ struct Hello {
   std::string release = CUDAIPC_VERSION;
   bool follows_stream = false;  // It is lossless while the stream is not live.
   bool wants_read_only = false;
+  uint64_t rewind_ns = 0;
 
   static void fields(auto& self, auto& io) {
     io(self.stamp, self.status_only, self.lossless, self.taking, self.window, self.name,
        self.frame_interval, self.wants_downloads, self.wants_questions, self.release,
-       self.follows_stream, self.wants_read_only);
+       self.follows_stream, self.wants_read_only, self.rewind_ns);
   }
 };
 
@@ -92,10 +93,12 @@ struct Welcome {
   uint64_t consumer = 0;          // Its id in the producer's status.
   uint64_t stall_timeout_ns = 0;  // 0 is for ever.
   Terms terms;
+  uint64_t history_ns = 0;
+  bool starts_in_the_past = false;  // Until CaughtUp.
 
   static void fields(auto& self, auto& io) {
     io(self.stamp, self.last_sequence, self.monotonic_epoch, self.consumer, self.stall_timeout_ns,
-       self.terms);
+       self.terms, self.history_ns, self.starts_in_the_past);
   }
 };
 
@@ -284,6 +287,12 @@ struct LeftOut {
   static void fields(auto& self, auto& io) { io(self.frames, self.is_a_gap); }
 };
 
+// The frames that follow are sent as they are published.
+struct CaughtUp {
+  static constexpr uint16_t type = 26;
+  static void fields(auto& /*self*/, auto& /*io*/) {}
+};
+
 // A stage is waiting for a consumer of its own, and so is not the one that has stalled.
 struct Waiting {
   static constexpr uint16_t type = 21;
@@ -455,7 +464,7 @@ struct Status {
 using ToProducer =
     std::variant<Hello, Release, LetGo, Demand, Event, Goodbye, Waiting, Answer, ReadOnly>;
 using ToConsumer = std::variant<Welcome, Refusal, Pool, Slot, Stream, Frame, Event, Retire, Stalled,
-                                End, Goodbye, Status, Lease, LeftOut, Question, Terms>;
+                                End, Goodbye, Status, Lease, LeftOut, Question, Terms, CaughtUp>;
 
 // How many frames a consumer that asked for `requested` may hold.
 inline uint32_t window_for(uint32_t requested, const Stream* stream) {

@@ -41,6 +41,7 @@ suites = {
   'arrays': targets,
   'asyncio': targets,
   'cameras': targets,
+  'clips': ['host'],
   'command': targets,
   'containers': targets,
   'contexts': ['cuda', 'simulated'],
@@ -50,6 +51,7 @@ suites = {
   'forwarding': targets,
   'gpu_streams': ['cuda'],
   'graphs': ['host', 'cuda'],
+  'history': targets,
   'library': targets,
   'limits': ['host'],
   'logging': targets,
@@ -75,7 +77,7 @@ suites = {
 # A sanitizer's library must be loaded before Python, and Python frees little as it exits. These
 # suites cover the extension and lib/vision. The others are about whole programs.
 sanitized_suites = [
-  'arrays', 'asyncio', 'cameras', 'contexts', 'forwarding', 'gpu_streams', 'python', 'results',
+  'arrays', 'asyncio', 'cameras', 'contexts', 'forwarding', 'gpu_streams', 'history', 'python', 'results',
   'read_only', 'routes', 'stages', 'tensors', 'values', 'vision',
 ]
 launcher = [python.full_path()]

@@ -150,6 +150,39 @@ static void the_descriptor_announces_the_end(void) {
   CHECK(cudaipc_consumer_receive(consumer, 0, &(cudaipc_frame*){NULL}) == CUDAIPC_END);
 }
 
+static void a_file_waits_and_a_consumer_rewinds_into_copies_of_its_own(void) {
+  cudaipc_consumer_close(consumer);
+  OK(cudaipc_producer_close(producer, NULL));
+  cudaipc_producer_options theirs = CUDAIPC_PRODUCER_OPTIONS_INIT;
+  theirs.backend = CUDAIPC_BACKEND_HOST;
+  theirs.perms = 440;
+  INVALID(cudaipc_producer_open(address, &theirs, &producer), "perms is 440");
+  theirs.perms = CUDAIPC_UNSET;
+  theirs.history = -1;
+  INVALID(cudaipc_producer_open(address, &theirs, &producer), "history is -1");
+  theirs.history = 60;
+  theirs.live = false;
+  OK(cudaipc_producer_open(address, &theirs, &producer));
+  cudaipc_frame* frame = borrow();
+  CHECK(cudaipc_producer_publish(producer, &frame, NULL, NULL, 20) == CUDAIPC_TIMEOUT);
+  OK(cudaipc_consumer_open(address, NULL, &consumer));
+  frame = pass(frame);
+
+  cudaipc_consumer_options ours = CUDAIPC_CONSUMER_OPTIONS_INIT;
+  ours.rewind = 60;
+  ours.io_mode = CUDAIPC_IO_COPY;
+  cudaipc_consumer* late = NULL;
+  cudaipc_frame* copy = NULL;
+  OK(cudaipc_consumer_open(address, &ours, &late));
+  OK(cudaipc_consumer_receive(late, patience, &copy));
+  CHECK(cudaipc_frame_get_info(copy)->sequence == 1);
+  *(char*)cudaipc_frame_get_info(copy)->planes[0].data = 1;
+  CHECK(*(char*)cudaipc_frame_get_info(frame)->planes[0].data == 0);
+  cudaipc_frame_release(copy, NULL);
+  cudaipc_frame_release(frame, NULL);
+  cudaipc_consumer_close(late);
+}
+
 static void* wait_while_cancelled(void* result) {
   pthread_cancel(pthread_self());
   *(cudaipc_result*)result = cudaipc_consumer_receive(consumer, 20, &(cudaipc_frame*){NULL});
@@ -285,6 +318,7 @@ int main(int argc, char** argv) {
   RUN(a_frame_that_is_released_unpublished_lends_its_slot_again);
   RUN(a_published_frame_can_be_neither_written_nor_published_again);
   RUN(the_descriptor_announces_the_end);
+  RUN(a_file_waits_and_a_consumer_rewinds_into_copies_of_its_own);
   RUN(a_thread_is_cancelled_only_after_its_call);
   RUN(the_log_goes_to_a_handler_for_as_long_as_it_is_on);
   RUN(a_received_frame_is_forwarded_with_a_tensor_and_a_field);

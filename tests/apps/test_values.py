@@ -12,6 +12,7 @@ BAD_FOR_CONSUMERS = {
     "lossless": ["false", "0"],
     "forward_eos": ["false"],
     "busy_poll": [50_000_000, -1, "soon"],
+    "rewind": [-1, "3", 1e9],
     "wake_ahead": [200_000, "soon"],
     "max_rate": ["fast", -1, "1/0", float("nan")],
     "window": [-1, 1.5, "8"],
@@ -23,6 +24,7 @@ BAD_FOR_CONSUMERS = {
     "allowed_uids": [["video"], "video"],
 }
 BAD_FOR_PRODUCERS = {
+    "history": [-1, "3", 1e9],
     "live": ["false"],
     "keep_last": ["false"],
     "allow_lossless": ["no"],

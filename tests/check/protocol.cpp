@@ -145,7 +145,7 @@ TEST(what_a_consumer_says_before_its_welcome_is_heard) {
   // The producer has joined it and sleeps, and it has not read the welcome.
   EVENTUALLY(producer.status().consumers.size() == 1);
   mock.send(wire::Goodbye{});
-  EVENTUALLY(producer.status().consumers.size() == 0);
+  EVENTUALLY(producer.status().consumers.empty());
 }
 
 TEST(releasing_a_frame_twice_frees_nobody_elses_hold) {

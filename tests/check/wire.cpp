@@ -72,24 +72,28 @@ void check_each_is_exact(const std::variant<Messages...>& direction) {
 }  // namespace
 
 TEST(messages_keep_their_bytes) {
-  const std::string stamp = "43495043 05000000";
-  CHECK_EQ(hex(wire::Hello{.lossless = true,
-                           .window = 8,
-                           .name = "a",
-                           .frame_interval = 2,
-                           .wants_questions = true,
-                           .release = "b",
-                           .follows_stream = true}),
-           spaced("01000000" + stamp +
-                  "00 01 01 08000000 0100000061 0200000000000000 00 01 0100000062 01 00"));
+  const std::string stamp = "43495043 06000000";
+  CHECK_EQ(
+      hex(wire::Hello{.lossless = true,
+                      .window = 8,
+                      .name = "a",
+                      .frame_interval = 2,
+                      .wants_questions = true,
+                      .release = "b",
+                      .follows_stream = true,
+                      .rewind_ns = 3}),
+      spaced(
+          "01000000" + stamp +
+          "00 01 01 08000000 0100000061 0200000000000000 00 01 0100000062 01 00 0300000000000000"));
   const wire::Terms terms{true, false, 1, {2, wire::Readers::Mode::group, 3, {4}}};
   const std::string terms_bytes = "01 00 01000000 02000000 01 03000000 01000000 04000000";
   CHECK_EQ(hex(terms), spaced("18000000" + terms_bytes));
-  CHECK_EQ(
-      hex(wire::Welcome{{}, 2, 3, 4, 5, terms}),
-      spaced("02000000" + stamp +
-             "0200000000000000 0300000000000000 0400000000000000 0500000000000000" + terms_bytes));
+  CHECK_EQ(hex(wire::Welcome{{}, 2, 3, 4, 5, terms, 6, true}),
+           spaced("02000000" + stamp +
+                  "0200000000000000 0300000000000000 0400000000000000 0500000000000000" +
+                  terms_bytes + "0600000000000000 01"));
   CHECK_EQ(hex(wire::ReadOnly{}), "19000000");
+  CHECK_EQ(hex(wire::CaughtUp{}), "1a000000");
   CHECK_EQ(hex(wire::Refusal{"a"}), spaced("03000000 0100000061" + stamp));
   CHECK_EQ(hex(wire::Pool{5, {Backend::cuda, {9}}, 6, PoolType::vmm, 3}),
            spaced("04000000 0500000000000000 01 09" + zeros(15) +

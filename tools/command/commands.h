@@ -18,8 +18,8 @@ inline constexpr int first_key = 256;
 
 struct Arguments {
   bool has(int key) const { return options.contains(key); }
-  // Throws unless the option's value, if it has one, is a positive number.
-  std::optional<Duration> seconds(int key) const;
+  // Throws unless the option's value, if it has one, is a number from `least` on.
+  std::optional<Duration> seconds(int key, double least = 1e-6) const;
 
   const argp_option* table = nullptr;
   std::map<int, const char*> options;  // Null for one without a value.
@@ -35,6 +35,7 @@ struct Command {
   int (*run)(const Arguments& arguments);
 };
 
+extern const Command clip_command;
 extern const Command doctor_command;
 extern const Command snapshot_command;
 extern const Command stat_command;

@@ -15,7 +15,7 @@ namespace cudaipc::command {
 namespace {
 
 constexpr int bad_usage = 2;
-constexpr std::array commands{&doctor_command, &stat_command, &snapshot_command};
+constexpr std::array commands{&doctor_command, &stat_command, &snapshot_command, &clip_command};
 
 error_t collect(int key, char* value, argp_state* state) {
   auto& arguments = *static_cast<Arguments*>(state->input);
@@ -68,13 +68,13 @@ int run(std::vector<std::string> words) {
 
 }  // namespace
 
-std::optional<Duration> Arguments::seconds(int key) const {
+std::optional<Duration> Arguments::seconds(int key, double least) const {
   if (!has(key) || !options.at(key))
     return std::nullopt;
   const std::string_view text = options.at(key);
   double number = 0;
   const auto [stop, failure] = std::from_chars(text.begin(), text.end(), number);
-  if (failure != std::errc() || stop != text.end() || !(number >= 1e-6 && number <= 1e9)) {
+  if (failure != std::errc() || stop != text.end() || !(number >= least && number <= 1e9)) {
     throw Error(Errc::invalid, "--", table[key - first_key].name,
                 " needs a positive number of seconds, not ", quote(text));
   }

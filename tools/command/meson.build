@@ -7,7 +7,7 @@ cudaipc_command = executable(
   'doctor_elements.cpp',
   'doctor_sharing.cpp',
   'main.cpp',
-  gst_dep.found() ? 'snapshot.cpp' : 'snapshot_absent.cpp',
+  gst_dep.found() ? ['clip.cpp', 'snapshot.cpp'] : 'pipelines_absent.cpp',
   'stat.cpp',
   'stat_metrics.cpp',
   'stat_text.cpp',

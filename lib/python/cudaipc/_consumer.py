@@ -41,6 +41,7 @@ class Consumer(Link):
         busy_poll: float = 0.0,
         wake_ahead: float = 0.0,
         max_rate: Rate = None,
+        rewind: float = 0.0,
         backend: Literal["auto", "cuda", "host"] = "auto",
         device: int | None = None,
         io_mode: Literal["auto", "copy", "import"] = "auto",

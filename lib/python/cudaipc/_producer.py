@@ -82,6 +82,7 @@ class Producer(Link):
         min_clients: int | None = None,
         stall_timeout: float | Literal["auto"] | None = "auto",
         keep_last: bool = False,
+        history: float = 0.0,
         pool_type: Literal["auto", "mempool", "vmm"] = "auto",
     ) -> None:
         self.address = address_from(address)
