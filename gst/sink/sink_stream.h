@@ -66,13 +66,13 @@ class SinkStream {
   PipelineErrors errors_;
   HeaderCollector headers_;
   ClockBridge clock_;
-  std::atomic<bool> is_unlocked_{false};
   wire::Frame frame_;  // Kept, so that its lists cost no allocation.
+  std::atomic<bool> is_unlocked_{false};
   bool awaits_clients_;
   bool has_told_of_wait_ = false;
-  gulong holding_probe_ = 0;
   bool is_raw_video_ = false;
   bool has_ended_ = false;
+  gulong holding_probe_ = 0;
   uint64_t streams_ = 0;
   uint64_t segments_ = 0;
   uint64_t flushes_ = 0;

@@ -119,14 +119,19 @@ class KeepLast(AppTest):
             self.assertEqual((grey_of(frame), frame.follows_gap), (5, False))
             self.assertEqual(viewer.stats.skipped, 0)
 
-    def test_by_default_and_for_other_payloads_nothing_is_kept(self):
+    def test_by_default_nothing_is_kept(self):
         publish_grey(self.producer(), 1)
-        keeper = self.producer("b", keep_last=True)
+        viewer = self.consumer()
+        wait_until(lambda: viewer.stats.peers)
+        self.assertIsNone(viewer.receive(0.2))
+
+    def test_after_a_change_of_payload_only_the_new_one_is_kept(self):
+        keeper = self.producer(keep_last=True)
         publish_grey(keeper, 1)
         keeper.publish_bytes(b"text", "text/plain")
-        for viewer in (self.consumer(), self.consumer("b")):
-            wait_until(lambda viewer=viewer: viewer.stats.peers)
-            self.assertIsNone(viewer.receive(0.2))
+        viewer = self.consumer()
+        self.assertEqual(viewer.receive(20).tobytes(), b"text")
+        self.assertIsNone(viewer.receive(0.2))
 
     def test_the_kept_slot_is_never_lent_and_goes_with_its_producer(self):
         camera = self.producer(keep_last=True)
