@@ -34,8 +34,13 @@ class Intake {
   void set_lossless(bool lossless) { is_lossless_ = options_.lossless.value_or(lossless); }
   // The past comes all at once, and a lossy consumer must not drop it for being old.
   bool is_catching_up() const { return past_ != Past::over; }
-  void start_in_the_past(bool does) { past_ = does ? Past::coming : Past::over; }
-  void note_end_of_past() { past_ = queue_.frames() > 0 ? Past::waiting : Past::over; }
+  void start_in_the_past(bool does, Duration history) {
+    past_ = does ? Past::coming : Past::over;
+    time_to_catch_up_ = wire::time_to_catch_up(history);
+  }
+  void note_end_of_past() {
+    past_ = is_catching_up() && queue_.frames() > 0 ? Past::waiting : Past::over;
+  }
   void set_taking(bool taking) {
     wants_frames_ = taking;
     if (!taking && !is_lossless_)
@@ -179,7 +184,8 @@ class Intake {
   [[gnu::hot]] void drop_stale_frames(const Connection& connection) {
     if (!wants_frames_)
       return drop_waiting_frames(0, "the consumer is paused");
-    if (past_ == Past::waiting && connection.window_is_full())
+    if ((past_ == Past::waiting && connection.window_is_full()) ||
+        (is_catching_up() && queue_.time_span() > time_to_catch_up_))
       past_ = Past::over;
     if (is_catching_up())
       return;
@@ -198,6 +204,7 @@ class Intake {
   DeliveryQueue queue_;
   bool wants_frames_;
   bool is_lossless_;
+  Duration time_to_catch_up_{};
   enum class Past { coming, waiting, over } past_ = Past::over;
   uint64_t frames_ = 0;
   uint64_t skipped_ = 0;

@@ -240,7 +240,8 @@ void Subscription::on_welcome(Connection& connection, const wire::Welcome& welco
     connection.route = Route::download;
   if (&connection != current_)
     return;
-  intake_.start_in_the_past(welcome.starts_in_the_past);
+  intake_.start_in_the_past(welcome.starts_in_the_past,
+                            Duration(std::min<uint64_t>(welcome.history_ns, INT64_MAX / 4)));
   if (hello().rewind_ns > welcome.history_ns) {
     notifier_.notify(Kind::warning,
                      cat("rewind is ", seconds(options_.rewind), " s, and the producer keeps only ",

@@ -64,10 +64,14 @@ void Arena::fail(const Error& error) {
       continue;
     {
       const Lock lock(*core_);
+      if (core_->output.shorten_history())
+        continue;
       if (core_->slots.stock(supply_, size).free > 0)
         return lend(size, !has_enough_slots(size, spare));
-      if (core_->output.free_kept_frames())
+      if (core_->output.state().newest) {
+        core_->output.forget_newest();
         continue;
+      }
       if (!is_worth_waiting()) {
         if (core_->slots.ledger().held_slots() > 0)
           return {};

@@ -55,7 +55,9 @@ void FrameSender::set_taking(bool taking) {
   situation.is_picked = !grid_ || grid_->picks(*frame.frame, frame.time);
   situation.is_kept_for_joiners = is_kept_for_joiners;
   if (replay_) {
-    const bool is_far = !context_.terms.is_live && replay_->history->is_far_behind(replay_->entry);
+    const bool is_far =
+        !context_.terms.is_live &&
+        (need.frame->is_last_slot || replay_->history->is_far_behind(replay_->entry));
     situation.place = is_far ? Situation::Place::far_behind_a_file : Situation::Place::past;
   }
   return plan_for(situation);
@@ -158,14 +160,18 @@ void FrameSender::send_the_past() {
 
 // Returns whether all of it has gone.
 bool FrameSender::send_entry(Replay& replay, const History::Entry& entry) {
-  state_.move_to(*entry.state);
-  replay.state = entry.state;
+  const auto move_to = [&](const std::shared_ptr<const StreamState>& state) {
+    state_.move_to(*state);
+    replay.state = state;
+  };
   for (; replay.events_sent < entry.events.size(); ++replay.events_sent) {
-    const wire::Event& event = entry.events[replay.events_sent];
+    const auto& [state, event] = entry.events[replay.events_sent];
+    move_to(state);
     if (lack_of_room(Need::of(event)) != Obstacle::none)
       return false;
     transport_.send(event);
   }
+  move_to(entry.state);
   const KeptFrame* kept = entry.frame.get();
   if (!kept)
     return !state_.is_behind();
@@ -182,12 +188,24 @@ bool FrameSender::send_entry(Replay& replay, const History::Entry& entry) {
   return true;
 }
 
-void FrameSender::leave_the_past(Sequence last) {
+void FrameSender::count_missed(Sequence last) {
   const uint64_t missed = last + 1 - next_;
   consumer_.skipped += missed;
   context_.skipped += missed;
-  CUDAIPC_LOG(context_.notifier.log(), debug, quote(consumer_.name),
-              " has reached the present, and misses ", missed, " frames");
+  CUDAIPC_LOG(context_.notifier.log(), debug, quote(consumer_.name), " goes on after frame ", last,
+              ", and misses ", missed, " frames of the past");
+}
+
+void FrameSender::skip_to(History::Index entry) {
+  const Sequence last = replay_->history->entry(entry).frame->frame.sequence - 1;
+  count_missed(last);
+  replay_->entry = entry;
+  replay_->events_sent = 0;
+  move_past(last);
+}
+
+void FrameSender::leave_the_past(Sequence last) {
+  count_missed(last);
   state_.move_to(replay_->history->present());
   replay_.reset();
   transport_.send(wire::CaughtUp{});

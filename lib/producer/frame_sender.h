@@ -46,6 +46,8 @@ class FrameSender {
   }
   // It goes on after the frame `last`, and what it has not had by then is a drop.
   void leave_the_past(Sequence last);
+  // The same, but it goes on with that entry, which has a frame.
+  void skip_to(History::Index entry);
 
   // Whether the newest frame is kept, and it is still to get that.
   bool is_behind() const;
@@ -89,6 +91,7 @@ class FrameSender {
   void leave_out(const wire::Frame& frame);
   void send_kept(const KeptFrame& kept);
   void send_the_past();
+  void count_missed(Sequence last);
   bool send_entry(Replay& replay, const History::Entry& entry);
   void send_left_out();
   void send_due_end();

@@ -19,7 +19,8 @@ class History {
 
   struct Entry {
     std::shared_ptr<const StreamState> state;
-    std::vector<wire::Event> events;   // Those before the frame that are not sticky.
+    // Those before the frame that are not sticky, each with the state at its time.
+    std::vector<std::pair<std::shared_ptr<const StreamState>, wire::Event>> events;
     std::shared_ptr<KeptFrame> frame;  // Null in the last entry, which is still open.
     Duration at{};                     // It never falls, whatever the stream's timestamps do.
     uint64_t bytes_before = 0;
@@ -69,7 +70,8 @@ class History {
     if (bytes_from(end()) > most_bytes / 16)
       return false;
     bytes_ += Need::of(event).bytes;
-    entries_.back().events.push_back(event);
+    note_state();
+    entries_.back().events.emplace_back(entries_.back().state, event);
     return true;
   }
 
@@ -93,7 +95,7 @@ class History {
   bool fits_from(Index index) const { return bytes_from(index) <= most_bytes; }
   // Whether a consumer that is there has little hope of catching up.
   bool is_far_behind(Index index) const {
-    const Duration patience = 2 * span_ + std::chrono::seconds(5);
+    const Duration patience = wire::time_to_catch_up(span_);
     return !fits_from(index) ||
            (index < first_wanted() && age_of(index) - age_of(first_wanted()) > patience);
   }

@@ -217,9 +217,14 @@ void Output::trim_history() {
     if (sender.replay())
       sender.catch_up_state();
     const Replay* replay = sender.replay();
-    if (replay && (sender.is_owed_the_past() || !history_.is_far_behind(replay->entry)))
+    if (!replay)
+      return;
+    const History::Index newest = history_.end() - 1;
+    if (sender.is_owed_the_past() || !history_.is_far_behind(replay->entry))
       first = std::min(first, replay->entry);
-    else if (replay)
+    else if (first == newest && replay->entry < newest)
+      sender.skip_to(newest);  // It would otherwise miss this key frame, and wait for the next.
+    else
       sender.leave_the_past(frames_.last());
   });
   cut_history(first);
@@ -240,15 +245,17 @@ void Output::warn_of_short_history(const char* why) {
     context_.notifier.warn(cat("the history is shorter than was asked, since ", why));
 }
 
-bool Output::free_kept_frames() {
-  if (history_.first() < history_.end()) {
-    warn_of_short_history("memory has run out");
-    cut_history(history_.key_frame_after(history_.first()));
-    return true;
-  }
-  const bool has_newest = state_.newest != nullptr;
-  forget_newest();
-  return has_newest;
+bool Output::shorten_history() {
+  History::Index first = history_.key_frame_after(history_.first());
+  for_each_sender([&](FrameSender& sender) {
+    if (sender.replay() && sender.is_owed_the_past())
+      first = std::min(first, sender.replay()->entry);
+  });
+  if (first == history_.first())
+    return false;
+  warn_of_short_history("memory has run out");
+  cut_history(first);
+  return true;
 }
 
 void Output::forget_kept_frames() {

@@ -65,8 +65,8 @@ class Output {
   void open_gate(Gate gate);
   void open_download_gate(Gate gate);
 
-  // For a publisher that has no memory. False if nothing is kept.
-  bool free_kept_frames();
+  // For a publisher that has no memory. False if none of it can go.
+  bool shorten_history();
   void forget_kept_frames();
   void forget_newest();
   // Whether it is of no use to anyone any more.

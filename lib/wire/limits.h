@@ -2,6 +2,7 @@
 // The limits that both peers enforce.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 
 #include "os/error.h"
@@ -33,6 +34,11 @@ inline constexpr uint64_t max_packet_metadata = 1024;
 inline constexpr uint64_t packet_slot_size = uint64_t{256} << 10U;
 inline constexpr uint64_t packet_alignment = 256;  // What CUDA and DLPack promise for a buffer.
 inline constexpr size_t max_packets_per_slot = packet_slot_size / packet_alignment;
+
+// A consumer that is further behind than this no longer gets the past.
+inline std::chrono::nanoseconds time_to_catch_up(std::chrono::nanoseconds history) {
+  return 2 * history + std::chrono::seconds(5);
+}
 
 inline void check_limit(const char* what, uint64_t size, uint64_t limit, const char* limit_name) {
   if (size > limit)

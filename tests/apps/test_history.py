@@ -2,6 +2,7 @@
 """Consumers that start in the past."""
 
 import itertools
+import os
 import threading
 import time
 
@@ -27,11 +28,11 @@ class Stream(AppTest):
                 memoryview(value * side**2).cast("B", (side, side)), "GRAY8", **times
             )
 
-    def packets(self, producer, count):
-        """Frames 1, 11, 21 and so on are key frames."""
+    def packets(self, producer, count, group=10):
+        """The first of each group is a key frame."""
         for _ in range(count):
             value, times = self.next_frame()
-            producer.publish_bytes(value, CAPS, keyframe=self.count % 10 == 1, **times)
+            producer.publish_bytes(value, CAPS, keyframe=self.count % group == 1, **times)
 
     def numbers(self, consumer, last):
         """The frames up to that one, which must have no gap after the first."""
@@ -161,6 +162,28 @@ class Neighbours(Stream):
         self.assertEqual(self.consumer(rewind=100).receive(20).sequence, 16)
 
 
+@only_on("host")
+class ShortOfMemory(AppTest):
+    def test_the_history_gives_way_and_a_lossy_consumer_goes_on(self):
+        if os.environ.get("CUDAIPC_TEST_SANITIZERS", "none") != "none":
+            self.skipTest("a sanitizer needs all the address space")
+        producer = self.python(
+            """
+            with cudaipc.Producer(address, backend="host", history=1000) as out:
+                out.wait_for_consumers()
+                used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+                resource.setrlimit(resource.RLIMIT_AS, (used + (400 << 20),) * 2)
+                for _ in range(60):
+                    out.publish(out.borrow("GRAY8", 4096, 4096))
+                    time.sleep(0.01)
+            """,
+            imports="cudaipc, resource, time",
+        )
+        late = [frame.sequence > 30 for frame in self.consumer(lossless=False)]
+        self.assertGreater(sum(late), 10)
+        self.assertIn("memory has run out", self.output_of(producer, stream="err"))
+
+
 class Compressed(Stream):
     def test_it_starts_at_the_key_frame_before(self):
         producer = self.producer(history=100)
@@ -176,6 +199,27 @@ class Compressed(Stream):
         self.assertEqual(self.numbers(consumer, 37), list(range(31, 38)))
         self.packets(producer, 1)
         self.assertEqual(self.numbers(consumer, 38), [38])
+
+    def test_a_joiner_that_is_too_slow_for_the_last_group_starts_with_the_next(self):
+        producer = self.producer(keep_last=True)
+        self.packets(producer, 95, group=100)
+        consumer = self.consumer(window=2)
+        self.assertEqual(self.numbers(consumer, 1), [1])
+        wait_until(lambda: consumer.stats.held == 2)
+        self.packets(producer, 7, group=100)
+        self.assertEqual([consumer.receive(20).sequence for _ in range(4)], [2, 3, 101, 102])
+
+    @only_on("host")
+    def test_a_lossy_joiner_that_never_catches_up_drops_again(self):
+        producer = self.producer(keep_last=True)
+        self.packets(producer, 100, group=1000)
+        consumer = self.consumer(lossless=False)
+
+        def has_dropped():
+            self.packets(producer, 1, group=1000)
+            return consumer.stats.skipped
+
+        wait_until(has_dropped, "a drop", 20)
 
     @needs_elements("x264enc", "h264parse", "avdec_h264")
     def test_a_joiners_decoder_has_the_headers_and_a_picture_at_once(self):

@@ -22,6 +22,7 @@ class Nvenc(AppTest):
             self.skipTest("needs gstreamer-cuda and NVENC's header")
         listed = self.output_of(self.spawn("gst-inspect-1.0", "nvcodec", env=self.env))
         self.name = "nvh264enc" if "nvh264enc" in listed else "nvcudah264enc"
+        self.env["GST_PLUGIN_FEATURE_RANK"] = f"{self.name}:MAX"
 
     def encode(self, encoder, source="", sink="", status=0):
         """How each picture has reached NVENC."""
@@ -50,7 +51,7 @@ class Nvenc(AppTest):
                 self.assertEqual(self.encode(encoder), ["gpu"] * FRAMES)
 
     def test_it_gets_them_in_encodebin(self):
-        ways = self.encode("encodebin profile=video/x-h264|element-properties,gop-size=1")
+        ways = self.encode("encodebin profile=nvh264enc")
         # Its videorate may repeat the last frame.
         self.assertIn(ways, (["gpu"] * FRAMES, ["gpu"] * (FRAMES + 1)))
 

@@ -366,4 +366,18 @@ TEST(upstream_events_that_a_frozen_producer_has_no_room_for_are_refused_with_a_w
   CHECK_SAYS(receiver.await_warning(), "32 MiB of events are waiting");
 }
 
+TEST(an_event_of_the_past_keeps_its_place_among_frames_and_caps) {
+  Sender sender("history=60");
+  sender.set_caps(stamp_caps());
+  sender.push_stamps(1, 1);
+  sender.send(gst_event_new_custom(GST_EVENT_CUSTOM_DOWNSTREAM, gst_structure_new_empty("door")));
+  sender.set_caps(stamp_caps(128, 48));
+  sender.push_stamps(2, 1);
+  Receiver receiver("lossless=true rewind=60");
+  receiver.expect_stamps(1, 1);
+  receiver.pull_event(GST_EVENT_CUSTOM_DOWNSTREAM);
+  receiver.pull_event(GST_EVENT_CAPS);
+  receiver.expect_stamps(2, 1);
+}
+
 }  // namespace cudaipc::test::events_suite

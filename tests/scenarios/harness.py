@@ -189,8 +189,10 @@ class Peer:
         self.finish()
 
     def dismiss(self):
-        self.thaw()
-        self.process.stdin.close()
+        # Only once: a SIGCONT as it exits would cancel the stop that LeakSanitizer waits for.
+        if not self.process.stdin.closed:
+            self.thaw()
+            self.process.stdin.close()
 
     def finish(self):
         """Ends the process, and checks that it had no unexpected error and leaked no fd."""

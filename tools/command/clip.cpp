@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 
+#include <sys/stat.h>
 #include <array>
 #include <csignal>
 #include <iostream>
@@ -66,8 +67,13 @@ class ClipFile {
 
   int fd() const { return fd_.get(); }
   bool is_kept() const { return is_kept_; }
-  void keep() {
-    if (!std::exchange(is_kept_, true))
+  // What a muxer writes first may be only its header.
+  void keep_if_it_plays(bool is_finished) {
+    struct stat status {};
+    const off_t size = fstat(fd(), &status) == 0 ? status.st_size : 0;
+    first_size_ = first_size_ > 0 ? first_size_ : size;
+    if (size > 0 && (is_finished || size != first_size_ || written_ == name_) &&
+        !std::exchange(is_kept_, true))
       std::filesystem::rename(written_, name_);
   }
 
@@ -76,6 +82,7 @@ class ClipFile {
   const std::string written_;
   Fd fd_;
   bool is_kept_ = false;
+  off_t first_size_ = 0;
 };
 
 struct Progress {
@@ -104,7 +111,7 @@ std::string record(Pipeline& pipeline, ClipFile& file, Time end) {
     const GstMessageType type = message ? GST_MESSAGE_TYPE(message.get()) : GST_MESSAGE_UNKNOWN;
     const Progress now(source.get());
     if (now.frames > 0) {
-      file.keep();
+      file.keep_if_it_plays(type == GST_MESSAGE_EOS);
       skipped_at_start = skipped_at_start.value_or(now.skipped);
     }
     if (type == GST_MESSAGE_ERROR)
