@@ -6,6 +6,7 @@
 #include "memory/host/host.h"
 #include "sink/slot_pool.h"
 #include "translate/structures.h"
+#include "wire/codec.h"
 
 namespace cudaipc::gst {
 namespace {

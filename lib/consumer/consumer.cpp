@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "consumer/receiver_wait.h"
 #include "consumer/service.h"
 #include "os/thread.h"
 
@@ -21,7 +22,7 @@ std::shared_ptr<ConsumerCore> make_core(ConsumerOptions options) {
 
 Consumer::Consumer(Options options)
     : core_(make_core(std::move(options))),
-      wait_(*core_),
+      wait_(std::make_unique<ReceiverWait>(*core_)),
       service_(spawn("cudaipc-watch", [core = core_] { ConsumerService(core).run(); })) {}
 
 Consumer::~Consumer() {
@@ -70,7 +71,7 @@ Consumer::~Consumer() {
       return delivery;
     }
     if (!may_wait) {
-      wait_.note_timeout();
+      wait_->note_timeout();
       return delivery;
     }
     if (!core_->batcher.empty()) {
@@ -79,8 +80,8 @@ Consumer::~Consumer() {
     }
 
     if (!std::exchange(has_waited, true))
-      wait_.begin();
-    wait_.wait(lock, deadline);
+      wait_->begin();
+    wait_->wait(lock, deadline);
     read();
     may_wait = deadline == never || Clock::now() < deadline;
   }
@@ -109,7 +110,7 @@ Consumer::~Consumer() {
   frame.gpu_ = frame.hold_.connection->gpu;
   frame.terms = frame.hold_.connection->terms;
   frame.description = std::move(held->description);
-  wait_.note_arrival(frame.arrived());
+  wait_->note_arrival(frame.arrived());
   static_cast<Standing&>(frame) = *next;
   return true;
 }

@@ -9,9 +9,10 @@
 
 #include "consumer/frame.h"
 #include "consumer/options.h"
-#include "consumer/receiver_wait.h"
 
 namespace cudaipc {
+
+class ReceiverWait;
 
 // One thread at a time may receive. The rest is thread-safe.
 class Consumer {
@@ -80,7 +81,7 @@ class Consumer {
   bool take_next(Delivery& delivery);
 
   const std::shared_ptr<ConsumerCore> core_;
-  ReceiverWait wait_;
+  const std::unique_ptr<ReceiverWait> wait_;
   std::thread service_;
   bool is_interrupted_ = false;  // Guarded by the core's mutex.
 };

@@ -146,6 +146,10 @@ void Frame::map(RemoteSlot& slot, Device& device) try {
   throw blamed_on("producer", error);
 }
 
+const std::shared_ptr<const Upstream>& Frame::upstream() const {
+  return hold_.connection->upstream;
+}
+
 // With the mutex.
 const std::shared_ptr<Frame::SharedHold>& Frame::shared_hold() const {
   if (!shared_)

@@ -2,9 +2,10 @@
 // A frame in the user's hands.
 #pragma once
 
-#include "consumer/connection.h"
+#include "consumer/hold.h"
 #include "os/clock.h"
 #include "slots/slot_ref.h"
+#include "slots/upstream.h"
 
 namespace cudaipc {
 
@@ -50,7 +51,7 @@ class Frame final : public Standing {
   ForeignRef part_at(const uint8_t* data, uint64_t size) const;
   Time arrived() const { return hold_.arrived; }
   // Its producer. It lives for as long as the connection does.
-  const std::shared_ptr<const Upstream>& upstream() const { return hold_.connection->upstream; }
+  const std::shared_ptr<const Upstream>& upstream() const;
 
   wire::Frame description;
   std::shared_ptr<const wire::Terms> terms;  // The same object until they change.

@@ -2,6 +2,7 @@
 #include "producer/producer.h"
 
 #include "os/thread.h"
+#include "producer/publication.h"
 #include "producer/service.h"
 
 namespace cudaipc {
@@ -168,7 +169,7 @@ Loan Producer::lend_for_copy(Device& device, uint64_t size, bool is_picture,
     if (fence || output.needs_kept_frame())
       publication.keep_in(*(kept = std::make_shared<KeptFrame>()));
     if (fence)
-      kept->written = add_gate(std::move(fence), kept);
+      add_gate(std::move(fence), kept);
     publication.mark_published();
     output.publish(publication.outgoing(), kept);
     if (kept && output.has_plan(Action::download))
@@ -210,18 +211,17 @@ std::optional<Producer::Outcome> Producer::copy_foreign_parts(Publication& publi
 }
 
 // With the mutex. The gate keeps the slots from being reused or freed under the work.
-Completion Producer::add_gate(std::unique_ptr<Fence> fence, std::shared_ptr<KeptFrame> kept) {
+void Producer::add_gate(std::unique_ptr<Fence> fence, const std::shared_ptr<KeptFrame>& kept) {
   const auto promise = std::make_shared<std::promise<void>>();
-  Completion written = promise->get_future();
-  core_->output.gates().add(std::move(fence), [core = core_, kept = std::move(kept), promise](
-                                                  Gate gate, const Error* failure) {
-    const Lock lock(*core);
-    if (failure)
-      core->fail_on_fence(*failure);
-    core->output.open_gate(gate);
-    failure ? promise->set_exception(std::make_exception_ptr(*failure)) : promise->set_value();
-  });
-  return written;
+  kept->written = promise->get_future();
+  core_->output.gates().add(
+      std::move(fence), [core = core_, kept, promise](Gate gate, const Error* failure) {
+        const Lock lock(*core);
+        if (failure)
+          core->fail_on_fence(*failure);
+        core->output.open_gate(gate);
+        failure ? promise->set_exception(std::make_exception_ptr(*failure)) : promise->set_value();
+      });
 }
 
 bool Producer::must_give_up(Time deadline) {
@@ -237,6 +237,22 @@ void Producer::drop(const char* why) {
 void Producer::pass_over() {
   const Lock lock(*core_);
   core_->output.skip("no consumer is taking frames", false);
+}
+
+void Producer::count_copy(const char* why) {
+  core_->count_copy(why);
+}
+
+void Producer::note_upstream(const std::weak_ptr<const Upstream>& upstream) {
+  core_->upstreams.note(upstream);
+}
+
+[[gnu::hot]] bool Producer::wants_read_only() const {
+  return core_->sessions.wants_read_only;
+}
+
+[[gnu::hot]] bool Producer::has_takers() const {
+  return core_->sessions.takers > 0 || core_->keeps_frames;
 }
 
 void Producer::warn(std::string text) {

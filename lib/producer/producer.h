@@ -5,16 +5,18 @@
 // hand-over between threads costs as much as the hop.
 #pragma once
 
+#include <atomic>
 #include <thread>
 
 #include "producer/arena.h"
-#include "producer/core.h"
-#include "producer/downloader.h"
 #include "producer/options.h"
-#include "producer/publication.h"
 #include "slots/upstream.h"
 
 namespace cudaipc {
+
+class Downloader;
+class Publication;
+struct KeptFrame;
 
 // One thread at a time may publish, send and wait. The rest is thread-safe.
 class Producer {
@@ -50,12 +52,10 @@ class Producer {
   // These count a frame that is not published. `why` is for the log.
   void drop(const char* why);
   void pass_over();  // Nobody is there to take it.
-  void count_copy(const char* why) { core_->count_copy(why); }
+  void count_copy(const char* why);
   void warn(std::string text);
   // While this process is connected there, the status names it, and it hears when we wait.
-  void note_upstream(const std::weak_ptr<const Upstream>& upstream) {
-    core_->upstreams.note(upstream);
-  }
+  void note_upstream(const std::weak_ptr<const Upstream>& upstream);
 
   // Waits for lossless consumers to have room.
   Outcome send_event(const wire::Event& event, Time deadline = never);
@@ -85,7 +85,7 @@ class Producer {
   bool is_live();
   // For a stage that has frames from a producer with these readers. See AdmissionPolicy::follow().
   bool follow_readers(const wire::Readers& readers);
-  bool wants_read_only() const { return core_->sessions.wants_read_only; }
+  bool wants_read_only() const;
 
   Outcome wait_for_consumers(size_t count, Time deadline);
 
@@ -100,7 +100,7 @@ class Producer {
   // What to tell the user before a wait for those.
   static std::string describe_wait(size_t count);
   // With keep-last or a history, there is always a taker.
-  bool has_takers() const { return core_->sessions.takers > 0 || core_->keeps_frames; }
+  bool has_takers() const;
   wire::Status status();
 
  private:
@@ -108,7 +108,7 @@ class Producer {
 
   bool adopt(Publication& publication);
   std::optional<Outcome> copy_foreign_parts(Publication& publication, Time deadline);
-  Completion add_gate(std::unique_ptr<Fence> fence, std::shared_ptr<KeptFrame> kept);
+  void add_gate(std::unique_ptr<Fence> fence, const std::shared_ptr<KeptFrame>& kept);
   bool must_give_up(Time deadline);
   Outcome wait_for_backlogs(bool includes_dismissed, std::string* warning);
 

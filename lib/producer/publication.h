@@ -10,14 +10,6 @@
 
 namespace cudaipc {
 
-// Where a frame's bytes are.
-struct Parts {
-  const SlotRef* pixels = nullptr;      // It may be null for an empty frame.
-  std::vector<const SlotRef*> tensors;  // One for each of the frame's.
-  // This process's hold of the parts that are foreign. Without one, they are copied.
-  std::shared_ptr<void> upstream;
-};
-
 // Names the slot of a frame's pixels, at index 0, or of one of its tensors.
 [[gnu::hot]] inline void place(wire::Frame& frame, size_t index, const SlotRef& part) {
   const SlotRef::View& view = part.view();

@@ -52,4 +52,12 @@ class ForeignRef final : public SlotRef {
   explicit ForeignRef(const View& view) { view_ = view; }
 };
 
+// Where a frame's bytes are.
+struct Parts {
+  const SlotRef* pixels = nullptr;      // It may be null for an empty frame.
+  std::vector<const SlotRef*> tensors;  // One for each of the frame's.
+  // This process's hold of the parts that are foreign. Without one, they are copied.
+  std::shared_ptr<void> upstream;
+};
+
 }  // namespace cudaipc

@@ -5,7 +5,7 @@
 #include <list>
 
 #include "consumer/frame.h"
-#include "producer/publication.h"
+#include "producer/loan.h"
 
 namespace cudaipc {
 

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "check/check.h"
+#include "consumer/cadence.h"
 #include "consumer/consumer.h"
 #include "producer/producer.h"
 
