@@ -5,8 +5,8 @@ plugin_folders = {
   'common': ['report'],
   'devices': ['device', 'provider'],
   'metas': [
-    'analytics', 'audio', 'core', 'custom', 'labels', 'metas', 'network', 'overlay', 'tensors',
-    'video', 'video_layout',
+    'analytics', 'audio', 'core', 'custom', 'labels', 'metas', 'network', 'overlay', 'regions',
+    'tensors', 'video', 'video_layout',
   ] + (has_masks ? 'masks' : []),
   'plugin': ['names', 'plugin', 'tracer'],
   'sink': ['buffer_exporter', 'element', 'pipeline_errors', 'sink_stream', 'slot_pool'],
@@ -14,7 +14,8 @@ plugin_folders = {
     'buffer_importer', 'element', 'live_timeline', 'shared_shift', 'source_stream', 'timeline',
   ],
   'translate': [
-    'events', 'fields', 'headers', 'mp4_fragments', 'picture', 'structures', 'tags', 'toc',
+    'events', 'fields', 'headers', 'mp4_fragments', 'picture', 'reframing', 'structures', 'tags',
+    'toc',
   ],
 }
 

@@ -15,7 +15,10 @@ lib_folders = {
   ],
   'slots': ['allocator', 'ledger'],
   'status': ['json', 'survey'],
-  'stream': ['app_meta', 'caps_check', 'kind', 'options', 'publisher', 'receiver'],
+  'stream': [
+    'app_meta', 'caps_check', 'join', 'kind', 'options', 'progress', 'publisher', 'receiver',
+    'regions', 'result_stream', 'results',
+  ],
   'transport': ['ring', 'ring_carrier'],
   'vision': ['batcher', 'source'],
   'wire': ['codec', 'colorimetry', 'layout', 'tensor'],

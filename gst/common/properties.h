@@ -30,6 +30,13 @@ inline GType enum_type_for(const Option& option) {
   return type;
 }
 
+inline std::string with_commas(const std::vector<std::string>& items) {
+  std::string text;
+  for (const std::string& item : items)
+    text.append(text.empty() ? "" : ",").append(item);
+  return text;
+}
+
 // A time is a number of its unit. Calls `use` with an option's value as its property has it.
 template <class Value, class Use>
 auto as_property(const Value& value, const Option& option, const Use& use) {
@@ -37,6 +44,8 @@ auto as_property(const Value& value, const Option& option, const Use& use) {
     return as_property(value.value_or(from_seconds(option.usual)), option, use);
   else if constexpr (is_optional<Value>)
     return use(value.value_or(static_cast<typename Value::value_type>(option.usual)));
+  else if constexpr (std::is_same_v<Value, std::vector<std::string>>)
+    return use(with_commas(value));
   else if constexpr (!std::is_same_v<Value, Duration>)
     return use(value);
   else if (option.unit == Option::Unit::nanoseconds)
@@ -87,6 +96,8 @@ void read_property(const GValue* from, Value& value) {
     read_property(from, value.emplace());
   else if constexpr (std::is_same_v<Value, std::string>)
     value = g_value_get_string(from) ? g_value_get_string(from) : "";
+  else if constexpr (std::is_same_v<Value, std::vector<std::string>>)
+    value = addresses_in(g_value_get_string(from) ? g_value_get_string(from) : "");
   else if constexpr (std::is_same_v<Value, double>)
     value = g_value_get_double(from);
   else if constexpr (!std::is_same_v<Value, Duration>)

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "metas/analytics.h"
 #include "metas/tensors.h"
 #include "wire/messages.h"
 
@@ -19,7 +20,7 @@ namespace cudaipc::gst {
 struct MetaOutput {
   GstBuffer* buffer;
   wire::Writer write;
-  std::vector<wire::Region>& regions;
+  const RegionsOfDetections& regions;
   BufferTensors& tensors;
   std::vector<std::string> left_out;  // Names of parts that cannot cross.
 };
@@ -30,13 +31,12 @@ struct MetaCodec {
   bool (*handles)(const GstMeta* meta);
   // These return false if the meta cannot be written, or rebuilt in this process.
   bool (*encode)(GstMeta* meta, MetaOutput& out);
-  bool (*decode)(GstBuffer* buffer, wire::Reader& read);
+  bool (*decode)(GstBuffer* buffer, wire::Reader& read);  // Null for analytics.
   // It holds pictures. If they exceed a frame's metadata, it is left out and the frame goes on.
   bool is_bulky = false;
 };
 
 inline constexpr uint8_t crop_kind = 2;
-inline constexpr uint8_t analytics_kind = 9;
 
 std::span<const MetaCodec> analytics_codecs();
 std::span<const MetaCodec> audio_codecs();
@@ -51,10 +51,6 @@ extern const MetaCodec custom_codec;
 extern const MetaCodec video_flags_codec;
 // Video that crosses as opaque bytes.
 extern const MetaCodec video_layout_codec;
-
-// Adds an application's regions to the analytics meta as detections, and its masks, where GStreamer
-// has those. False if there are too many regions for that.
-bool add_analytics(std::span<const wire::Region> regions, GstBuffer* buffer);
 
 template <GType (*api)()>
 bool has_api(const GstMeta* meta) {

@@ -43,6 +43,7 @@ struct MetaType {
   bool stays_here;
   bool is_video;
   bool holds_tensors;
+  bool is_of_regions;
 };
 
 // Asking every codec would run code of half a dozen libraries on each frame.
@@ -50,12 +51,12 @@ struct MetaType {
   thread_local std::vector<MetaType> met;
   if (const auto known = std::ranges::find(met, meta->info, &MetaType::info); known != met.end())
     return *known;
-  return met.emplace_back(
-      MetaType{meta->info, find_codec([&](const auto& c) { return c.handles(meta); }),
-               g_type_name(meta->info->type),
-               meta->info->api == GST_PARENT_BUFFER_META_API_TYPE ||
-                   meta->info == OwnMeta<LineageMeta>::info(),
-               meta->info->api == GST_VIDEO_META_API_TYPE, holds_tensors(meta)});
+  return met.emplace_back(MetaType{
+      meta->info, find_codec([&](const auto& c) { return c.handles(meta); }),
+      g_type_name(meta->info->type),
+      meta->info->api == GST_PARENT_BUFFER_META_API_TYPE ||
+          meta->info == OwnMeta<LineageMeta>::info(),
+      meta->info->api == GST_VIDEO_META_API_TYPE, holds_tensors(meta), is_of_regions(meta)});
 }
 
 [[gnu::hot]] bool has_packed_fields(GstBuffer* buffer, const Record& record) {
@@ -68,27 +69,31 @@ struct MetaType {
 
 }  // namespace
 
-[[gnu::hot]] BufferTensors encode_metas(GstBuffer* buffer, wire::Frame& frame,
+[[gnu::hot]] BufferTensors encode_metas(GstBuffer* buffer, wire::Frame& frame, const Path& path,
                                         Omissions& omissions) {
   frame.metas.clear();
-  frame.regions.clear();
   // First, since a mask can do without a tensor.
   BufferTensors tensors;
+  bool has_regions = false;
   for (gpointer state = nullptr; GstMeta* meta = gst_buffer_iterate_meta(buffer, &state);) {
-    if (type_of(meta).holds_tensors)
+    const MetaType type = type_of(meta);
+    has_regions |= type.is_of_regions || (type.codec && type.codec->kind == Record::analytics_kind);
+    if (type.holds_tensors)
       collect_tensors(meta, tensors, omissions);
   }
+  FoundRegions found = has_regions ? find_regions(buffer, path, omissions) : FoundRegions();
+  frame.regions = std::move(found.regions);
   wire::Bytes body;
-  std::vector<bool> are_detections;  // For each region.
   gpointer state = nullptr;
   while (GstMeta* meta = gst_buffer_iterate_meta(buffer, &state)) {
     const MetaType type = type_of(meta);
     const bool is_layout = type.is_video && frame.layout.plane_count > 0;
-    if (is_layout ? !video_flags_codec.handles(meta) : type.stays_here || type.holds_tensors)
+    if (is_layout ? !video_flags_codec.handles(meta)
+                  : type.stays_here || type.holds_tensors || type.is_of_regions)
       continue;
     const MetaCodec* codec = is_layout ? &video_flags_codec : type.codec;
     body.clear();
-    MetaOutput out{buffer, wire::Writer(body), frame.regions, tensors, {}};
+    MetaOutput out{buffer, wire::Writer(body), found.of_detections, tensors, {}};
     if (!codec)
       omissions.note("meta", type.name, "it has no serialize function");
     else if (!codec->encode(meta, out))
@@ -101,10 +106,7 @@ struct MetaType {
       wire::Writer{frame.metas}(Record{codec->kind, type.name, body});
     for (const std::string& part : out.left_out)
       omissions.note("meta", part, is_local);
-    are_detections.resize(frame.regions.size(), codec && codec->kind == analytics_kind);
   }
-  if (std::ranges::adjacent_find(are_detections, std::not_equal_to()) != are_detections.end())
-    remove_twins(frame.regions, are_detections);
   return tensors;
 }
 
@@ -115,8 +117,13 @@ struct MetaType {
   const size_t refused = labels_refused();
   if (has_tensors)
     carry_tensors(buffer, std::move(frame.tensors));
+  std::vector<wire::ByteView> graphs;
   for (wire::Reader records(frame.metas); !records.done();) {
     const auto record = records.next<Record>();
+    if (record.kind == Record::analytics_kind) {
+      graphs.push_back(record.body);
+      continue;
+    }
     const MetaCodec* codec = record.kind == video_flags_codec.kind
                                  ? &video_flags_codec
                                  : find_codec([&](const auto& c) { return c.kind == record.kind; });
@@ -128,13 +135,8 @@ struct MetaType {
           "fields of the meta", record.name,
           "it has over 10,000, and the elements see the rest as one field, which a sink unpacks");
   }
-  // The other regions repeat the metas.
-  const auto bare = std::span(frame.regions).last(frame.bare_regions);
-  add_regions(bare, buffer);
-  if ((has_tensors || !bare.empty()) && !add_analytics(bare, buffer)) {
-    omissions.note("meta", "analytics detections",
-                   "a frame has over 1,024 regions, which arrive as regions of interest alone");
-  }
+  if (has_tensors || !frame.regions.empty() || !graphs.empty())
+    show_regions(std::move(frame.regions), graphs, buffer, omissions);
   if (has_tensors)
     show_tensors(buffer);
   if (labels_refused() != refused) {

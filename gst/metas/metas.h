@@ -6,6 +6,7 @@
 
 #include "metas/tensors.h"
 #include "translate/omissions.h"
+#include "translate/reframing.h"
 #include "wire/messages.h"
 
 namespace cudaipc::gst {
@@ -14,13 +15,13 @@ namespace cudaipc::gst {
 struct FrameMetas {
   std::vector<wire::Region> regions;
   wire::Bytes metas;
-  size_t bare_regions = 0;
   BufferTensors tensors;
 };
 
 // Fills the frame's metas and regions. Its layout, if it has one, stands for the GstVideoMeta.
 // Returns the buffer's tensors, which have no slots yet.
-BufferTensors encode_metas(GstBuffer* buffer, wire::Frame& frame, Omissions& omissions);
+BufferTensors encode_metas(GstBuffer* buffer, wire::Frame& frame, const Path& path,
+                           Omissions& omissions);
 
 // The buffer already has its memory, against which layouts are checked.
 void decode_metas(FrameMetas frame, GstBuffer* buffer, Omissions& omissions);

@@ -1,70 +1,50 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// The regions that programs without GStreamer see and set, as region of interest metas.
-
+// A frame's regions as region of interest metas and analytics detections, and back.
+//
+// Elements that convert a picture drop the parameters of a region of interest, and may drop or
+// repeat the meta itself. So a meta of our own takes the whole regions along, and the others only
+// say what has become of them.
 #pragma once
 
 #include <gst/gst.h>
 
-#include <gst/video/video.h>
-#include <bit>
-#include <set>
-#include <span>
-
-#include "metas/codec.h"
-#include "metas/labels.h"
-#include "wire/messages.h"
-#include "wire/meta_records.h"
+#include "metas/analytics.h"
+#include "translate/reframing.h"
 
 namespace cudaipc::gst {
 
-[[gnu::hot]] inline void add_regions(std::span<const wire::Region> regions, GstBuffer* buffer) {
-  for (const wire::Region& r : regions) {
-    const auto [x, y, width, height] = wire::clipped_box(r);
-    auto* roi = gst_buffer_add_video_region_of_interest_meta_id(buffer, quark_of(r.label), x, y,
-                                                                width, height);
-    GstStructure* detection = gst_structure_new_empty("detection");
-    if (r.confidence >= 0)
-      gst_structure_set(detection, "confidence", G_TYPE_DOUBLE, double{r.confidence}, nullptr);
-    if (r.track != wire::none)
-      gst_structure_set(detection, "track", G_TYPE_UINT64, guint64{r.track}, nullptr);
-    gst_video_region_of_interest_meta_add_param(roi, detection);
+// wire::Region::native.
+struct NativeRegion {
+  static NativeRegion of(const wire::Region& region) {
+    return region.native.empty() ? NativeRegion() : wire::unpack<NativeRegion>(region.native);
   }
-}
 
-// Leaves out those that the buffer has already.
-inline void add_missing_regions(std::vector<wire::Region> regions, GstBuffer* buffer) {
-  std::set<std::pair<GQuark, std::array<uint32_t, 4>>> there;
-  gpointer state = nullptr;
-  while (GstMeta* meta = gst_buffer_iterate_meta_filtered(
-             buffer, &state, GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE)) {
-    const auto& roi = as<GstVideoRegionOfInterestMeta>(meta);
-    there.insert({roi.roi_type, {roi.x, roi.y, roi.w, roi.h}});
-  }
-  std::erase_if(regions, [&](const wire::Region& region) {
-    return there.contains({quark_of(region.label), wire::clipped_box(region)});
-  });
-  add_regions(regions, buffer);
-}
+  bool is_of_interest = true;  // Which metas it is in.
+  bool is_detection = true;
+  bool has_other_id = false;  // Its region of interest had this one, which was 0 or taken.
+  int32_t other_id = 0;
+  float rotation = 0;
+  std::vector<wire::Bytes> parameters;
 
-// An application's region is on a buffer twice, and so are those of some detectors. This removes
-// each of the detections that repeats one of the regions of interest.
-inline void remove_twins(std::vector<wire::Region>& regions,
-                         const std::vector<bool>& are_detections) {
-  const auto key_of = [](const wire::Region& r) {
-    const auto confidence = std::bit_cast<uint32_t>(r.confidence >= 0 ? r.confidence : -1.0F);
-    return std::tuple(wire::clipped_box(r), r.label, confidence, r.track);
-  };
-  std::multiset<decltype(key_of({}))> of_interest;
-  for (size_t i = 0; i < regions.size(); ++i) {
-    if (!are_detections[i])
-      of_interest.insert(key_of(regions[i]));
+  static void fields(auto& self, auto& io) {
+    io(self.is_of_interest, self.is_detection, self.has_other_id, self.other_id, self.rotation,
+       self.parameters);
   }
-  std::vector<wire::Region> rest;
-  for (size_t i = 0; i < regions.size(); ++i) {
-    if (!are_detections[i] || !of_interest.extract(key_of(regions[i])))
-      rest.push_back(std::move(regions[i]));
-  }
-  regions = std::move(rest);
-}
+};
+
+// `graphs` are the bodies of the frame's analytics records. Its tensors are carried already.
+void show_regions(std::vector<wire::Region> regions, std::span<const wire::ByteView> graphs,
+                  GstBuffer* buffer, Omissions& omissions);
+
+struct FoundRegions {
+  std::vector<wire::Region> regions;
+  RegionsOfDetections of_detections;
+};
+
+// `path` is what the buffer has been through.
+FoundRegions find_regions(GstBuffer* buffer, const Path& path, Omissions& omissions);
+
+// Whether find_regions() covers it.
+bool is_of_regions(const GstMeta* meta);
 
 }  // namespace cudaipc::gst

@@ -6,50 +6,11 @@
 #include <algorithm>
 #include <array>
 
+#include "common/ref.h"
 #include "metas/codec.h"
-#include "metas/labels.h"
-#include "translate/fields.h"
 
 namespace cudaipc::gst {
 namespace {
-
-bool encode_roi(GstMeta* meta, MetaOutput& out) {
-  const auto& roi = as<GstVideoRegionOfInterestMeta>(meta);
-  wire::Region region{.x = static_cast<int32_t>(roi.x),
-                      .y = static_cast<int32_t>(roi.y),
-                      .width = static_cast<int32_t>(roi.w),
-                      .height = static_cast<int32_t>(roi.h),
-                      .label = label_of(roi.roi_type)};
-  std::vector<wire::Bytes> parameters;
-  for (const GList* item = roi.params; item; item = item->next) {
-    const auto* parameter = static_cast<const GstStructure*>(item->data);
-    if (double confidence = 0; gst_structure_get_double(parameter, "confidence", &confidence))
-      region.confidence = static_cast<float>(confidence);
-    if (guint64 track = 0; gst_structure_get_uint64(parameter, "track", &track))
-      region.track = track;
-    if (std::optional<wire::Bytes> encoded = encode_structure(parameter))
-      parameters.push_back(std::move(*encoded));
-    else
-      out.left_out.push_back(cat("ROI parameter ", gst_structure_get_name(parameter)));
-  }
-  out.write(region.label, roi.id, roi.parent_id, roi.x, roi.y, roi.w, roi.h, parameters);
-  out.regions.push_back(std::move(region));
-  return true;
-}
-
-bool decode_roi(GstBuffer* buffer, wire::Reader& read) {
-  const GQuark type = quark_of(read.next<std::string>());
-  auto* roi = gst_buffer_add_video_region_of_interest_meta_id(buffer, type, 0, 0, 0, 0);
-  read(roi->id, roi->parent_id, roi->x, roi->y, roi->w, roi->h);
-  bool is_whole = true;
-  for (const wire::ByteView encoded : read.next<std::vector<wire::ByteView>>()) {
-    if (Ref<GstStructure> parameter = decode_structure(encoded))
-      gst_video_region_of_interest_meta_add_param(roi, parameter.release());
-    else
-      is_whole = false;
-  }
-  return is_whole;
-}
 
 bool encode_crop(GstMeta* meta, MetaOutput& out) {
   const auto& crop = as<GstVideoCropMeta>(meta);
@@ -196,7 +157,6 @@ bool decode_ancillary(GstBuffer* buffer, wire::Reader& read) {
 std::span<const MetaCodec> video_codecs() {
   // clang-format off
   static const auto codecs = std::to_array<MetaCodec>({
-    {1, has_api<gst_video_region_of_interest_meta_api_get_type>, encode_roi, decode_roi},
     {crop_kind, has_api<gst_video_crop_meta_api_get_type>, encode_crop, decode_crop},
     {3, has_api<gst_video_time_code_meta_api_get_type>, encode_timecode, decode_timecode},
     {4, has_api<gst_video_caption_meta_api_get_type>, encode_caption, decode_caption},

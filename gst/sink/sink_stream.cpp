@@ -7,7 +7,6 @@
 #include "translate/sources.h"
 
 namespace cudaipc::gst {
-namespace {}  // namespace
 
 SinkStream::SinkStream(GstBaseSink* base, const SinkSettings& settings, Contexts& contexts,
                        SinkReporter& reporter, Log log)
@@ -54,6 +53,8 @@ GstFlowReturn SinkStream::persist(const Attempt& attempt) {
 void SinkStream::set_caps(const GstCaps* caps) {
   const wire::Stream stream = exporter_.set_caps(producer_, caps);
   is_raw_video_ = stream.is_raw_video();
+  size_ = stream.size();
+  paths_.note_caps();
   producer_.set_stream(stream);
   headers_.set_caps(caps);
 }
@@ -177,7 +178,10 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
   } else if (const ReceivedPart part = exporter_.received_part(buffer); why_copy && part.frame) {
     parts.pixels = parts.keep(part.ref, *part.frame);
   }
-  const BufferTensors tensors = encode_metas(buffer, frame, reporter_.omissions());
+  // The first producer's picture is the origin's, whatever it was made from.
+  const Path unchanged{{size_}};
+  const Path& path = received ? paths_.path_for(received->lineage.size) : unchanged;
+  const BufferTensors tensors = encode_metas(buffer, frame, path, reporter_.omissions());
   frame.tensors.clear();
   for (const BufferTensor& tensor : tensors)
     frame.tensors.push_back(tensor.description);
@@ -199,7 +203,7 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
     }
     frame.clock_time = clock_time_of(frame.pts != wire::none ? frame.pts : frame.dts, received);
     const Producer::Outcome outcome =
-        publisher_.publish(frame, parts, work, received ? received->lineage : none);
+        publisher_.publish(frame, parts, work, received ? received->lineage : none, path);
     if (outcome == Producer::Outcome::done && !parts.pixels && !parts.forwarded() &&
         parts.has_loans())
       producer_.count_copy("only pictures have a pool");

@@ -14,6 +14,7 @@
 #include "stream/publisher.h"
 #include "translate/clock_bridge.h"
 #include "translate/headers.h"
+#include "translate/reframing.h"
 
 namespace cudaipc::gst {
 
@@ -63,6 +64,7 @@ class SinkStream {
   BufferExporter exporter_;
   Producer producer_;
   Publisher publisher_{producer_};
+  PathFinder paths_{pad()};
   PipelineErrors errors_;
   HeaderCollector headers_;
   ClockBridge clock_;
@@ -71,6 +73,7 @@ class SinkStream {
   bool awaits_clients_;
   bool has_told_of_wait_ = false;
   bool is_raw_video_ = false;
+  wire::Size size_;
   bool has_ended_ = false;
   gulong holding_probe_ = 0;
   uint64_t streams_ = 0;

@@ -77,8 +77,7 @@ GstMiniObject* BufferImporter::memory_stream() const {
 [[gnu::hot]] Ref<GstBuffer> BufferImporter::buffer_for(Frame&& frame, Omissions& omissions) {
   fencing_.report_collisions();
   // The frame goes into the buffer's memory before the metas can be added.
-  FrameMetas extras{std::move(frame.description.regions), std::move(frame.description.metas),
-                    frame.description.bare_regions};
+  FrameMetas extras{std::move(frame.description.regions), std::move(frame.description.metas)};
   const wire::Layout layout = frame.description.layout;
   const uint64_t size = frame.description.size;
   if (picture_ && size > 0 && (!geometry_ || geometry_->layout != layout)) {

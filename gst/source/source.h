@@ -94,7 +94,7 @@ class Source {
   void set_unlocked(bool unlocked) {
     const std::lock_guard lock(mutex_);
     if (stream_)
-      stream_->consumer().set_interrupted(unlocked);
+      stream_->receiver().set_interrupted(unlocked);
   }
 
   void set_playing(bool playing) {
@@ -158,7 +158,7 @@ class Source {
   void leave() {
     const std::lock_guard lock(mutex_);
     if (stream_)
-      stream_->consumer().leave();
+      stream_->receiver().leave();
   }
 
   void warn(const std::string& text, Origin origin) {

@@ -47,7 +47,16 @@ SourceStream::SourceStream(SourceParts& parts, const SourceSettings& settings, O
                 std::bind_front(&SourceStream::device_for, this), parts.copies, log),
       timeline_(Timeline::make(element(), settings.timestamp_mode)),
       events_(pad(), parts.workarounds, *timeline_),
-      receiver_(link_options(settings, parts, log), Receiver::Events::not_kept) {}
+      receiver_(link_options(settings, parts, log), settings.join, Receiver::Events::not_kept) {}
+
+GstClockTime SourceStream::latency() const {
+  // A longer wait is as good as for ever, which no sink could allow for.
+  constexpr Duration longest = std::chrono::minutes(1);
+  const Duration wait = settings_.join.results.empty()
+                            ? Duration()
+                            : settings_.join.results_wait.value_or(Duration());
+  return timeline_->latency() + (wait <= longest ? wait.count() : 0);
+}
 
 Ref<GstCaps> SourceStream::offer() {
   const std::lock_guard lock(offer_mutex_);
@@ -68,7 +77,7 @@ void SourceStream::reconfigure() {
   } catch (const std::exception& error) {
     has_failed_ = true;
     const Error named = blamed_on("producer", Error::from(error));
-    consumer().fail(named);
+    receiver_.fail(named);
     parts_.messages.deliver();
     post_error(element(), named);
     // For GST_FLOW_ERROR the base class would post a second, vaguer error, and send EOS.
@@ -201,13 +210,14 @@ GstFlowReturn SourceStream::wait_playing() {
     return flow;
 
   const wire::Frame& description = frame.description;
+  Lineage lineage = receiver_.take_lineage();
   const bool resumes = frame.follows_drop;
   const guint flags = (description.buffer_flags & portable_buffer_flags) |
                       (frame.follows_gap || frame.is_first ? guint{GST_BUFFER_FLAG_DISCONT} : 0U);
   const auto offsets = std::pair(description.offset, description.offset_end);
   const Timeline::Arrival arrival{.times = {description.pts, description.dts, description.duration},
                                   .clock_time = description.clock_time,
-                                  .arrived = receiver_.lineage().arrived,
+                                  .arrived = lineage.arrived,
                                   .is_live = frame.terms->is_live,
                                   .follows_drop = resumes,
                                   .is_delta = (flags & GST_BUFFER_FLAG_DELTA_UNIT) != 0};
@@ -220,7 +230,7 @@ GstFlowReturn SourceStream::wait_playing() {
   std::tie(buffer->offset, buffer->offset_end) = offsets;
   GST_BUFFER_FLAG_SET(buffer.get(), flags);
   *OwnMeta<LineageMeta>::add(buffer.get()) = {
-      receiver_.lineage(), GST_CLOCK_TIME_IS_VALID(times.pts) ? times.pts : times.dts};
+      std::move(lineage), GST_CLOCK_TIME_IS_VALID(times.pts) ? times.pts : times.dts};
   events_.catch_up();
 
   if (!resumes) {

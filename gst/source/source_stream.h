@@ -22,9 +22,10 @@ class SourceStream {
                const Log& log);
 
   // Any thread.
+  Receiver& receiver() { return receiver_; }
   Consumer& consumer() { return receiver_.link(); }
   bool is_live() const { return settings_.timestamp_mode == TimestampMode::live; }
-  GstClockTime latency() const { return timeline_->latency(); }
+  GstClockTime latency() const;
   // Our running time less the producer's.
   GstClockTimeDiff lead() const { return lead_; }
   // Null until the producer has described a stream with caps.

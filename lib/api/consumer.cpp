@@ -26,6 +26,17 @@ wire::Stream as_seen_at(const Location& location, wire::Stream stream) {
   return stream;
 }
 
+JoinOptions join_from(const cudaipc_consumer_options& options) {
+  JoinOptions join{.results_max_age = seconds_option(options.results_max_age, "results_max_age")};
+  for (const char* address : required_list(options.results, options.result_count, "results"))
+    join.results.emplace_back(&required(address, "an address among the results"));
+  if (options.results_wait != CUDAIPC_UNSET)
+    join.results_wait = options.results_wait == CUDAIPC_FOREVER
+                            ? Duration::max()
+                            : seconds_option(options.results_wait, "results_wait");
+  return join;
+}
+
 ConsumerSettings settings_from(const char* address, const cudaipc_consumer_options& options) {
   constexpr std::array io_modes{IoMode::automatic, IoMode::copy, IoMode::import};
   if (static_cast<size_t>(options.io_mode) >= io_modes.size())
@@ -44,7 +55,8 @@ ConsumerSettings settings_from(const char* address, const cudaipc_consumer_optio
            .wake_ahead = Duration(options.wake_ahead_ns),
            .rewind = seconds_option(options.rewind, "rewind")},
           io_modes.at(options.io_mode),
-          options.allowed_uids ? options.allowed_uids : ""};
+          options.allowed_uids ? options.allowed_uids : "",
+          join_from(options)};
 }
 
 }  // namespace
@@ -53,7 +65,7 @@ struct cudaipc_consumer {
   explicit cudaipc_consumer(const ConsumerSettings& settings)
       : always_copies(settings.io_mode == IoMode::copy),
         receiver(settings.for_link(warnings.observer(), log_for("consumer", settings.address)),
-                 Receiver::Events::kept) {}
+                 settings.join, Receiver::Events::kept) {}
 
   const AppDevice& device_for(const Location& location) {
     if (location.backend == Backend::host)
@@ -85,7 +97,7 @@ struct cudaipc_consumer {
     frame->description = std::move(delivery.frame.description);
     for (const auto& [bytes, device] : tensors)
       frame->place_tensor(bytes, device);
-    frame->lineage = receiver.lineage();
+    frame->lineage = receiver.take_lineage();
     frame->describe(data, delivery.connection, delivery.frame.follows_gap);
     frame->received = std::move(delivery.frame);
     frame->copies_made = copies_made;
@@ -166,7 +178,7 @@ cudaipc_result cudaipc_consumer_receive(cudaipc_consumer* consumer, int32_t time
 int cudaipc_consumer_fd(cudaipc_consumer* consumer) {
   int fd = -1;
   const cudaipc_result result = guarded([&] {
-    fd = usable(consumer, "consumer").link.ready_fd();
+    fd = usable(consumer, "consumer").receiver.ready_fd();
     return CUDAIPC_OK;
   });
   return result == CUDAIPC_OK ? fd : result;

@@ -79,6 +79,7 @@ void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_g
   const wire::Stream* stream = &kind->stream;
   const wire::Layout& layout = description.layout;
   data = pixels;
+  facts->regions.reserve(description.regions.size());
   for (const wire::Region& r : description.regions)
     facts->regions.push_back({r.x, r.y, r.width, r.height, r.confidence, r.track, r.label.c_str()});
 

@@ -8,6 +8,7 @@
 #include "api/frame.h"
 #include "api/programs.h"
 #include "stream/app_meta.h"
+#include "stream/results.h"
 
 using namespace cudaipc;
 using namespace cudaipc::api;
@@ -109,42 +110,67 @@ void append_value(const wire::Field& field, int depth, std::string& text) {
 
 class Metas : public cudaipc_metas {
  public:
-  explicit Metas(wire::ByteView metas) : cudaipc_metas{} {
-    const wire::PlainMetas plain = wire::read_plain_metas(metas);
+  explicit Metas(const wire::Frame& frame) : cudaipc_metas{} {
+    const wire::PlainMetas plain = wire::read_plain_metas(frame.metas);
     for (const wire::CustomMeta& meta : plain.custom) {
-      std::vector<cudaipc_field>& fields = fields_.emplace_back();
-      wire::for_each_field(meta.content, [&](const wire::Field& field) {
-        std::string value;
-        append_value(field, 0, value);
-        fields.push_back({meta.name == app_meta_name ? keep(spelling_of(field))
-                                                     : keep(wire::text_in(field.name)),
-                          keep(type_of(field)), keep(value)});
-      });
+      const std::span fields = keep_fields(meta.content, meta.name == app_meta_name);
       custom_.push_back({keep(meta.name), fields.size(), fields.data()});
     }
     for (const wire::ReferenceTime& time : plain.reference_times)
       times_.push_back({keep(time.reference), time_of(time.timestamp), time_of(time.duration)});
+    for (const wire::Region& region : frame.regions) {
+      const std::span attributes = keep_fields(region.attributes, true);
+      details_.push_back(
+          {region.id, std::max(region.parent, 0), attributes.size(), attributes.data()});
+    }
+    for (const auto& [address, age] : result_ages(plain)) {
+      if (age >= 0)
+        ages_.push_back({keep(address), age});
+    }
     static_cast<cudaipc_metas&>(*this) = {sizeof(cudaipc_metas), custom_.size(), custom_.data(),
-                                          times_.size(), times_.data()};
+                                          times_.size(),         times_.data(),  details_.data(),
+                                          ages_.size(),          ages_.data()};
   }
 
  private:
+  std::span<const cudaipc_field> keep_fields(wire::ByteView encoded, bool are_spelt) {
+    std::vector<cudaipc_field>& fields = fields_.emplace_back();
+    wire::for_each_field(encoded, [&](const wire::Field& field) {
+      std::string value;
+      append_value(field, 0, value);
+      fields.push_back({are_spelt ? keep(spelling_of(field)) : keep(wire::text_in(field.name)),
+                        keep(type_of(field)), keep(value)});
+    });
+    return fields;
+  }
+
   const char* keep(std::string_view text) { return texts_.emplace_back(text).c_str(); }
 
   std::deque<std::string> texts_;
   std::deque<std::vector<cudaipc_field>> fields_;
   std::vector<cudaipc_custom_meta> custom_;
   std::vector<cudaipc_reference_time> times_;
+  std::vector<cudaipc_region_details> details_;
+  std::vector<cudaipc_result_age> ages_;
 };
 
 }  // namespace
 
 [[gnu::hot]] Metadata cudaipc::api::metadata_from(const cudaipc_metadata* given) {
   const cudaipc_metadata from = read_struct(given, CUDAIPC_METADATA_INIT, "metadata");
-  Metadata metadata{from.pts, from.dts, from.duration, from.clock_time, from.like, from.dependent};
+  Metadata metadata{from.pts,  from.dts,       from.duration,       from.clock_time,
+                    from.like, from.dependent, from.replace_regions};
   for (const cudaipc_region& r : required_list(from.regions, from.region_count, "regions"))
     metadata.regions.push_back(
         {r.x, r.y, r.width, r.height, r.confidence, r.track, r.label ? r.label : ""});
+  for (size_t i = 0; from.region_details && i < from.region_count; ++i) {
+    const cudaipc_region_details& details = from.region_details[i];
+    metadata.regions[i].id = details.id;
+    metadata.regions[i].parent = details.parent;
+    for (const cudaipc_field& field :
+         required_list(details.attributes, details.attribute_count, "attributes"))
+      write_field(field, metadata.regions[i].attributes);
+  }
   for (const auto& [name, tensor] : required_list(from.tensors, from.tensor_count, "tensors"))
     metadata.tensors.emplace_back(&required(name, "an attachment's name"), tensor);
   for (const cudaipc_field& field : required_list(from.fields, from.field_count, "fields"))
@@ -155,7 +181,7 @@ class Metas : public cudaipc_metas {
 cudaipc_result cudaipc_frame_get_metas(cudaipc_frame* frame, const cudaipc_metas** metas) {
   return guarded([&] {
     required(metas, "metas") = nullptr;
-    const auto read = std::make_shared<Metas>(usable(frame, "frame").description.metas);
+    const auto read = std::make_shared<Metas>(usable(frame, "frame").description);
     std::call_once(frame->reads_metas, [&] { frame->metas = read; });
     *metas = frame->metas.get();
     return CUDAIPC_OK;

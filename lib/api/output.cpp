@@ -2,6 +2,7 @@
 #include "api/output.h"
 
 #include "stream/app_meta.h"
+#include "stream/regions.h"
 
 namespace cudaipc::api {
 namespace {
@@ -16,6 +17,25 @@ uint64_t frame_period(const wire::Stream& stream) {
   if (stream.rate_numerator == 0)
     return wire::none;
   return uint64_t{1'000'000'000} * stream.rate_denominator / stream.rate_numerator;
+}
+
+void add_regions(const Metadata& given, const cudaipc_frame* model,
+                 std::vector<wire::Region>& regions) {
+  for (const wire::Region& region : given.regions) {
+    if (region.width < 0 || region.height < 0)
+      throw Error(Errc::invalid, "a region's size is ", region.width, 'x', region.height,
+                  "; give its left, top, width and height");
+    if (region.id < 0 || region.parent < 0)
+      throw Error(Errc::invalid, "a region's id or parent is ", std::min(region.id, region.parent),
+                  "; give a positive number");
+  }
+  if (given.replace_regions)
+    regions.clear();
+  const bool has_only_these = regions.empty();
+  regions.insert(regions.end(), given.regions.begin(), given.regions.end());
+  if (model && has_only_these)
+    recognise(regions, model->description.regions);
+  identify(regions);
 }
 
 // The slots of a frame and of its tensors, and the work on those that are the producer's own.
@@ -116,13 +136,7 @@ class Gathering {
   const SharedKind& kind = frame.kind;
   wire::Frame description = frame.description;
   set_times(description, *kind, model, given);
-  for (const wire::Region& region : given.regions) {
-    if (region.width < 0 || region.height < 0)
-      throw Error(Errc::invalid, "a region's size is ", region.width, 'x', region.height,
-                  "; give its left, top, width and height");
-  }
-  description.bare_regions += static_cast<uint32_t>(given.regions.size());
-  description.regions.insert(description.regions.end(), given.regions.begin(), given.regions.end());
+  add_regions(given, model, description.regions);
   if (!given.fields.empty())
     add_app_meta(given.fields, description.metas);
   Gathering gathering(frame, description, stream, link_);
@@ -139,8 +153,8 @@ class Gathering {
   using Outcome = Producer::Outcome;
   if ((model && relay_->before_frame(lineage, kind->has_media_type_of(*model->kind), deadline) !=
                     Outcome::done) ||
-      publisher_.publish(description, gathering.parts(), gathering.work(), lineage, deadline) !=
-          Outcome::done)
+      publisher_.publish(description, gathering.parts(), gathering.work(), lineage,
+                         {kind->stream.size()}, deadline) != Outcome::done)
     return CUDAIPC_TIMEOUT;
 
   if (!is_forwarded)
@@ -149,6 +163,8 @@ class Gathering {
     relay_->after_frame(lineage);
   else
     first_clock_time_ = first_clock_time_.value_or(description.clock_time);
+  if (!model && description.duration != wire::none)
+    next_pts_ = description.pts + description.duration;
   bool was_copied = frame.was_copied_in;
   for (const auto& [name, tensor] : given.tensors) {
     tensor->is_published = true;
@@ -199,6 +215,9 @@ class Gathering {
     description.pts = static_cast<uint64_t>(std::max<int64_t>(
         description.clock_time - first_clock_time_.value_or(description.clock_time), 0));
     description.duration = frame_period(kind.stream);
+    // A file is published at any speed.
+    if (description.duration != wire::none && !has_clock_time && !is_live_)
+      description.pts = next_pts_;
   }
   description.pts = time_or(given.pts, description.pts, "pts");
   description.dts = time_or(given.dts, description.dts, "dts");

@@ -35,9 +35,11 @@ class Output {
   void announce(const SharedKind& kind, const SharedKind& model);
 
   Producer& link_;
+  const bool is_live_ = link_.is_live();  // As it was opened.
   Publisher publisher_{link_};
   const std::shared_ptr<Relay> relay_;
   std::optional<int64_t> first_clock_time_;
+  uint64_t next_pts_ = 0;  // Where its last frame of its own ends.
   bool has_told_of_wait_ = false;
   // What the link's stream was last made from.
   SharedKind kind_;

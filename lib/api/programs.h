@@ -15,6 +15,7 @@ struct Metadata {
   int64_t clock_time = CUDAIPC_NO_TIME;
   const cudaipc_frame* like = nullptr;
   bool dependent = false;
+  bool replace_regions = false;
   std::vector<wire::Region> regions;
   std::vector<std::pair<std::string, cudaipc_frame*>> tensors;
   wire::Bytes fields;  // Of the application's meta.

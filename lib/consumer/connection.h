@@ -36,10 +36,11 @@ struct RemotePool : ForeignPool {
 class Connection {
  public:
   Connection(Transport to_producer, uint64_t serial, uint32_t requested_window,
-             bool is_lossless = true)
+             bool is_lossless = true, uint64_t results_wait_ns = 0)
       : transport(std::move(to_producer)),
         serial_(serial),
         requested_window_(requested_window),
+        results_wait_ns_(results_wait_ns),
         overdraft_(is_lossless ? 0 : 1) {}
 
   // Each throws Errc::protocol if the message does not fit.
@@ -77,8 +78,16 @@ class Connection {
   bool is_welcomed() const { return welcomed_; }
   bool is_listening() const { return listening_; }
   const std::shared_ptr<const wire::Stream>& stream() const { return stream_; }
-  uint32_t window() const { return wire::window_for(requested_window_, stream_.get()); }
+  Duration results_wait() const {
+    return wire::results_wait(results_wait_ns_, !terms || terms->is_live);
+  }
+  uint32_t window() const {
+    return wire::window_for(requested_window_, stream_.get(), results_wait());
+  }
+  // Without the places for the frames that wait for results.
+  uint32_t users_window() const { return wire::window_for(requested_window_, stream_.get()); }
   size_t holds() const { return held_.frames() + passed_on_; }
+  size_t places_held() const { return held_.places(); }
   bool window_is_full() const { return held_.places() >= window(); }
   bool is_overdrawn() const { return overdraft_ > 0 && held_.places() == window() + overdraft_; }
   uint64_t pool_bytes() const;
@@ -106,8 +115,9 @@ class Connection {
 
   uint64_t serial_;
   uint32_t requested_window_;
-  size_t
-      overdraft_;  // The last frame of a stream may come to a lossy consumer whose window is full.
+  uint64_t results_wait_ns_;
+  // The last frame of a stream may come to a lossy consumer whose window is full.
+  size_t overdraft_;
   bool welcomed_ = false;
   bool listening_ = true;
   int64_t clock_offset_ = 0;

@@ -54,7 +54,7 @@ Consumer::~Consumer() {
                                    : !subscription.intake().is_lossless())
     read();
 
-  for (bool may_wait = true, has_waited = false;;) {
+  for (bool may_wait = deadline != at_once, has_waited = false;;) {
     core_->answer_questions(lock);
     if (is_interrupted_) {
       delivery.kind = Delivery::Kind::interrupted;
@@ -182,7 +182,9 @@ Consumer::Stats Consumer::stats() {
               .connected = current && current->is_welcomed(),
               .is_catching_up = subscription.intake().is_catching_up(),
               .terms = subscription.terms(),
-              .window_is_lent = current && current->lent().places() >= current->window()};
+              .window_is_lent = current && current->lent().places() >= current->window(),
+              .window_is_nearly_full =
+                  current && current->places_held() + current->window() / 8 >= current->window()};
   for (const auto& connection : subscription.connections()) {
     stats.held += static_cast<uint32_t>(connection->holds());
     stats.pool_bytes += connection->pool_bytes();

@@ -42,6 +42,7 @@ class Consumer {
     bool is_catching_up = false;
     std::shared_ptr<const wire::Terms> terms;  // Null before the first connection.
     bool window_is_lent = false;               // No frame can come until the user releases one.
+    bool window_is_nearly_full = false;
     std::optional<Backend> backend;
   };
 
@@ -53,6 +54,8 @@ class Consumer {
 
   // The end, or the error that this throws, comes after all that arrived before it, and then stays.
   Delivery receive(Time deadline);
+  // A deadline for which it makes no system call.
+  static constexpr Time at_once = Time::min();
   // While set, receive() returns `interrupted`.
   void set_interrupted(bool interrupted);
   // Readable whenever receive() would not wait.

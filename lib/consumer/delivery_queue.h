@@ -55,6 +55,17 @@ class DeliveryQueue {
            std::get<HeldFrame>(oldest->content).hold.arrived;
   }
 
+  size_t frames_from_before(Time time) const {
+    return static_cast<size_t>(std::ranges::count_if(arrivals_, [time](const Arrival& arrival) {
+      const auto* held = std::get_if<HeldFrame>(&arrival.content);
+      return held && held->hold.arrived <= time;
+    }));
+  }
+  // Null unless the newest arrival is an event.
+  wire::Event* last_event() {
+    return arrivals_.empty() ? nullptr : std::get_if<wire::Event>(&arrivals_.back().content);
+  }
+
   // Frames are bounded by the window; this bounds the events.
   [[gnu::hot]] bool is_full() const {
     return arrivals_.size() - frames_ >= max_events || event_bytes_ >= max_event_bytes;

@@ -66,6 +66,8 @@ Frame& Frame::operator=(Frame other) noexcept {
 
 [[gnu::hot]] Frame::~Frame() {
   try {
+    for (Frame& guest : guests_)
+      guest.work = work;
     if (shared_)
       core_->release_share(std::move(shared_), *hold_.connection, device_.get(), work);
     else if (core_)
@@ -80,14 +82,27 @@ Frame& Frame::operator=(Frame other) noexcept {
 }
 
 const Location& Frame::tensor_location(size_t index) const {
+  const bool is_own = index < hold_.tensors.size();
+  const Frame& holder = is_own ? *this : guests_.at(index - hold_.tensors.size());
   return description.tensors.at(index).is_downloaded
-             ? gpu_
-             : hold_.tensors.at(index)->pool->description.location;
+             ? holder.gpu_
+             : holder.hold_.tensors.at(is_own ? index : holder.guest_tensor_)
+                   ->pool->description.location;
 }
 
 Pointer Frame::import_tensor(size_t index, Device& device) {
   const wire::Tensor& tensor = description.tensors.at(index);
-  return import(*hold_.tensors.at(index), tensor.start, tensor.size(), device);
+  const bool is_own = index < hold_.tensors.size();
+  Frame& holder = is_own ? *this : guests_.at(index - hold_.tensors.size());
+  return holder.import(*holder.hold_.tensors.at(is_own ? index : holder.guest_tensor_),
+                       tensor.start, tensor.size(), device);
+}
+
+void Frame::add_guest(const Frame& other, size_t tensor) {
+  Frame& guest = guests_.emplace_back(other.share());
+  guest.gpu_ = other.gpu_;
+  guest.guest_tensor_ = tensor;
+  description.tensors.push_back(other.description.tensors.at(tensor));
 }
 
 // A twin is safe to write, since the slot gets no other bytes there while any frame holds them.
@@ -162,6 +177,8 @@ Frame Frame::share() const {
   other.hold_ = hold_;
   other.terms = terms;
   other.device_ = device_;
+  for (const Frame& guest : guests_)
+    other.guests_.push_back(guest.share());
   const ConsumerCore::Lock lock(core_->mutex);
   other.shared_ = shared_hold();
   other.core_ = core_;
@@ -169,6 +186,16 @@ Frame Frame::share() const {
 }
 
 [[gnu::hot]] std::shared_ptr<void> Frame::hold_for_forwarding() const {
+  if (guests_.empty())
+    return own_hold_for_forwarding();
+  std::vector<std::shared_ptr<void>> all{own_hold_for_forwarding()};
+  for (const Frame& guest : guests_)
+    all.push_back(guest.own_hold_for_forwarding());
+  return std::ranges::count(all, nullptr) > 0 ? nullptr
+                                              : std::make_shared<decltype(all)>(std::move(all));
+}
+
+[[gnu::hot]] std::shared_ptr<void> Frame::own_hold_for_forwarding() const {
   const ConsumerCore::Lock lock(core_->mutex);
   std::shared_ptr<ForwardedHold>& forwarded = shared_hold()->forwarded;
   if (!forwarded) {
@@ -198,6 +225,10 @@ Frame Frame::share() const {
                            .is_last = description.is_last_slot});
       }
     }
+  }
+  for (const Frame& guest : guests_) {
+    if (const ForeignRef part = guest.part_at(data, size))
+      return part;
   }
   return {};
 }

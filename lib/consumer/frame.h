@@ -2,6 +2,7 @@
 // A frame in the user's hands.
 #pragma once
 
+#include <span>
 #include "consumer/hold.h"
 #include "os/clock.h"
 #include "slots/slot_ref.h"
@@ -36,6 +37,12 @@ class Frame final : public Standing {
   // unmapped. An empty frame has none.
   std::shared_ptr<void>& attachment() const { return hold_.slot->attachment; }
 
+  // Makes a tensor of another frame the last of this one's. That frame's hold is then shared,
+  // fenced and forwarded along with this one's.
+  void add_guest(const Frame& other, size_t tensor);
+  // A share of each of those frames.
+  std::span<const Frame> guests() const { return guests_; }
+
   // Another frame with the same hold, its own work, and no description. The hold ends with the last
   // of them. Any thread may call it.
   Frame share() const;
@@ -65,6 +72,7 @@ class Frame final : public Standing {
 
   Pointer import(RemoteSlot& slot, uint64_t start, uint64_t size, Device& device);
   void map(RemoteSlot& slot, Device& device);
+  std::shared_ptr<void> own_hold_for_forwarding() const;
   void check_route(const Location& gpu) const;
   const std::shared_ptr<SharedHold>& shared_hold() const;
 
@@ -73,6 +81,8 @@ class Frame final : public Standing {
   Location gpu_;                                // That its downloaded tensors come from.
   std::shared_ptr<Device> device_;              // The GPU, if a part is on one.
   mutable std::shared_ptr<SharedHold> shared_;  // Once it has been shared. Set under the mutex.
+  std::vector<Frame> guests_;                   // For the tensors after those of the hold.
+  size_t guest_tensor_ = 0;                     // Which of its hold's a guest is there for.
 };
 
 }  // namespace cudaipc

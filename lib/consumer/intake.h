@@ -8,6 +8,7 @@
 
 #include "consumer/delivery_queue.h"
 #include "consumer/options.h"
+#include "consumer/signals.h"
 
 namespace cudaipc {
 
@@ -80,6 +81,17 @@ class Intake {
     const size_t lost = queue_.shed_events();
     skipped_ += lost;
     CUDAIPC_LOG(log(), debug, lost, " events are dropped: too many are waiting");
+  }
+
+  // One takes the place of the last, so that those for a model's left-out frames never pile up.
+  void add(Connection& connection, const wire::Passed& passed) {
+    wire::Event signal = wire::event_of(PassedSignal{passed});
+    wire::Event* last = queue_.last_event();
+    if (last && last->key == signal.key && last->payload.size() == signal.payload.size() &&
+        wire::unpack<wire::Passed>(last->payload).origin.stream == passed.origin.stream)
+      *last = std::move(signal);
+    else
+      add(connection, signal);
   }
 
   // The producer has published up to `last`, and sent us none of those since the last frame.
@@ -165,7 +177,8 @@ class Intake {
     hold.is_rerouted |= hold.is_on_gpu && connection.route == Route::peer;
     connection.lend(hold);
     const bool is_packet = hold.shared != wire::no_slot;
-    next.fills_window = connection.lent().places() >= connection.window() / (is_packet ? 2 : 1);
+    next.fills_window =
+        connection.lent().places() >= connection.users_window() / (is_packet ? 2 : 1);
     ++frames_;
     CUDAIPC_LOG(log(), trace, "frame ", hold.sequence, " is received");
   }
@@ -189,13 +202,19 @@ class Intake {
       past_ = Past::over;
     if (is_catching_up())
       return;
-    if (connection.stream()->is_raw_video())
-      drop_waiting_frames(options_.buffer_size.value_or(usual_buffer_size),
-                          "newer ones fill buffer-size");
+    // Those that may still be waiting for results do not count.
+    const Duration wait = connection.results_wait();
+    const size_t most = options_.buffer_size.value_or(usual_buffer_size);
+    if (connection.stream()->is_raw_video() && !options_.wants_results_only &&
+        queue_.frames() > most) {
+      const size_t due =
+          wait == Duration::max() ? 0 : queue_.frames_from_before(Clock::now() - wait);
+      drop_waiting_frames(queue_.frames() - due + most, "newer ones fill buffer-size");
+    }
     // With the window full the producer would drop the newest frames, and we want those.
     while (queue_.frames() > 1 && connection.window_is_full())
       drop(queue_.remove_oldest_frame(), "newer ones fill the window");
-    while (queue_.frames() > connection.window() && queue_.time_span() > longest_packet_wait)
+    while (queue_.frames() > connection.window() && queue_.time_span() - longest_packet_wait > wait)
       drop(queue_.remove_oldest_frame(), "it has waited for 2 s");
   }
 

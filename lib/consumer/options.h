@@ -27,6 +27,8 @@ struct ConsumerOptions {
   Duration rewind{};                // For the first connection.
   std::vector<uid_t> allowed_uids;  // Of producers at an address that anyone could have taken.
   bool wants_read_only = false;
+  uint64_t results_wait_ns = 0;  // As in wire::Hello.
+  bool wants_results_only = false;
   // Called under the consumer's mutex: it must neither block nor call back. Not called after the
   // consumer is destroyed.
   ConsumerNotifier::Observer observer;

@@ -31,8 +31,7 @@ Subscription::Subscription(const ConsumerOptions& options, ConsumerNotifier& not
 }
 
 wire::Demand Subscription::demand() const {
-  return {intake_.wants_frames(), frame_interval_,
-          !options_.lossless && !options_.buffer_size && frame_interval_ == 0};
+  return {intake_.wants_frames(), frame_interval_, !options_.lossless && !options_.buffer_size};
 }
 
 wire::Hello Subscription::hello() const {
@@ -47,7 +46,9 @@ wire::Hello Subscription::hello() const {
           .wants_questions = memory == Memory::any || memory == Memory::gpu,
           .follows_stream = follows_stream,
           .wants_read_only = options_.wants_read_only && memory != Memory::host,
-          .rewind_ns = last_serial_ == 0 ? static_cast<uint64_t>(options_.rewind.count()) : 0};
+          .rewind_ns = last_serial_ == 0 ? static_cast<uint64_t>(options_.rewind.count()) : 0,
+          .results_wait_ns = options_.results_wait_ns,
+          .wants_results_only = options_.wants_results_only};
 }
 
 // ---- Connecting and leaving ----
@@ -69,7 +70,8 @@ Time Subscription::keep_connecting() try {
 void Subscription::connect(Transport transport) {
   transport.greet(hello());
   connections_.push_back(std::make_unique<Connection>(std::move(transport), last_serial_ + 1,
-                                                      options_.window, options_.lossless == true));
+                                                      options_.window, options_.lossless == true,
+                                                      options_.results_wait_ns));
   current_ = connections_.back().get();
   notifier_.watch(current_->transport.fd());
 }
@@ -85,6 +87,8 @@ void Subscription::disconnect(const char* reason, const std::string& failure) {
     return;
   notifier_.forget(connection->transport.fd());
   notifier_.wake_receiver();  // It may be polling this connection's ring.
+  if (!is_over() && connection->is_welcomed())
+    signal_presence(*connection, false);
   connection->is_former = true;
   connection->transport.send(wire::Goodbye{failure});
   if (connection->is_welcomed()) {
@@ -173,7 +177,7 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
     notifier_.service().set();
   } else if constexpr (std::is_same_v<Message, wire::Frame>) {
     intake_.add(connection.accept(message), message);
-  } else if constexpr (std::is_same_v<Message, wire::Event>) {
+  } else if constexpr (is_one_of<Message, wire::Event, wire::Passed>) {
     intake_.add(connection, message);
   } else if constexpr (std::is_same_v<Message, wire::End>) {
     on_end(connection, message);
@@ -251,6 +255,15 @@ void Subscription::on_welcome(Connection& connection, const wire::Welcome& welco
   dialer_.found();
   CUDAIPC_LOG(log(), info, "connected to ", quote(dialer_.address().text()));
   notifier_.notify(Kind::connected);
+  signal_presence(connection, true);
+}
+
+void Subscription::signal_presence(Connection& connection, bool is_there) {
+  if (!options_.wants_results_only)
+    return;
+  wire::Event signal = wire::event_of(PresenceSignal{is_there});
+  intake_.add(connection, signal);
+  notifier_.announce(true);
 }
 
 void Subscription::on_terms(Connection& connection, wire::Terms terms) {
@@ -269,6 +282,7 @@ void Subscription::on_end(Connection& connection, const wire::End& end) {
     return;
   connection.ended = true;
   intake_.count_missed(connection, end.last_sequence);
+  signal_presence(connection, false);
   if (options_.forward_eos) {
     has_ended_ = true;
     disconnect(end.stopping ? "stopped" : "eos");

@@ -69,6 +69,7 @@ class Subscription {
   wire::Demand demand() const;
   void send_demand();
   void on_terms(Connection& connection, wire::Terms terms);
+  void signal_presence(Connection& connection, bool is_there);
 
   template <class Message>
   void dispatch(Connection& connection, Message& message, Fd& fd);

@@ -182,16 +182,32 @@ typedef struct cudaipc_reference_time {
   int64_t timestamp, duration;
 } cudaipc_reference_time;
 
+/* What a region has besides its box. */
+typedef struct cudaipc_region_details {
+  int32_t id;     /* Positive, and kept from hop to hop. One that is 0 or taken gets a new one. */
+  int32_t parent; /* Another region's id, or 0. */
+  size_t attribute_count;
+  const cudaipc_field* attributes;
+} cudaipc_region_details;
+
+/* A result stream whose results a frame has. */
+typedef struct cudaipc_result_age {
+  const char* address;
+  int64_t age; /* In nanoseconds. 0: they are the frame's own. */
+} cudaipc_result_age;
+
 typedef struct cudaipc_metas {
   size_t struct_size;
   size_t custom_count;
   const cudaipc_custom_meta* custom;
   size_t reference_time_count;
   const cudaipc_reference_time* reference_times;
+  const cudaipc_region_details* region_details; /* One for each of the frame's regions. */
+  size_t result_count;
+  const cudaipc_result_age* results;
 } cudaipc_metas;
 
-/* Reads the frame's custom and reference timestamp metas, which are valid until its last release.
- */
+/* Reads the frame's metas, which are valid until its last release. */
 cudaipc_result cudaipc_frame_get_metas(cudaipc_frame* frame, const cudaipc_metas** metas);
 
 /* Adds a reference, which needs a release of its own. */
@@ -261,11 +277,16 @@ typedef struct cudaipc_consumer_options {
   /* Other users whose producer is accepted at an address that anyone could have taken, or NULL. */
   const char* allowed_uids;
   double rewind; /* Seconds. Start so far in the producer's history, at a key frame. */
+  /* The addresses of the streams whose regions, tensors and fields go on these frames. */
+  size_t result_count;
+  const char* const* results;
+  double results_wait;    /* Seconds, or CUDAIPC_FOREVER. Unset: 0 if live, else for ever. */
+  double results_max_age; /* Seconds for which an earlier result is reused. */
 } cudaipc_consumer_options;
 #define CUDAIPC_CONSUMER_OPTIONS_INIT                                                             \
   {                                                                                               \
     sizeof(cudaipc_consumer_options), NULL, 0, CUDAIPC_UNSET, 5000, CUDAIPC_UNSET, true, 0, 0, 0, \
-        CUDAIPC_BACKEND_AUTO, -1, CUDAIPC_IO_AUTO, NULL, 0                                        \
+        CUDAIPC_BACKEND_AUTO, -1, CUDAIPC_IO_AUTO, NULL, 0, 0, NULL, CUDAIPC_UNSET, 1             \
   }
 
 /* Connects in the background to a socket path, or "@name". `options` may be NULL. */
@@ -346,7 +367,7 @@ typedef struct cudaipc_attachment {
 
 typedef struct cudaipc_metadata {
   size_t struct_size;
-  int64_t pts;      /* CUDAIPC_NO_TIME: the time since the first frame. */
+  int64_t pts;      /* CUDAIPC_NO_TIME: the time since the first frame, or a file's by its rate. */
   int64_t duration; /* CUDAIPC_NO_TIME: that of the format's rate. */
   size_t region_count;
   const cudaipc_region* regions;
@@ -359,12 +380,14 @@ typedef struct cudaipc_metadata {
   bool dependent;              /* It needs the frame before it, so nobody starts there. */
   int64_t clock_time;          /* When it was captured, on CLOCK_MONOTONIC. CUDAIPC_NO_TIME: now. */
   int64_t dts;                 /* Or CUDAIPC_NO_TIME. */
+  const cudaipc_region_details* region_details; /* NULL, or one for each region. */
+  bool replace_regions; /* They take the place of a forwarded frame's, and do not add to those. */
 } cudaipc_metadata;
 
 #define CUDAIPC_METADATA_INIT                                                                    \
   {                                                                                              \
     sizeof(cudaipc_metadata), CUDAIPC_NO_TIME, CUDAIPC_NO_TIME, 0, NULL, 0, NULL, 0, NULL, NULL, \
-        false, CUDAIPC_NO_TIME, CUDAIPC_NO_TIME                                                  \
+        false, CUDAIPC_NO_TIME, CUDAIPC_NO_TIME, NULL, false                                     \
   }
 
 /* Listens on a socket path, or "@name". `options` may be NULL. */

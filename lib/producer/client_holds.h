@@ -16,9 +16,10 @@ class ClientHolds {
   ClientHolds(SessionContext& context, Transport& transport, const wire::ConsumerStatus& consumer)
       : context_(context), transport_(transport), consumer_(consumer) {}
 
-  void open(uint32_t requested_window) {
+  void open(const wire::Hello& hello) {
     ledger().add_consumer(consumer_.id);
-    requested_window_ = requested_window;
+    requested_window_ = hello.window;
+    results_wait_ns_ = hello.results_wait_ns;
   }
 
   void give_lease() {
@@ -40,7 +41,10 @@ class ClientHolds {
   size_t in_window() const { return ledger().window_use(consumer_.id).frames(); }
   std::optional<Time> since() const { return ledger().holds_since(consumer_.id); }
   uint32_t window(const wire::Stream* stream) const {
-    return wire::window_for(requested_window_, stream);
+    return wire::window_for(requested_window_, stream, results_wait());
+  }
+  Duration results_wait() const {
+    return wire::results_wait(results_wait_ns_, context_.terms.is_live);
   }
   bool has_had_forwarded() const { return has_had_forwarded_; }
 
@@ -49,9 +53,10 @@ class ClientHolds {
                                      size_t overdraft) const {
     const size_t places = window(stream);
     const SlotId place = need.is_unplaced ? wire::no_slot : place_of(*need.frame);
-    const bool is_last_slot = need.frame->is_last_slot;
-    if (!ledger().window_use(consumer_.id).has_room(place, is_last_slot ? 1 : places + overdraft))
-      return is_last_slot ? Obstacle::memory_is_short : Obstacle::window_is_full;
+    if (!ledger()
+             .window_use(consumer_.id)
+             .has_room(place, need.is_last_slot ? 1 : places + overdraft))
+      return need.is_last_slot ? Obstacle::memory_is_short : Obstacle::window_is_full;
     const size_t most_retired =
         places + ledger().passed_on(consumer_.id).places() + max_extra_pools;
     if (!ledger().may_learn_pool(consumer_.id, most_retired, 1 + need.frame->tensors.size()))
@@ -111,6 +116,7 @@ class ClientHolds {
   Transport& transport_;
   const wire::ConsumerStatus& consumer_;
   uint32_t requested_window_ = 0;
+  uint64_t results_wait_ns_ = 0;
 
   SharedFd lease_;  // The end that we watch.
   bool has_had_forwarded_ = false;

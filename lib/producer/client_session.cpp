@@ -59,8 +59,10 @@ void ClientSession::join(const wire::Hello& hello, const StreamState& state, Seq
                     .terms = terms_,
                     .history_ns = static_cast<uint64_t>(history.count()),
                     .starts_in_the_past = replay.has_value()});
-  holds_.open(hello.window);
+  holds_.open(hello);
   phase_ = Phase::joined;
+  if (awaits_results())
+    context_.set_awaited();
   if (hello.wants_read_only)
     handle(wire::ReadOnly{});
   deadline_ = Clock::now() + paused_joiner_grace;
@@ -78,8 +80,10 @@ void ClientSession::join(const wire::Hello& hello, const StreamState& state, Seq
 wire::Terms ClientSession::agree_on_terms() {
   wire::Terms terms = context_.terms;
   terms.uid = status_.uid;
-  terms.lossless = insists_on_lossless_ ||
-                   (demand_.follows_stream && !terms.is_live && context_.allows_lossless);
+  const bool follows_stream =
+      demand_.follows_stream && (demand_.frame_interval == 0 || terms.is_awaited);
+  terms.lossless =
+      insists_on_lossless_ || (follows_stream && !terms.is_live && context_.allows_lossless);
   status_.lossless = terms.lossless;
   status_.stalled &= terms.lossless;
   stall_clock_.set_timeout(terms.lossless ? context_.patience() : context_.stall_timeout);
@@ -321,6 +325,10 @@ void ClientSession::handle(const wire::Demand& demand) {
 void ClientSession::handle(const wire::ReadOnly& /*wish*/) {
   context_.wants_read_only = true;
   context_.slots.prefer_read_only();
+}
+
+void ClientSession::handle(const wire::Awaited& /*awaited*/) {
+  context_.set_awaited();
 }
 
 void ClientSession::handle(const wire::Answer& answer) {

@@ -32,6 +32,7 @@ class ClientSession {
   bool is_ready_with_route() const { return is_ready() && !sender_.route().awaited_until(); }
   bool is_waited_for() const { return is_joined() && status_.lossless && !status_.stalled; }
   bool holds_up_memory() const { return is_waited_for() && holds_.count() > 0; }
+  bool awaits_results() const { return is_joined() && holds_.results_wait() > Duration::zero(); }
   // Whether it is still to be sent something that was published.
   bool has_output_left() const {
     return !transport_.is_flushed() || (awaits_room() && sender_.replay());
@@ -112,6 +113,7 @@ class ClientSession {
   void handle(const wire::LetGo& let_go);
   void handle(const wire::Demand& demand);
   void handle(const wire::ReadOnly& wish);
+  void handle(const wire::Awaited& awaited);
   void handle(const wire::Answer& answer);
   void handle(wire::Event& event);
   void handle(const wire::Goodbye& goodbye);

@@ -70,6 +70,8 @@ void ProducerCore::listen_at(const Address& address) {
 }
 
 void ProducerCore::update_terms() {
+  if (std::ranges::any_of(clients, &ClientSession::awaits_results))
+    sessions.set_awaited();
   if (listener)
     sessions.terms.readers = listener->able_to_reach(admission.readers());
   for (const SharedSession& session : clients) {
@@ -78,6 +80,7 @@ void ProducerCore::update_terms() {
       session->dismiss_as_refused(*objection);
     session->update_terms();
   }
+  sessions.has_new_terms = false;
 }
 
 void ProducerCore::answer(ClientSession& session, const wire::Hello& hello) {
@@ -165,8 +168,8 @@ wire::Status ProducerCore::status() const {
 }
 
 [[gnu::hot]] bool ProducerCore::is_settled() const {
-  return !slots.is_unsettled() && !sessions.has_closed_session && !slots.ledger().has_garbage() &&
-         !output.has_spent_newest() &&
+  return !slots.is_unsettled() && !sessions.has_closed_session && !sessions.has_new_terms &&
+         !slots.ledger().has_garbage() && !output.has_spent_newest() &&
          (!sessions.events_for_upstream || sessions.events_for_upstream->empty()) &&
          std::ranges::all_of(clients, [](const SharedSession& s) { return s->is_settled(); });
 }
@@ -174,6 +177,8 @@ wire::Status ProducerCore::status() const {
 ProducerCore::Remains ProducerCore::settle() noexcept {
   Allocator::Settlement settlement;
   try {
+    if (sessions.has_new_terms)
+      update_terms();
     if (output.has_spent_newest())
       output.forget_newest();
     if (slots.is_unsettled())

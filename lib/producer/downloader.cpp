@@ -117,22 +117,25 @@ void Downloader::warn(const Error& error) {
 // A forwarded part in host memory is copied too, so that the download holds nothing upstream.
 std::optional<Downloader::Job> Downloader::find_slots(const KeptFrame& kept, Device& gpu,
                                                       const Arena::GiveUp& give_up) {
-  Job job{kept.frame};
+  bool has_uploaders = false;
+  bool wants_picture = false;
+  {
+    const Lock lock(*core_);
+    has_uploaders = core_->output.has_sender(
+        [](const FrameSender& sender) { return sender.route().route() == Route::upload; });
+    wants_picture = core_->output.has_sender([&](const FrameSender& sender) {
+      return sender.awaits_download_of(kept.frame.sequence) && !sender.wants_results_only();
+    });
+  }
+  Job job{wants_picture ? kept.frame : wire::without_picture(kept.frame)};
   wire::Frame& frame = job.frame;
   frame.is_last_slot = false;
-  const auto uploads = [](const FrameSender& sender) {
-    return sender.route().route() == Route::upload;
-  };
-  const bool has_uploaders = [&] {
-    const Lock lock(*core_);
-    return core_->output.has_sender(uploads);
-  }();
   const wire::Layout pitched = frame.layout;
   // An upload needs the GPU's layout.
   if (pitched.plane_count > 0 && kept.parts.front().is_on_gpu() && !has_uploaders)
     remove_pitch(frame, gpu);
   std::vector<Copy>& copies = job.copies;
-  for (size_t i = 0; i < kept.parts.size(); ++i) {
+  for (size_t i = wants_picture ? 0 : 1; i < kept.parts.size(); ++i) {
     const SlotRef::View& from = kept.parts[i];
     if (!from.is_on_gpu() && !from.foreign)
       continue;

@@ -12,6 +12,8 @@ void FrameSender::start(const wire::Hello& hello, const StreamState& state, Sequ
   next_ = last + 1;
   set_frame_interval(hello.frame_interval);
   route_ = RouteChoice(hello);
+  wants_results_only_ = hello.wants_results_only;
+  context_.readers_of_results += wants_results_only_ ? 1 : 0;
   set_taking(hello.taking);
   open_download_gate(download_gate_);
 }
@@ -19,6 +21,8 @@ void FrameSender::start(const wire::Hello& hello, const StreamState& state, Sequ
 void FrameSender::stop() {
   if (std::exchange(is_taking_, false))
     --context_.takers;
+  if (std::exchange(wants_results_only_, false))
+    --context_.readers_of_results;
   route_.stop_waiting();
   awaits_download_ = false;
 }
@@ -39,25 +43,27 @@ void FrameSender::set_taking(bool taking) {
   return need.frame ? holds_.lack_of_room(need, stream(), overdraft) : Obstacle::none;
 }
 
-[[gnu::hot]] Situation FrameSender::situation_for(const Need& need) const {
+[[gnu::hot]] Situation FrameSender::situation_for(const Outgoing& frame) const {
+  Need need = Need::of(*frame.frame);
+  need.is_unplaced = route_.downloads() &&
+                     (wants_results_only_ ? frame.tensors.any_on_gpu : frame.gpu.has_value());
+  need.is_last_slot = frame.frame->is_last_slot && !wants_results_only_;
   return {.is_taking = is_taking_,
           .is_lossless = consumer_.lossless,
           .is_stalled = consumer_.stalled,
           .lack_of_room = lack_of_room(need),
           .needs_download = need.is_unplaced,
-          .is_last_slot = need.frame->is_last_slot};
+          .is_last_slot = need.is_last_slot};
 }
 
 [[gnu::hot]] Plan FrameSender::plan(const Outgoing& frame, bool is_kept_for_joiners) const {
-  Need need = Need::of(*frame.frame);
-  need.is_unplaced = needs_download(frame.gpu);
-  Situation situation = situation_for(need);
+  Situation situation = situation_for(frame);
   situation.is_picked = !grid_ || grid_->picks(*frame.frame, frame.time);
   situation.is_kept_for_joiners = is_kept_for_joiners;
   if (replay_) {
     const bool is_far =
         !context_.terms.is_live &&
-        (need.frame->is_last_slot || replay_->history->is_far_behind(replay_->entry));
+        (frame.frame->is_last_slot || replay_->history->is_far_behind(replay_->entry));
     situation.place = is_far ? Situation::Place::far_behind_a_file : Situation::Place::past;
   }
   return plan_for(situation);
@@ -78,7 +84,7 @@ void FrameSender::set_taking(bool taking) {
   deferred_for_ = plan.obstacle;
   switch (plan.action) {
     case Action::send:
-      return send(description, frame.upstream, encoded, route_.downloads() ? 0 : gate);
+      return send(frame, encoded, route_.downloads() ? 0 : gate);
     case Action::download:
       awaits_download_ = true;
       return;
@@ -93,10 +99,13 @@ void FrameSender::set_taking(bool taking) {
   }
 }
 
-[[gnu::hot]] void FrameSender::send(const wire::Frame& frame, const std::shared_ptr<void>& upstream,
-                                    EncodedFrame& encoded, Gate gate) {
+[[gnu::hot]] void FrameSender::send(const Outgoing& outgoing, EncodedFrame& encoded, Gate gate) {
+  const wire::Frame& frame =
+      wants_results_only_ ? encoded.results_of(*outgoing.frame) : *outgoing.frame;
   const wire::ByteView body = encoded.of(frame);
-  holds_.add(frame, upstream);
+  holds_.add(frame,
+             wants_results_only_ && !outgoing.tensors.any_foreign ? nullptr : outgoing.upstream);
+  passed_ = {frame.origin.stream, frame.passed};
   send_left_out();
   transport_.send({wire::Frame::type}, body, nullptr, gate);
   ++consumer_.frames;
@@ -229,25 +238,32 @@ void FrameSender::leave_the_past(Sequence last) {
 
 void FrameSender::catch_up() {
   catch_up_state();
-  if (!is_behind() || awaits_download_ || route_.awaited_until())
+  if (is_behind() && !awaits_download_ && !route_.awaited_until())
+    send_kept(*state_.state().newest);
+  send_passed();
+}
+
+[[gnu::hot]] void FrameSender::send_passed() {
+  if (!context_.terms.is_awaited || passed_ == context_.passed || is_behind() || awaits_download_ ||
+      replay_ || !transport_.has_room(Need::fixed_bytes))
     return;
-  send_kept(*state_.state().newest);
+  passed_ = context_.passed;
+  transport_.send(wire::Passed{passed_});
 }
 
 // If nothing is in the way.
 void FrameSender::send_kept(const KeptFrame& kept) {
-  Need need = Need::of(kept.frame);
-  need.is_unplaced = needs_download(kept.gpu);
-  const Action action = plan_for(situation_for(need)).action;
+  wire::Frame frame = kept.frame;
+  const Outgoing outgoing = kept.outgoing_as(frame);
+  const Action action = plan_for(situation_for(outgoing)).action;
   if (action == Action::download) {
     awaits_download_ = true;
     context_.notifier.service().set();
   } else if (action == Action::send) {
-    wire::Frame frame = kept.frame;
     if (starts_from_the_past())
       kept.make_current(frame);
     EncodedFrame encoded;
-    send(frame, kept.upstream, encoded, route_.downloads() ? 0 : kept.gate);
+    send(outgoing, encoded, route_.downloads() ? 0 : kept.gate);
   }
 }
 
@@ -330,19 +346,19 @@ void FrameSender::hear(const wire::Answer& answer) {
   }
 }
 
-void FrameSender::offer_download(const wire::Frame& frame, EncodedFrame& encoded, Gate gate) {
-  if (!awaits_download_ || next_ != frame.sequence)
+void FrameSender::offer_download(wire::Frame& frame, EncodedFrame& encoded, Gate gate) {
+  if (!awaits_download_of(frame.sequence))
     return;
   // The download has slots of its own, for which the room may differ.
-  if (const Plan plan = plan_for(situation_for(Need::of(frame))); plan.action != Action::send)
+  if (const Plan plan = plan_for(situation_for({&frame})); plan.action != Action::send)
     return skip(next_, describe(plan.obstacle), false);
   consumer_.route = route_.route();
-  send(frame, nullptr, encoded, gate);
+  send({&frame}, encoded, gate);
   context_.notifier.wake_publisher();
 }
 
 void FrameSender::drop_download(Sequence sequence) {
-  if (!awaits_download_ || next_ != sequence)
+  if (!awaits_download_of(sequence))
     return;
   skip(sequence, "the frame could not be downloaded", false);
   context_.notifier.wake_publisher();

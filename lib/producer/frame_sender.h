@@ -30,6 +30,7 @@ class FrameSender {
   const wire::Stream* stream() const { return state_.state().stream(); }
   const RateGrid* grid() const { return grid_.get(); }
   const RouteChoice& route() const { return route_; }
+  bool wants_results_only() const { return wants_results_only_; }
 
   Obstacle lack_of_room(const Need& need) const;
   Plan plan(const Outgoing& frame, bool is_kept_for_joiners) const;
@@ -60,6 +61,8 @@ class FrameSender {
   // That frame is a drop now.
   void give_up_newest();
 
+  // Says how far the stream has come, if a join waits for that and no frame has said it.
+  void send_passed();
   void send_stream();
   void send_event(const wire::Event& event);
   void send_end(Sequence last, bool stopping = false);
@@ -67,6 +70,7 @@ class FrameSender {
   // Downloads.
   // The frame of the past that it awaits, or null.
   std::shared_ptr<KeptFrame> awaited_download() const;
+  bool awaits_download_of(Sequence sequence) const { return awaits_download_ && next_ == sequence; }
   bool awaits_download_of_newest() const {
     return awaits_download_ && is_behind() && deferred_for_ != Obstacle::none;
   }
@@ -74,19 +78,15 @@ class FrameSender {
   void hear(const wire::Answer& answer);
   void stop_awaiting_answer() { route_.stop_waiting(); }
   // These do nothing unless it awaits the download of that frame.
-  void offer_download(const wire::Frame& frame, EncodedFrame& encoded, Gate gate);
+  void offer_download(wire::Frame& frame, EncodedFrame& encoded, Gate gate);
   void drop_download(Sequence sequence);
   void open_gate(Gate gate);
   void open_download_gate(Gate gate);
 
  private:
-  Situation situation_for(const Need& need) const;
-  bool needs_download(const std::optional<Location>& gpu) const {
-    return gpu && route_.downloads();
-  }
+  Situation situation_for(const Outgoing& frame) const;
   // `gate` is that of the work on the frame, or of its download.
-  void send(const wire::Frame& frame, const std::shared_ptr<void>& upstream, EncodedFrame& encoded,
-            Gate gate);
+  void send(const Outgoing& frame, EncodedFrame& encoded, Gate gate);
   void move_past(Sequence sequence);
   void leave_out(const wire::Frame& frame);
   void send_kept(const KeptFrame& kept);
@@ -103,7 +103,9 @@ class FrameSender {
   StateSender state_{transport_};
 
   bool is_taking_ = false;
-  Sequence next_ = 0;  // The first frame that has been neither sent, left out nor dropped.
+  bool wants_results_only_ = false;
+  wire::FrameOrigin passed_;  // As it has been told.
+  Sequence next_ = 0;         // The first frame that has been neither sent, left out nor dropped.
   Obstacle deferred_for_ = Obstacle::paused;  // Why it does not have that one yet.
   bool awaits_download_ = false;              // Of that one.
   std::shared_ptr<const RateGrid> grid_;

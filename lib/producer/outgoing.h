@@ -11,6 +11,12 @@
 
 namespace cudaipc {
 
+// Of a frame's tensors, which are all the memory that a reader of results holds.
+struct TensorPlaces {
+  bool any_on_gpu = false;
+  bool any_foreign = false;
+};
+
 struct Outgoing {
   wire::Frame* frame = nullptr;
   // This process's own hold, if some parts are in another producer's slots. Whoever drops the last
@@ -18,6 +24,7 @@ struct Outgoing {
   std::shared_ptr<void> upstream;
   std::optional<Location> gpu;  // Where its parts are, if any is on one.
   int64_t time = 0;             // By which a max-rate judges it.
+  TensorPlaces tensors;
 };
 
 // What a consumer needs room for, in its backlog and its window, to be sent a message.
@@ -35,6 +42,7 @@ struct Need {
   size_t bytes = 0;                    // Of the message.
   const wire::Frame* frame = nullptr;  // Null for any other message.
   bool is_unplaced = false;  // It is still to be downloaded, to a slot that it may not share.
+  bool is_last_slot = false;
 };
 
 // The GPU work behind a gate. It is not valid if there is none, and throws if the work has failed.
@@ -50,6 +58,8 @@ struct KeptFrame {
       copy.clock_time += monotonic_ns() - published_at;
   }
 
+  Outgoing outgoing_as(wire::Frame& copy) const { return {&copy, upstream, gpu, time, tensors}; }
+
   wire::Frame frame;
   std::shared_ptr<void> upstream;
   std::optional<Location> gpu;
@@ -58,21 +68,37 @@ struct KeptFrame {
   Completion written;
   Gate gate = 0;
   int64_t time = 0;
+  TensorPlaces tensors;
   int64_t published_at = 0;
 };
 
 // A frame's message, encoded for the first consumer that gets it and kept for the others.
 class EncodedFrame {
  public:
-  void forget() { bytes_.clear(); }
+  void forget() {
+    whole_.clear();
+    results_.reset();
+  }
+  const wire::Frame& results_of(const wire::Frame& frame) {
+    if (!results_) {
+      results_ = wire::without_picture(frame);
+      results_bytes_ = wire::pack(*results_);
+    }
+    return *results_;
+  }
+  // `frame` may be what results_of() has returned.
   wire::ByteView of(const wire::Frame& frame) {
-    if (bytes_.empty())
-      wire::Writer{bytes_}(frame);
-    return bytes_;
+    if (results_ && &frame == &*results_)
+      return results_bytes_;
+    if (whole_.empty())
+      wire::Writer{whole_}(frame);
+    return whole_;
   }
 
  private:
-  wire::Bytes bytes_;
+  wire::Bytes whole_;
+  std::optional<wire::Frame> results_;
+  wire::Bytes results_bytes_;
 };
 
 }  // namespace cudaipc

@@ -160,8 +160,11 @@ Output::Blocker Output::find_blocker(const wire::Event& event) {
   frames_.count(Clock::now());
   wire::Frame& description = *frame.frame;
   description.sequence = frames_.last();
-  if (description.origin.stream == 0)
+  if (description.origin.stream == 0) {
     description.origin = {stream_id_, description.sequence};
+    description.origin_time = frame.time;
+    description.passed = description.sequence;
+  }
   CUDAIPC_LOG(context_.notifier.log(), trace, "frame ", description.sequence,
               " is published: ", description.size, " bytes in slot ", description.slot);
   if (kept) {
@@ -190,6 +193,14 @@ Output::Blocker Output::find_blocker(const wire::Event& event) {
     history_.add(kept);
   if (history_.first() < history_.end())
     trim_history();
+  pass({description.origin.stream, description.passed});
+}
+
+[[gnu::hot]] void Output::pass(wire::FrameOrigin origin) {
+  if (origin.stream != context_.passed.stream || origin.frame > context_.passed.frame)
+    context_.passed = origin;
+  if (context_.terms.is_awaited)
+    for_each_sender(std::mem_fn(&FrameSender::send_passed));
 }
 
 void Output::skip(const char* why, bool is_a_drop) {
@@ -277,9 +288,12 @@ void Output::forget_kept_frames() {
 
 // ---- Downloads and gates ----
 
-void Output::send_download(const wire::Frame& frame, const KeptFrame& original) {
+void Output::send_download(wire::Frame& frame, const KeptFrame& original) {
   EncodedFrame encoded;
   for_each_sender([&](FrameSender& sender) {
+    // One that has begun to wait since a download of the tensors alone gets another.
+    if (frame.size == 0 && original.frame.size > 0 && !sender.wants_results_only())
+      return;
     if (!sender.starts_from_the_past())
       return sender.offer_download(frame, encoded, download_gates_.newest());
     wire::Frame current = frame;
@@ -287,6 +301,7 @@ void Output::send_download(const wire::Frame& frame, const KeptFrame& original) 
     EncodedFrame its_own;
     sender.offer_download(current, its_own, download_gates_.newest());
   });
+  pass(context_.passed);
 }
 
 void Output::drop_download(Sequence sequence) {

@@ -56,9 +56,11 @@ class Output {
   void publish(const Outgoing& frame, const std::shared_ptr<KeptFrame>& kept);
   // Numbers a frame that nobody gets. If it is a drop, that is counted even with nobody there.
   void skip(const char* why, bool is_a_drop);
+  // See wire::Passed.
+  void pass(wire::FrameOrigin origin);
 
   // To those that await this frame's download, behind the newest gate for downloads.
-  void send_download(const wire::Frame& frame, const KeptFrame& original);
+  void send_download(wire::Frame& frame, const KeptFrame& original);
   void drop_download(Sequence sequence);
   // The frames behind the gates for downloads are lost, and so are the consumers that wait there.
   void fail_downloads(const Error& error);

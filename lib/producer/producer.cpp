@@ -148,8 +148,15 @@ Loan Producer::lend_for_copy(Device& device, uint64_t size, bool is_picture,
 [[gnu::hot]] Producer::Outcome Producer::publish(wire::Frame& frame, const Parts& parts,
                                                  const Work& work, Time deadline) {
   Publication publication(frame, parts);
+  // A hold on a forwarded tensor is one on its whole frame, which a reader of results must not
+  // have.
+  const bool copies_tensors =
+      publication.outgoing().tensors.any_foreign && core_->sessions.readers_of_results > 0;
+  if (const auto outcome =
+          copies_tensors ? copy_foreign_parts(publication, 1, deadline) : std::nullopt)
+    return *outcome;
   const bool is_copied = publication.has_foreign_parts() && !adopt(publication);
-  if (const auto outcome = is_copied ? copy_foreign_parts(publication, deadline) : std::nullopt)
+  if (const auto outcome = is_copied ? copy_foreign_parts(publication, 0, deadline) : std::nullopt)
     return *outcome;
   Device* device = publication.own_device();
   std::unique_ptr<Fence> fence = device ? device->fence(work) : nullptr;
@@ -161,6 +168,8 @@ Loan Producer::lend_for_copy(Device& device, uint64_t size, bool is_picture,
     Waiter waiter(*this);
     if (!output.state().stream())
       throw Error(Errc::invalid, "a frame before its stream is described");
+    if (!core_->sessions.terms.is_live && output.state().stream()->is_raw())
+      publication.judge_by_pts();
     if (frame.is_packet && output.frames().last() % packets_between_reads == 0)
       core_->clients.read_all();
     if (const Outcome outcome = waiter.wait_for_room(publication.outgoing(), deadline);
@@ -192,16 +201,18 @@ Loan Producer::lend_for_copy(Device& device, uint64_t size, bool is_picture,
 
 // Returns an outcome if that is the end of the frame.
 std::optional<Producer::Outcome> Producer::copy_foreign_parts(Publication& publication,
-                                                              Time deadline) {
+                                                              size_t first, Time deadline) {
   if (!has_takers()) {
     pass_over();
     return Outcome::done;
   }
   bool has_given_up = false;
   const auto give_up = [&] { return has_given_up = must_give_up(deadline); };
-  const bool has_copied = publication.copy([&](Device& device, uint64_t size, bool is_picture) {
-    return lend_for_copy(device, size, is_picture, give_up);
-  });
+  const bool has_copied = publication.copy(
+      [&](Device& device, uint64_t size, bool is_picture) {
+        return lend_for_copy(device, size, is_picture, give_up);
+      },
+      first);
   if (has_copied)
     return std::nullopt;
   if (has_given_up)
@@ -253,6 +264,21 @@ void Producer::note_upstream(const std::weak_ptr<const Upstream>& upstream) {
 
 [[gnu::hot]] bool Producer::has_takers() const {
   return core_->sessions.takers > 0 || core_->keeps_frames;
+}
+
+void Producer::set_awaited() {
+  const Lock lock(*core_);
+  core_->sessions.set_awaited();
+}
+
+[[gnu::hot]] bool Producer::is_awaited() const {
+  return core_->sessions.is_awaited;
+}
+
+void Producer::pass(wire::FrameOrigin origin) {
+  const Lock lock(*core_);
+  core_->sessions.set_awaited();
+  core_->output.pass(origin);
 }
 
 void Producer::warn(std::string text) {

@@ -86,6 +86,11 @@ class Producer {
   // For a stage that has frames from a producer with these readers. See AdmissionPolicy::follow().
   bool follow_readers(const wire::Readers& readers);
   bool wants_read_only() const;
+  // See wire::Terms::is_awaited. It stays set.
+  void set_awaited();
+  bool is_awaited() const;
+  // See wire::Passed. Any thread may call it.
+  void pass(wire::FrameOrigin origin);
 
   Outcome wait_for_consumers(size_t count, Time deadline);
 
@@ -107,7 +112,7 @@ class Producer {
   class Waiter;
 
   bool adopt(Publication& publication);
-  std::optional<Outcome> copy_foreign_parts(Publication& publication, Time deadline);
+  std::optional<Outcome> copy_foreign_parts(Publication& publication, size_t first, Time deadline);
   void add_gate(std::unique_ptr<Fence> fence, const std::shared_ptr<KeptFrame>& kept);
   bool must_give_up(Time deadline);
   Outcome wait_for_backlogs(bool includes_dismissed, std::string* warning);

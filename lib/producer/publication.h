@@ -62,6 +62,11 @@ class Publication {
   }
 
   const Outgoing& outgoing() const { return outgoing_; }
+  // A file is published at any speed, and is to be thinned out in the same way on every run.
+  void judge_by_pts() {
+    if (outgoing_.frame->pts < INT64_MAX / 4)
+      outgoing_.time = static_cast<int64_t>(outgoing_.frame->pts);
+  }
   [[gnu::hot]] bool has_foreign_parts() const { return std::ranges::any_of(parts(), is_foreign); }
   // The device of the work on our own parts, or null if there is none.
   [[gnu::hot]] Device* own_device() const {
@@ -97,11 +102,12 @@ class Publication {
     return true;
   }
 
-  // Without it. Replaces them with copies. False if there is no slot for one.
-  bool copy(const Lend& lend) {
+  // Without it. Replaces them with copies, from the part `first` on. False if there is no slot for
+  // one.
+  bool copy(const Lend& lend, size_t first = 0) {
     const wire::Frame& frame = *outgoing_.frame;
     copies_.reserve(count_);  // parts_ points into it.
-    for (size_t i = 0; i < count_; ++i) {
+    for (size_t i = first; i < count_; ++i) {
       const SlotRef::View& from = parts_[i]->view();
       if (!from.foreign)
         continue;
@@ -109,12 +115,13 @@ class Publication {
       const Loan& loan =
           copies_.emplace_back(lend(*from.device, size, i == 0 && frame.layout.plane_count > 0));
       if (!loan)
-        return false;
+        return place_parts(), false;
       const Backend memory = from.device->location().backend;
       from.device->copy(std::array{Copy::bytes(loan.data(), memory, from.data, memory, size)});
       parts_[i] = &loan;
     }
-    outgoing_.upstream.reset();
+    if (!has_foreign_parts())
+      outgoing_.upstream.reset();
     place_parts();
     return true;
   }
@@ -123,6 +130,7 @@ class Publication {
   void keep_in(KeptFrame& kept) const {
     kept.upstream = outgoing_.upstream;
     kept.gpu = outgoing_.gpu;
+    kept.tensors = outgoing_.tensors;
     // First, since a loan that could not be added would be given back under the mutex.
     kept.loans.reserve(count_);
     for (const SlotRef* part : parts()) {
@@ -144,6 +152,11 @@ class Publication {
     for (size_t i = 0; i < count_; ++i)
       place(frame, i, *parts_[i]);
     frame.is_packet = frame.is_packet && frame.may_be_packet();
+    outgoing_.tensors = {};
+    for (const SlotRef* tensor : parts().subspan(1)) {
+      outgoing_.tensors.any_on_gpu |= tensor->view().is_on_gpu();
+      outgoing_.tensors.any_foreign |= is_foreign(tensor);
+    }
   }
 
   std::array<const SlotRef*, 1 + wire::max_tensors> parts_{};

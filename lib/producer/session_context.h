@@ -25,7 +25,12 @@ struct SessionContext {
   bool allows_lossless = true;
   bool is_patient_with_files = true;  // The stall timeout is only for live streams.
 
-  wire::Terms terms;  // Those that all have in common.
+  wire::Terms terms;           // Those that all have in common.
+  bool has_new_terms = false;  // The sessions hear of them when the mutex is next unlocked.
+  wire::FrameOrigin passed;    // See wire::Passed.
+  // These two may be read with no lock. The first is a copy of the term.
+  std::atomic<bool> is_awaited{false};
+  std::atomic<size_t> readers_of_results{0};
   // Some consumer does, or the stage behind it. It may be read with no lock.
   std::atomic<bool> wants_read_only{false};
   uint64_t skipped = 0;  // Drops, also of sessions that are gone.
@@ -35,6 +40,10 @@ struct SessionContext {
   std::atomic<size_t> takers{0};  // Sessions that take frames. It may be read with no lock.
   // Consumers' events go here if there is a list, and otherwise to the observer.
   std::optional<std::vector<wire::Event>> events_for_upstream;
+  void set_awaited() {
+    has_new_terms |= !std::exchange(terms.is_awaited, true);
+    is_awaited = true;
+  }
   // For a lossless consumer. Zero is for ever.
   Duration patience() const {
     return is_patient_with_files && !terms.is_live ? Duration() : stall_timeout;

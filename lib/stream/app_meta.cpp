@@ -55,6 +55,23 @@ std::string key_spelt_as(std::string_view name) {
   wire::Writer{fields}(keyed);
 }
 
+std::vector<std::string_view> add_missing_fields(wire::ByteView more, wire::Bytes& fields) {
+  std::unordered_map<std::string_view, wire::Field> known;
+  wire::for_each_field(
+      fields, [&](const wire::Field& field) { known.emplace(wire::text_in(field.name), field); });
+  wire::Bytes added;
+  std::vector<std::string_view> clashes;
+  wire::for_each_field(more, [&](const wire::Field& field) {
+    const auto same = known.find(wire::text_in(field.name));
+    if (same == known.end())
+      wire::Writer{added}(field);
+    else if (same->second.type != field.type || !std::ranges::equal(same->second.data, field.data))
+      clashes.push_back(wire::text_in(field.name));
+  });
+  fields.insert(fields.end(), added.begin(), added.end());
+  return clashes;
+}
+
 void add_app_meta(wire::ByteView fields, wire::Bytes& metas) {
   using Record = wire::MetaRecord;
   std::vector<wire::Field> merged;

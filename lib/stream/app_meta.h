@@ -19,4 +19,8 @@ void write_spelt(const wire::Field& field, wire::Bytes& fields);
 // Adds fields to it, in place of those of the same keys.
 void add_app_meta(wire::ByteView fields, wire::Bytes& metas);
 
+// Appends those whose keys `fields` lacks. Returns the keys of the others that have another value
+// there, which point into `more`.
+std::vector<std::string_view> add_missing_fields(wire::ByteView more, wire::Bytes& fields);
+
 }  // namespace cudaipc

@@ -6,6 +6,8 @@
 
 namespace cudaipc {
 
+using wire::event_of;
+
 inline constexpr std::string_view stream_start_key = "stream-start";
 inline constexpr std::string_view stream_tags_key = "tags/stream";
 inline constexpr std::string_view stream_toc_key = "toc/current";
@@ -40,10 +42,5 @@ struct HeadersEvent {
 
   static void fields(auto& self, auto& io) { io(self.headers); }
 };
-
-template <class Payload>
-wire::Event event_of(const Payload& payload) {
-  return {std::string(Payload::key), Payload::sticky, wire::pack(payload)};
-}
 
 }  // namespace cudaipc

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "stream/lineage.h"
+#include "stream/progress.h"
 
 namespace cudaipc {
 
@@ -57,6 +58,7 @@ class Feed {
   }
 
   std::atomic<bool> is_closed{false};  // Its Receiver has gone.
+  const std::shared_ptr<Progress> progress = std::make_shared<Progress>();
 
  private:
   static constexpr size_t most_entries = 4096;

@@ -26,7 +26,12 @@ struct Lineage {
 
   std::shared_ptr<Feed> feed;
   std::shared_ptr<const StreamContext> context;
-  wire::FrameOrigin origin;
+  std::shared_ptr<void> ticket;  // While a join waits. See Progress::open().
+  wire::FrameOrigin origin;      // These four are the frame's.
+  int64_t origin_time = 0;
+  wire::Affine view = wire::Affine::unknown();
+  wire::Sequence passed = 0;
+  wire::Size size;  // Of its stream's pictures.
   int64_t clock_time = wire::no_clock_time;
   int64_t arrived = 0;  // On CLOCK_MONOTONIC.
   // These count from the start of its Receiver, up to this frame.
@@ -34,6 +39,12 @@ struct Lineage {
   uint64_t gaps = 0;
   uint64_t events = 0;
   uint64_t events_before_last_frame = 0;
+};
+
+// How a stage has made a picture from that of its lineage.
+struct Reframing {
+  wire::Size input;       // What it began with, which is the whole of that picture. Empty for none.
+  wire::Affine to_input;  // From the pixels that it ended with.
 };
 
 }  // namespace cudaipc

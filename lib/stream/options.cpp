@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "stream/options.h"
 #include <charconv>
+#include <sstream>
 
 namespace cudaipc {
 namespace {
@@ -76,6 +77,17 @@ void check_options(const Settings& settings) {
 
 }  // namespace
 
+std::vector<std::string> addresses_in(std::string_view list) {
+  std::vector<std::string> addresses;
+  std::istringstream words{std::string(list)};
+  for (std::string word; std::getline(words >> std::ws, word, ',');) {
+    word.erase(word.find_last_not_of(" \t\r\n") + 1);
+    if (!word.empty())
+      addresses.push_back(std::move(word));
+  }
+  return addresses;
+}
+
 std::string Option::name_in_programs() const {
   std::string spelt = name;
   std::ranges::replace(spelt, '-', '_');
@@ -103,6 +115,14 @@ ConsumerOptions ConsumerSettings::for_link(ConsumerNotifier::Observer its_observ
   check_options(*this);
   ConsumerOptions link = *this;
   link.allowed_uids = parse_uids(allowed_producers);
+  std::vector<std::string> seen{Address(address).absolute()};
+  for (const std::string& result : join.results) {
+    if (std::ranges::count(seen, Address(result).absolute()) > 0)
+      throw Error(Errc::invalid, "results has ", quote(result),
+                  ", which this consumer reads already; name each stream once");
+    seen.push_back(Address(result).absolute());
+    link.results_wait_ns = join.results_wait ? join.results_wait->count() : wire::none;
+  }
   if (io_mode == IoMode::import && wishes.memory != RouteWishes::Memory::host)
     link.wishes.memory = RouteWishes::Memory::in_place;
   link.observer = std::move(its_observer);

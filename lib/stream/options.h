@@ -115,9 +115,19 @@ struct ProducerSettings : ProducerOptions {
   ProducerOptions for_link(ProducerNotifier::Observer its_observer, Log its_log) const;
 };
 
+struct JoinOptions {
+  std::vector<std::string> results;  // Addresses.
+  std::optional<Duration> results_wait;
+  Duration results_max_age = std::chrono::seconds(1);
+};
+
+// Of a list such as "/run/a, /run/b".
+std::vector<std::string> addresses_in(std::string_view list);
+
 struct ConsumerSettings : ConsumerOptions {
   IoMode io_mode = IoMode::automatic;
   std::string allowed_producers;
+  JoinOptions join;
 
   static constexpr auto io_modes = std::to_array<Option::Choice>(
       {{"copy", "Always copy"}, {"import", "Never copy"}, {"auto", "Copy only where needed"}});
@@ -183,6 +193,15 @@ struct ConsumerSettings : ConsumerOptions {
                  .nick = "Maximum rate",
                  .meaning = "Evenly spaced frames a second, as a decimal number; 0 takes them all",
                  .may_change = true});
+    visit(self.join.results,
+          Option{"results", "Results",
+                 "Addresses of the streams whose results go on these frames, separated by commas"});
+    visit(self.join.results_wait, Option{"results-wait", "Results wait",
+                                         "Seconds that a frame may wait for its results; unset is "
+                                         "for ever for a stream that is not live"});
+    visit(self.join.results_max_age,
+          Option{"results-max-age", "Results maximum age",
+                 "Seconds for which an earlier result is reused; 0 takes only a frame's own"});
   }
 
   // Throws for a value that is out of its range.

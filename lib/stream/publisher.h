@@ -23,12 +23,14 @@ class Publisher {
   using Outcome = Producer::Outcome;
 
   // `link` must outlive it.
-  explicit Publisher(Producer& link) : link_(link) {}
+  explicit Publisher(Producer& link);
+  Publisher(const Publisher&) = delete;
+  ~Publisher();
 
   // `lineage` is empty unless the frame is a received one, or is made from one. Unless the outcome
   // is `done`, the call may be repeated.
   Outcome publish(wire::Frame& frame, FrameParts& parts, const Work& work, const Lineage& lineage,
-                  Time deadline = never);
+                  const Reframing& reframing, Time deadline = never);
   // Makes the stream as live as its producers', and admits only their readers. publish() does this
   // too, so call it only to have that happen sooner.
   void follow(const Lineage& lineage);
@@ -44,11 +46,16 @@ class Publisher {
   Outcome send_latency(Time deadline);
 
  private:
+  class Herald;
+
+  bool may_forward(const Frame& received);
+  void inherit(wire::Frame& frame, const Lineage& lineage, const Reframing& reframing);
   bool follow_readers(const std::shared_ptr<const wire::Terms>& terms);
   void measure(const wire::Frame& frame, const Lineage& lineage);
   void update_liveness();
 
   Producer& link_;
+  const std::shared_ptr<Herald> herald_;
   std::shared_ptr<Feed> feed_;  // These two are those of the last lineage.
   std::shared_ptr<const StreamContext> context_;
   struct Followed {

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "stream/receiver.h"
 
+#include "consumer/signals.h"
 #include "producer/stream_state.h"
 #include "slots/rate_grid.h"
+#include "stream/join.h"
 #include "stream/kind.h"
 
 namespace cudaipc {
@@ -26,15 +28,44 @@ std::shared_ptr<StreamContext> with_sticky(const StreamContext& context, const S
 
 }  // namespace
 
-Receiver::Receiver(ConsumerOptions options, Events events)
+Receiver::Receiver(const ConsumerOptions& options, const JoinOptions& join, Events events)
     : wanted_rate_(options.max_rate),
       keeps_(events),
-      link_(std::move(options)),
+      link_(options),
+      join_(join.results.empty() ? nullptr : std::make_unique<Join>(link_, options, join)),
       lineage_{.feed = std::make_shared<Feed>()} {}
+
+Receiver::~Receiver() {
+  lineage_.feed->is_closed = true;
+}
+
+int Receiver::ready_fd() {
+  return join_ ? join_->ready_fd() : link_.ready_fd();
+}
+
+void Receiver::set_interrupted(bool interrupted) {
+  link_.set_interrupted(interrupted);
+  if (join_)
+    join_->set_interrupted(interrupted);
+}
+
+void Receiver::leave() {
+  link_.leave();
+  if (join_)
+    join_->leave();
+}
+
+void Receiver::fail(const Error& error) {
+  link_.fail(error);
+  leave();
+}
 
 [[gnu::hot]] Consumer::Delivery Receiver::receive(Time deadline) {
   using Kind = Consumer::Delivery::Kind;
-  Consumer::Delivery delivery = link_.receive(deadline);
+  const auto next = [&] { return join_ ? join_->receive(deadline) : link_.receive(deadline); };
+  Consumer::Delivery delivery = next();
+  for (; delivery.kind == Kind::event && delivery.event.key == PassedSignal::key; delivery = next())
+    lineage_.feed->progress->note_passed(wire::unpack<PassedSignal>(delivery.event.payload).origin);
   if (delivery.connection > connection_) {
     connection_ = delivery.connection;
     context_ = std::make_shared<StreamContext>();
@@ -73,9 +104,16 @@ void Receiver::follow_stream(std::shared_ptr<const wire::Stream>& stream) {
   }
   lineage_.context = context_;
   lineage_.origin = description.origin;
+  lineage_.origin_time = description.origin_time;
+  lineage_.view = description.view;
+  lineage_.passed = description.passed;
+  lineage_.size = stream.size();
   lineage_.clock_time = description.clock_time;
   lineage_.arrived = Duration(frame.arrived().time_since_epoch()).count();
   ++lineage_.frames;
+  lineage_.ticket = frame.terms->is_awaited
+                        ? lineage_.feed->progress->open(lineage_.frames, description)
+                        : nullptr;
   lineage_.gaps += frame.follows_gap ? 1 : 0;
   lineage_.events_before_last_frame = std::exchange(lineage_.events, events_);
 }

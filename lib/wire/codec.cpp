@@ -153,7 +153,7 @@ void check(const Stream& stream) {
 
   require(frame.clock_time == no_clock_time || is_sane(frame.clock_time),
           "a clock time out of range");
-  require(frame.bare_regions <= frame.regions.size(), "more bare regions than regions");
+  require(is_sane(frame.origin_time), "an origin's time out of range");
   if (frame.tensors.empty())
     return;
   check_names(frame.tensors);

@@ -30,7 +30,7 @@ inline constexpr uint64_t max_frame_interval = 86'400'000'000'000;  // A day.
 
 // A packet is a small payload that shares its slot with others. See Frame::is_packet.
 inline constexpr uint64_t max_packet_payload = uint64_t{16} << 10U;
-inline constexpr uint64_t max_packet_metadata = 1024;
+inline constexpr uint64_t max_packet_metadata = 2048;
 inline constexpr uint64_t packet_slot_size = uint64_t{256} << 10U;
 inline constexpr uint64_t packet_alignment = 256;  // What CUDA and DLPack promise for a buffer.
 inline constexpr size_t max_packets_per_slot = packet_slot_size / packet_alignment;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "os/location.h"
+#include "wire/affine.h"
 #include "wire/bytes.h"
 #include "wire/layout.h"
 #include "wire/limits.h"
@@ -20,7 +21,7 @@
 namespace cudaipc::wire {
 
 // Any change to a message or to the rings needs a new number.
-inline constexpr uint32_t protocol = 6;
+inline constexpr uint32_t protocol = 7;
 
 // What every message of the handshake has, in the same place in every protocol.
 struct Stamp {
@@ -59,14 +60,17 @@ struct Hello {
   bool wants_downloads = false;
   bool wants_questions = false;
   std::string release = CUDAIPC_VERSION;
-  bool follows_stream = false;  // It is lossless while the stream is not live.
+  bool follows_stream = false;  // It is lossless while the stream is not live. See Terms.
   bool wants_read_only = false;
   uint64_t rewind_ns = 0;
+  uint64_t results_wait_ns = 0;     // See results_wait().
+  bool wants_results_only = false;  // Frames without their pictures.
 
   static void fields(auto& self, auto& io) {
     io(self.stamp, self.status_only, self.lossless, self.taking, self.window, self.name,
        self.frame_interval, self.wants_downloads, self.wants_questions, self.release,
-       self.follows_stream, self.wants_read_only, self.rewind_ns);
+       self.follows_stream, self.wants_read_only, self.rewind_ns, self.results_wait_ns,
+       self.wants_results_only);
   }
 };
 
@@ -77,9 +81,12 @@ struct Terms {
   bool lossless = false;
   uint32_t uid = 0;  // The consumer's, as the producer sees it.
   Readers readers;
+  // A join in the graph waits for results. So every hop says how far it has come, and on a stream
+  // that is not live a max-rate makes no consumer lossy.
+  bool is_awaited = false;
 
   static void fields(auto& self, auto& io) {
-    io(self.is_live, self.lossless, self.uid, self.readers);
+    io(self.is_live, self.lossless, self.uid, self.readers, self.is_awaited);
   }
   bool operator==(const Terms&) const = default;
 };
@@ -177,6 +184,7 @@ struct Stream {
   std::string chroma_site;
   std::string other_caps;  // GStreamer's text for all other fields, each after a comma.
 
+  Size size() const { return {width, height}; }
   bool is_raw_video() const { return !format.empty(); }
   // Each frame stands alone.
   bool is_raw() const { return is_raw_video() || is_tensors; }
@@ -189,7 +197,7 @@ struct Stream {
   bool operator==(const Stream&) const = default;
 };
 
-// A region of interest or a detection, for consumers without GStreamer.
+// A region of interest or a detection.
 struct Region {
   int32_t x = 0;
   int32_t y = 0;
@@ -198,9 +206,17 @@ struct Region {
   float confidence = -1;  // Negative if unknown.
   uint64_t track = none;
   std::string label;
+  int32_t id = 0;      // Positive and unique in its frame, once it is published.
+  int32_t parent = 0;  // An id, if it is positive.
+  // Tells it from the regions of other stages, which may have chosen the same id. 0 until it is
+  // published.
+  uint64_t identity = 0;
+  Bytes attributes;  // Fields, as in an application's meta.
+  Bytes native;      // What else GStreamer's metas had of it. Empty for a program's.
 
   static void fields(auto& self, auto& io) {
-    io(self.x, self.y, self.width, self.height, self.confidence, self.track, self.label);
+    io(self.x, self.y, self.width, self.height, self.confidence, self.track, self.label, self.id,
+       self.parent, self.identity, self.attributes, self.native);
   }
   bool operator==(const Region&) const = default;
 };
@@ -242,9 +258,12 @@ struct Frame {
   // buffers is bounded by its bytes, and not by their number.
   bool is_packet = false;
   std::vector<Tensor> tensors;
-  // So many of the last regions are an application's, and are not among the metas.
-  uint32_t bare_regions = 0;
   FrameOrigin origin;
+  int64_t origin_time = 0;  // By which the first producer's max-rates judged it.
+  // From its pixels to the unit square of the origin's picture. One with no picture has that of the
+  // frame that it was made from.
+  Affine view = Affine::unknown();
+  Sequence passed = 0;  // No later frame has an origin up to this one, of the same stream.
   // Counts the drops and restarts at earlier hops. Unlike a flag, a count outlasts a frame that is
   // left out on the way.
   uint64_t earlier_gaps = 0;
@@ -255,7 +274,7 @@ struct Frame {
   uint64_t region_bytes() const {
     uint64_t bytes = 0;
     for (const Region& region : regions)
-      bytes += 32 + region.label.size();
+      bytes += 56 + region.label.size() + region.attributes.size() + region.native.size();
     return bytes;
   }
   // The slot that it would share as a packet.
@@ -272,9 +291,32 @@ struct Frame {
   static void fields(auto& self, auto& io) {
     io(self.sequence, self.slot, self.size, self.layout, self.pts, self.dts, self.duration,
        self.offset, self.offset_end, self.clock_time, self.buffer_flags, self.dependent,
-       self.regions, self.metas, self.start, self.is_packet, self.tensors, self.bare_regions,
-       self.origin, self.earlier_gaps, self.is_last_slot);
+       self.regions, self.metas, self.start, self.is_packet, self.tensors, self.origin,
+       self.origin_time, self.view, self.passed, self.earlier_gaps, self.is_last_slot);
   }
+};
+
+// What a consumer that wants results only gets of a frame.
+inline Frame without_picture(Frame frame) {
+  frame.slot = no_slot;
+  frame.size = frame.start = 0;
+  frame.layout = {};
+  frame.dependent = frame.is_packet = frame.is_last_slot = false;
+  return frame;
+}
+
+// As Frame::passed, for when no frame is sent.
+struct Passed {
+  static constexpr uint16_t type = 27;
+  FrameOrigin origin;
+
+  static void fields(auto& self, auto& io) { io(self.origin); }
+};
+
+// A join behind this stage waits for its results. See Terms::is_awaited.
+struct Awaited {
+  static constexpr uint16_t type = 28;
+  static void fields(auto& /*self*/, auto& /*io*/) {}
 };
 
 // So many of the frames since the last were left out for Hello::frame_interval, and are no drops.
@@ -330,6 +372,11 @@ struct Event {
 
   static void fields(auto& self, auto& io) { io(self.key, self.sticky, self.payload); }
 };
+
+template <class Payload>
+Event event_of(const Payload& payload) {
+  return {std::string(Payload::key), Payload::sticky, pack(payload)};
+}
 
 struct Release {
   static constexpr uint16_t type = 9;
@@ -462,15 +509,31 @@ struct Status {
 };
 
 using ToProducer =
-    std::variant<Hello, Release, LetGo, Demand, Event, Goodbye, Waiting, Answer, ReadOnly>;
-using ToConsumer = std::variant<Welcome, Refusal, Pool, Slot, Stream, Frame, Event, Retire, Stalled,
-                                End, Goodbye, Status, Lease, LeftOut, Question, Terms, CaughtUp>;
+    std::variant<Hello, Release, LetGo, Demand, Event, Goodbye, Waiting, Answer, ReadOnly, Awaited>;
+using ToConsumer =
+    std::variant<Welcome, Refusal, Pool, Slot, Stream, Frame, Event, Retire, Stalled, End, Goodbye,
+                 Status, Lease, LeftOut, Question, Terms, CaughtUp, Passed>;
 
-// How many frames a consumer that asked for `requested` may hold.
-inline uint32_t window_for(uint32_t requested, const Stream* stream) {
-  if (requested != 0)
-    return requested;
-  return stream && stream->is_raw_video() ? default_video_window : max_window;
+// How long a frame may wait for its results, given Hello::results_wait_ns.
+inline std::chrono::nanoseconds results_wait(uint64_t asked, bool is_live) {
+  return std::chrono::nanoseconds(asked == none && is_live ? 0
+                                                           : std::min<uint64_t>(asked, INT64_MAX));
+}
+
+// How many frames a consumer that asked for `requested` may hold. Those that wait for their results
+// come on top.
+inline uint32_t window_for(uint32_t requested, const Stream* stream,
+                           std::chrono::nanoseconds results_wait = {}) {
+  const uint32_t own = requested != 0                     ? requested
+                       : stream && stream->is_raw_video() ? default_video_window
+                                                          : max_window;
+  if (results_wait.count() == 0)
+    return own;
+  if (!stream || stream->rate_numerator == 0)
+    return max_window;
+  const double waiting = std::chrono::duration<double>(results_wait).count() *
+                         stream->rate_numerator / stream->rate_denominator;
+  return static_cast<uint32_t>(std::min<double>(own + std::ceil(waiting), max_window));
 }
 
 }  // namespace cudaipc::wire

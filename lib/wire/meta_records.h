@@ -12,6 +12,8 @@ namespace cudaipc::wire {
 struct MetaRecord {
   static constexpr uint8_t reference_time_kind = 5;
   static constexpr uint8_t custom_kind = 8;
+  // Its body starts with an Affine, from the pixels of its masks to the frame's.
+  static constexpr uint8_t analytics_kind = 9;
 
   uint8_t kind = 0;
   std::string_view name;  // For the warning of a consumer that cannot rebuild it.

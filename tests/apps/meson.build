@@ -52,6 +52,7 @@ suites = {
   'gpu_streams': ['cuda'],
   'graphs': ['host', 'cuda'],
   'history': targets,
+  'join': targets,
   'library': targets,
   'limits': ['host'],
   'logging': targets,
@@ -63,6 +64,7 @@ suites = {
   'python_process': targets,
   'read_only': targets,
   'recipes': ['host'],
+  'regions': ['host', 'cuda'],
   'results': targets,
   'routes': ['cuda', 'simulated'],
   'snapshot': targets,
@@ -77,8 +79,8 @@ suites = {
 # A sanitizer's library must be loaded before Python, and Python frees little as it exits. These
 # suites cover the extension and lib/vision. The others are about whole programs.
 sanitized_suites = [
-  'arrays', 'asyncio', 'cameras', 'contexts', 'forwarding', 'gpu_streams', 'history', 'python', 'results',
-  'read_only', 'routes', 'stages', 'tensors', 'values', 'vision',
+  'arrays', 'asyncio', 'cameras', 'contexts', 'forwarding', 'gpu_streams', 'history', 'join', 'python',
+  'read_only', 'regions', 'results', 'routes', 'stages', 'tensors', 'values', 'vision',
 ]
 launcher = [python.full_path()]
 if get_option('b_sanitize').contains('address')

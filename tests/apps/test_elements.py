@@ -119,7 +119,7 @@ class Elements(AppTest):
             self.assertTrue(producer.wait_for_consumers(1, 60))
             regions = [cat, cudaipc.Region(-2, 0, 5, 1)]
             producer.publish_copy(picture(8, 8, 3), "RGB", regions=regions)
-            self.assertCountEqual(next(self.consumer()).regions, [cat, cudaipc.Region(0, 0, 3, 1)])
+            self.assertEqual(next(self.consumer()).regions, tuple(regions))
 
     @needs_elements("appsink")
     def test_the_plugin_and_the_package_share_one_library_whichever_loads_first(self):

@@ -5,6 +5,7 @@
 
 #include "benchmark/lane.h"
 #include "cudaipc.h"
+#include "stream/options.h"
 
 namespace cudaipc::test {
 namespace {
@@ -45,11 +46,26 @@ class ApiSender : public Lane {
 
 class ApiReader : public Lane {
  public:
-  ApiReader(const std::string& address, bool polls) {
+  explicit ApiReader(const Settings& settings) {
+    const std::string& address = settings.at("api");
+    const std::vector<std::string> results =
+        addresses_in(settings.contains("results") ? settings.at("results") : "");
+    std::vector<const char*> names(results.size());
+    std::ranges::transform(results, names.begin(), &std::string::c_str);
     cudaipc_consumer_options options = CUDAIPC_CONSUMER_OPTIONS_INIT;
     options.lossless = true;
     options.window = 64;
-    options.busy_poll_ns = polls ? 10'000'000 : 0;
+    options.busy_poll_ns = number_in(settings, "polls") ? 10'000'000 : 0;
+    options.max_rate = number_in(settings, "rate");
+    options.results = names.data();
+    options.result_count = names.size();
+    options.results_max_age = 3600;
+    regions_.resize(number_in(settings, "regions"), {1, 2, 3, 4, 0.5F, CUDAIPC_NO_TRACK, "person"});
+    if (settings.contains("forward")) {
+      label_ = settings.at("forward").substr(settings.at("forward").rfind('/') + 1);
+      regions_.front().label = label_.c_str();
+      must(cudaipc_producer_open(settings.at("forward").c_str(), nullptr, &stage_));
+    }
     must(cudaipc_consumer_open(address.c_str(), &options, &consumer_));
     thread_ = std::jthread([this](const std::stop_token& stop) {
       for (cudaipc_frame* frame = nullptr; !stop.stop_requested();) {
@@ -59,7 +75,14 @@ class ApiReader : public Lane {
         if (result == CUDAIPC_TIMEOUT)
           continue;
         must(result);
-        record([now = monotonic_ns()](Log& log) { log.times.push_back(now); });
+        record([&, now = monotonic_ns()](Log& log) {
+          const cudaipc_frame_info& info = *cudaipc_frame_get_info(frame);
+          log.times.push_back(now);
+          log.delays.push_back(static_cast<int64_t>(info.origin.frame));
+          log.wrong += !stage_ && info.region_count != regions_.size() ? 1 : 0;
+        });
+        if (stage_)
+          forward(frame);
         cudaipc_frame_release(frame, CUDAIPC_NO_STREAM);
       }
     });
@@ -67,9 +90,20 @@ class ApiReader : public Lane {
   ~ApiReader() override {
     thread_ = {};
     cudaipc_consumer_close(consumer_);
+    cudaipc_producer_close(stage_, nullptr);
   }
 
  private:
+  void forward(cudaipc_frame* frame) {
+    cudaipc_metadata metadata = CUDAIPC_METADATA_INIT;
+    metadata.regions = regions_.data();
+    metadata.region_count = regions_.size();
+    must(cudaipc_producer_forward(stage_, frame, &metadata, CUDAIPC_NO_STREAM, CUDAIPC_FOREVER));
+  }
+
+  std::string label_;
+  std::vector<cudaipc_region> regions_;
+  cudaipc_producer* stage_ = nullptr;
   cudaipc_consumer* consumer_ = nullptr;
   std::jthread thread_;
 };
@@ -79,7 +113,7 @@ class ApiReader : public Lane {
 std::unique_ptr<Lane> api_lane(const Settings& settings) {
   if (number_in(settings, "readers") > 0)
     return std::make_unique<ApiSender>(settings.at("api"), number_in(settings, "gpu") != 0);
-  return std::make_unique<ApiReader>(settings.at("api"), number_in(settings, "polls") != 0);
+  return std::make_unique<ApiReader>(settings);
 }
 
 }  // namespace cudaipc::test

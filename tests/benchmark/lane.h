@@ -31,7 +31,7 @@ class Lane {
  public:
   struct Log {
     std::vector<int64_t> times;   // Of each send or arrival, on CLOCK_MONOTONIC.
-    std::vector<int64_t> delays;  // What each send took.
+    std::vector<int64_t> delays;  // What each send took. For a C consumer, the frames' origins.
     int64_t writing_cpu = 0;      // Spent on the pixels, and no cost of the link.
     uint64_t wrong = 0;
   };
@@ -85,7 +85,8 @@ class Lane {
 // With `stage=1` the pipeline only runs.
 std::unique_ptr<Lane> element_lane(const Settings& settings);
 
-// A producer for `readers`, or with none, a consumer.
+// A producer for `readers`, or with none, a consumer. That joins `results`, and expects so many
+// `regions`. With `forward` it is a model, which adds them at a `rate`.
 std::unique_ptr<Lane> api_lane(const Settings& settings);
 
 // A bare socket hop: a message of a frame's size to each of `readers`, or with none, the reader.

@@ -100,6 +100,46 @@ def by_way_of(rig, contender, stages):
     }
 
 
+def join(rig, contender, streams, regions, stream_file=None):
+    """How much later a join has each frame than a plain C consumer beside it. The producer wakes
+    its consumers in their order, so each is the first once."""
+
+    def later(is_first):
+        with rig.workers(contender, 4) as (producer, models, *readers):
+            joined, plain = readers if is_first else reversed(readers)
+            if stream_file:
+                address = rig.address()
+                sink = f"{contender.sink.format(address)} name=link sync=false min-clients=0"
+                decoder = f"filesrc location={stream_file} ! h264parse ! nvh264dec"
+                pace = f"identity sleep-time={1_000_000 // FPS}"
+                rig.open(producer, contender, pipeline=f"{decoder} ! {pace} ! {sink}")
+            else:
+                address = rig.open_producer(producer, contender)
+            results = [rig.address() for _ in range(streams)]
+            wanted = {
+                joined: {"results": ",".join(results), "regions": streams * regions},
+                plain: {},
+            }
+            for reader in readers:
+                reader.ask("open", api=address, **wanted[reader])
+                time.sleep(0.2)
+            for result in results:
+                models.ask("open", api=address, forward=result, regions=regions, rate=FPS // 6)
+            if stream_file:
+                for seconds in (2, 1.5):
+                    time.sleep(seconds)
+                    got = [reader.ask("report", times=1) for reader in (joined, plain)]
+            else:
+                got = stream(producer, [joined, plain], FPS, 1.5)[1:]
+        ours, theirs = (dict(zip(one["delays"], one["times"], strict=True)) for one in got)
+        gaps = [(ours[frame] - theirs[frame]) / 1000 for frame in ours.keys() & theirs.keys()]
+        cpu = [one["cpu"] / one["count"] / 1000 for one in got]
+        return percentile(gaps, 0.5), cpu[0] - cpu[1], got[0]["wrong"]
+
+    delay, cpu, wrong = (sum(both) for both in zip(later(True), later(False), strict=True))
+    return {"later, p50 (µs)": delay / 2, "more CPU a frame (µs)": cpu / 2, "wrong regions": wrong}
+
+
 def beside_downloads(rig, contender, downloaders):
     """A consumer's latency, and that of so many others that get their frames in host memory."""
     with rig.workers(contender, 2 + downloaders) as (producer, *consumers):

@@ -98,6 +98,15 @@ def plan(has_gpu, stream_file):
             for n in (1, 2, 4)
         ]
 
+    def joined(contender, **camera):
+        return [
+            (
+                partial(measures.join, streams=streams, regions=regions, **camera),
+                replace(contender, name=f"{streams} streams of {regions} regions"),
+            )
+            for streams, regions in ((2, 20), (2, 200), (20, 20))
+        ]
+
     floors = FLOOR, POLLED_FLOOR, MEMORY_FLOOR
     host = {
         "host-latency": each(unwritten, HOST, HOST_AHEAD, HOST_BUSY, SHM, *floors),
@@ -105,6 +114,7 @@ def plan(has_gpu, stream_file):
         "host-api-latency": each(close_together, HOST_API, HOST_POLLED_API),
         "host-throughput": each(measures.throughput, HOST, HOST_API, HOST_POLLED_API, SHM),
         "host-chain": chained(HOST),
+        "host-join": joined(HOST),
         "host-first-frame": each(measures.first_frame, HOST),
         "host-profile-sizes": profiled_by_size(HOST),
     }
@@ -132,6 +142,7 @@ def plan(has_gpu, stream_file):
             for n in (0, 1, 2)
         ],
         "chain": chained(OURS),
+        "join": joined(OURS, stream_file=stream_file) if stream_file else [],
         "downloads": [
             (partial(measures.beside_downloads, downloaders=n), replace(OURS, name=f"{n} on host"))
             for n in (0, 1, 4)

@@ -51,13 +51,11 @@ class MetaSender {
   }
 
   void send(uint8_t kind, const wire::Bytes& body, std::vector<wire::Region> regions = {}) {
-    const auto bare_regions = static_cast<uint32_t>(kind ? 0 : regions.size());
     peer_.send(wire::Frame{.sequence = ++sequence_,
                            .slot = 1,
                            .size = 4096,
                            .regions = std::move(regions),
-                           .metas = kind ? bytes(kind, std::string("Sent"), body) : wire::Bytes(),
-                           .bare_regions = bare_regions});
+                           .metas = kind ? bytes(kind, std::string("Sent"), body) : wire::Bytes()});
   }
 
  private:
@@ -246,11 +244,12 @@ TEST(detections_arrive_in_every_build) {
   const SocketFile listener(Address(address()), 0600);
   Receiver receiver;
   MetaSender sender(listener);
-  const wire::Bytes detection =
-      MetaSender::bytes(wire::Region{1, 2, 3, 4, 0.5, wire::none, "cat"}, 0.0F);
+  const wire::Bytes detection = MetaSender::bytes(uint64_t{99}, uint64_t{55});
   const wire::Bytes track = MetaSender::bytes(std::array<uint64_t, 3>{55, 0, 0}, 0);
-  sender.send(
-      9, MetaSender::bytes(2U, uint8_t{1}, detection, uint8_t{3}, track, 1U, 1U, 0U, uint8_t{8}));
+  sender.send(9,
+              MetaSender::bytes(wire::Affine(), 2U, uint8_t{1}, detection, uint8_t{3}, track, 1U,
+                                1U, 0U, uint8_t{8}),
+              {{1, 2, 3, 4, 0.5, 55, "cat", 5, 0, 99}});
   const Ref<GstBuffer> got = receiver.pull();
 #ifdef HAVE_ANALYTICS
   CHECK_EQ(gst_analytics_relation_get_length(gst_buffer_get_analytics_relation_meta(got.get())), 2);

@@ -144,6 +144,69 @@ TEST(a_programs_meta_is_a_custom_meta_and_its_regions_are_detections_too) {
 #endif
 }
 
+TEST(a_regions_details_cross_between_c_and_the_elements) {
+  const std::array<cudaipc_region, 2> regions{
+      {{1, 2, 30, 40, 0.5F, 9, "car"}, {5, 6, 7, 8, -1, CUDAIPC_NO_TRACK, "plate"}}};
+  const cudaipc_field text{"text", "string", "AB 12"};
+  const std::array<cudaipc_region_details, 2> details{{{.id = 3}, {0, 3, 1, &text}}};
+  cudaipc_metadata metadata = CUDAIPC_METADATA_INIT;
+  metadata.regions = regions.data();
+  metadata.region_details = details.data();
+  metadata.region_count = 2;
+  const Ref<GstBuffer> metas_only(gst_buffer_new());
+  gst_buffer_copy_into(metas_only.get(), FromProgram().pass(metadata).get(), GST_BUFFER_COPY_META,
+                       0, -1);
+  CHECK_EQ(gst_buffer_get_video_region_of_interest_meta_id(metas_only.get(), 3)->w, 30);
+
+  ToProgram link;
+  const ApiFrame frame = link.pass([&](GstBuffer* buffer) {
+    gst_buffer_copy_into(buffer, metas_only.get(), GST_BUFFER_COPY_META, 0, -1);
+  });
+  const cudaipc_metas* metas = nullptr;
+  CHECK_EQ(cudaipc_frame_get_metas(frame.get(), &metas), CUDAIPC_OK);
+  CHECK_EQ(cudaipc_frame_get_info(frame.get())->region_count, 2);
+  const cudaipc_region_details& plate = metas->region_details[1];
+  CHECK(metas->region_details[0].id == 3 && plate.id > 3 && plate.parent == 3 &&
+        plate.attribute_count == 1);
+  CHECK_EQ(cat(plate.attributes->name, '=', plate.attributes->value), "text=AB 12");
+}
+
+TEST(a_c_consumer_joins_results_and_reads_their_ages) {
+  ToProgram model;
+  const std::string results = address() + ".results";
+  const char* const name = results.c_str();
+  cudaipc_producer_options host = CUDAIPC_PRODUCER_OPTIONS_INIT;
+  host.backend = CUDAIPC_BACKEND_HOST;
+  cudaipc_producer* stage = nullptr;
+  CHECK_EQ(cudaipc_producer_open(name, &host, &stage), CUDAIPC_OK);
+  cudaipc_consumer_options options = CUDAIPC_CONSUMER_OPTIONS_INIT;
+  options.results = &name;
+  options.result_count = 1;
+  options.results_wait = CUDAIPC_FOREVER;
+  cudaipc_consumer* join = nullptr;
+  CHECK_EQ(cudaipc_consumer_open(address().c_str(), &options, &join), CUDAIPC_OK);
+  model.sender.await_clients(2);
+  CHECK_EQ(cudaipc_producer_wait_for_consumers(stage, 1, 20'000), CUDAIPC_OK);
+
+  const ApiFrame seen = model.pass([](GstBuffer*) {});
+  const cudaipc_region found{1, 2, 3, 4, 0.5F, CUDAIPC_NO_TRACK, "cat"};
+  cudaipc_metadata metadata = CUDAIPC_METADATA_INIT;
+  metadata.like = seen.get();
+  metadata.regions = &found;
+  metadata.region_count = 1;
+  CHECK_EQ(cudaipc_producer_publish_tensors(stage, nullptr, &metadata, CUDAIPC_NO_STREAM, 0),
+           CUDAIPC_OK);
+  cudaipc_frame* joined = nullptr;
+  CHECK_EQ(cudaipc_consumer_receive(join, 20'000, &joined), CUDAIPC_OK);
+  const ApiFrame frame = owned(joined);
+  const cudaipc_metas* metas = nullptr;
+  CHECK_EQ(cudaipc_frame_get_metas(joined, &metas), CUDAIPC_OK);
+  CHECK(metas->result_count == 1 && metas->results->address == results && metas->results->age == 0);
+  CHECK_EQ(std::string(cudaipc_frame_get_info(joined)->regions->label), "cat");
+  cudaipc_consumer_close(join);
+  cudaipc_producer_close(stage, nullptr);
+}
+
 #ifdef HAVE_TENSOR_META
 namespace {
 

@@ -72,7 +72,7 @@ void check_each_is_exact(const std::variant<Messages...>& direction) {
 }  // namespace
 
 TEST(messages_keep_their_bytes) {
-  const std::string stamp = "43495043 06000000";
+  const std::string stamp = "43495043 07000000";
   CHECK_EQ(
       hex(wire::Hello{.lossless = true,
                       .window = 8,
@@ -81,12 +81,14 @@ TEST(messages_keep_their_bytes) {
                       .wants_questions = true,
                       .release = "b",
                       .follows_stream = true,
-                      .rewind_ns = 3}),
-      spaced(
-          "01000000" + stamp +
-          "00 01 01 08000000 0100000061 0200000000000000 00 01 0100000062 01 00 0300000000000000"));
-  const wire::Terms terms{true, false, 1, {2, wire::Readers::Mode::group, 3, {4}}};
-  const std::string terms_bytes = "01 00 01000000 02000000 01 03000000 01000000 04000000";
+                      .rewind_ns = 3,
+                      .results_wait_ns = 4,
+                      .wants_results_only = true}),
+      spaced("01000000" + stamp +
+             "00 01 01 08000000 0100000061 0200000000000000 00 01 0100000062 01 00 0300000000000000"
+             "0400000000000000 01"));
+  const wire::Terms terms{true, false, 1, {2, wire::Readers::Mode::group, 3, {4}}, true};
+  const std::string terms_bytes = "01 00 01000000 02000000 01 03000000 01000000 04000000 01";
   CHECK_EQ(hex(terms), spaced("18000000" + terms_bytes));
   CHECK_EQ(hex(wire::Welcome{{}, 2, 3, 4, 5, terms, 6, true}),
            spaced("02000000" + stamp +
@@ -94,6 +96,8 @@ TEST(messages_keep_their_bytes) {
                   terms_bytes + "0600000000000000 01"));
   CHECK_EQ(hex(wire::ReadOnly{}), "19000000");
   CHECK_EQ(hex(wire::CaughtUp{}), "1a000000");
+  CHECK_EQ(hex(wire::Passed{{1, 2}}), spaced("1b000000 0100000000000000 0200000000000000"));
+  CHECK_EQ(hex(wire::Awaited{}), "1c000000");
   CHECK_EQ(hex(wire::Refusal{"a"}), spaced("03000000 0100000061" + stamp));
   CHECK_EQ(hex(wire::Pool{5, {Backend::cuda, {9}}, 6, PoolType::vmm, 3}),
            spaced("04000000 0500000000000000 01 09" + zeros(15) +
@@ -117,13 +121,15 @@ TEST(messages_keep_their_bytes) {
                            15,
                            16,
                            true,
-                           {{1, 2, 3, 4, 1.0F, 5, "a"}},
+                           {{1, 2, 3, 4, 1.0F, 5, "a", 6, 7, 8, {9}, {10}}},
                            {0xff},
                            256,
                            true,
                            {{"a", {2, 16, 1}, {3}, true, 4, 256}},
-                           5,
                            {6, 7},
+                           5,
+                           {2, 0, 0, 0, 0, 0},
+                           4,
                            8,
                            true}),
            spaced("07000000 0100000000000000 0200000000000000 0300000000000000 04000000 05000000 01"
@@ -131,10 +137,12 @@ TEST(messages_keep_their_bytes) {
                zeros(60) +
                spaced("0a00000000000000 0b00000000000000 0c00000000000000 0d00000000000000"
                       "0e00000000000000 0f00000000000000 10000000 01 01000000 01000000 02000000"
-                      "03000000 04000000 0000803f 0500000000000000 0100000061 01000000ff"
+                      "03000000 04000000 0000803f 0500000000000000 0100000061 06000000 07000000"
+                      "0800000000000000 0100000009 010000000a 01000000ff"
                       "0001000000000000 01 01000000 0100000061 02 10 0100 01000000"
-                      "0300000000000000 01 0400000000000000 0001000000000000 00 05000000"
-                      "0600000000000000 0700000000000000 0800000000000000 01"));
+                      "0300000000000000 01 0400000000000000 0001000000000000 00"
+                      "0600000000000000 0700000000000000 0500000000000000 0000000000000040") +
+               zeros(40) + spaced("0400000000000000 0800000000000000 01"));
   CHECK_EQ(hex(wire::Event{"a", true, {2}}), spaced("08000000 0100000061 01 0100000002"));
   CHECK_EQ(hex(wire::Release{wire::Release::Kind::dropped, {2}, 3, {4, 5}}),
            spaced("09000000 01 01000000 0200000000000000 0300000000000000"

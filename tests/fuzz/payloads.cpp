@@ -54,14 +54,14 @@ wire::Bytes some_metas() {
   gst_buffer_add_video_codec_alpha_meta(buffer.get(), gst_buffer_new());
   gst_buffer_add_rtp_source_meta(buffer.get(), nullptr, nullptr, 0);
   wire::Frame frame;
-  encode_metas(buffer.get(), frame, omissions);
+  encode_metas(buffer.get(), frame, {}, omissions);
   add_a_field(frame.metas);
   return frame.metas;
 }
 
 // A frame with one region and one mask of an application's.
 Ref<GstBuffer> buffer_with(wire::ByteView metas) {
-  FrameMetas frame{.regions = {{}}, .metas = {metas.begin(), metas.end()}, .bare_regions = 1};
+  FrameMetas frame{.regions = {{.id = 1, .identity = 1}}, .metas = {metas.begin(), metas.end()}};
   frame.tensors.push_back({{.name = "mask", .shape = {2, 2}}, buffer_of(wire::Bytes(4))});
   Ref<GstBuffer> buffer(gst_buffer_new_allocate(nullptr, 4096, nullptr));
   decode_metas(std::move(frame), buffer.get(), omissions);
@@ -70,7 +70,7 @@ Ref<GstBuffer> buffer_with(wire::ByteView metas) {
 
 wire::Bytes analytics_metas() {
   wire::Frame frame;
-  encode_metas(buffer_with({}).get(), frame, omissions);
+  encode_metas(buffer_with({}).get(), frame, {}, omissions);
   return frame.metas;
 }
 
@@ -113,7 +113,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) try {
   const wire::ByteView body(data + 1, size - 1);
   if (data[0] == metas) {
     wire::Frame again;
-    encode_metas(buffer_with(body).get(), again, omissions);
+    encode_metas(buffer_with(body).get(), again, {}, omissions);
   } else if (data[0] == plain_metas) {
     wire::read_plain_metas(body);
     wire::Colorimetry::named(wire::text_in(body));

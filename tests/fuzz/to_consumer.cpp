@@ -27,8 +27,6 @@ void check_bounds(const wire::Frame& frame, const Hold& hold) {
     if (bits < 0 || tensor.start + bits / 8 > hold.tensors.at(i)->description.size)
       std::abort();
   }
-  if (frame.bare_regions > frame.regions.size())
-    std::abort();
 }
 
 }  // namespace
@@ -40,23 +38,22 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
                           .layout = {8, 8, 1, {{{0, 8, 8, 8}}}},
                           .regions = {{.label = "cat"}},
                           .metas = {1, 2}};
-  fuzz::sow(
-      *argc, *argv,
-      {fuzz::conversation(wire::Welcome{}, wire::Stream{.format = "GRAY8", .caps = "a/b"},
-                          wire::Pool{1}, wire::Slot{1, 2, 64}, frame, wire::Event{"key"},
-                          wire::Retire{1}, wire::Stalled{}, wire::End{}, wire::Goodbye{}),
-       fuzz::conversation(
-           wire::Welcome{}, wire::Stream{}, wire::Pool{1}, wire::Slot{1, 2, 1024}, frame,
-           wire::Frame{.sequence = 2, .slot = 2, .size = 8, .start = 256, .is_packet = true}),
-       fuzz::conversation(
-           wire::Welcome{}, wire::Lease{}, wire::Stream{.is_tensors = true}, wire::Pool{1, {}, 5},
-           wire::Lease{1}, wire::Slot{1, 2, 1024, {}, 6}, wire::LeftOut{1}, wire::Question{},
-           wire::Frame{.sequence = 2,
-                       .regions = {{}},
-                       .tensors = {{"a", {2, 16}, {2, 3}, false, 2, 256}, {"b", {}, {0}, true, 2}},
-                       .bare_regions = 1}),
-       fuzz::conversation(wire::Refusal{"no"}),
-       fuzz::conversation(wire::Status{.consumers = {{.name = "a"}}})});
+  fuzz::sow(*argc, *argv,
+            {fuzz::conversation(wire::Welcome{}, wire::Stream{.format = "GRAY8", .caps = "a/b"},
+                                wire::Pool{1}, wire::Slot{1, 2, 64}, frame, wire::Event{"key"},
+                                wire::Retire{1}, wire::Stalled{}, wire::End{}, wire::Goodbye{}),
+             fuzz::conversation(
+                 wire::Welcome{}, wire::Stream{}, wire::Pool{1}, wire::Slot{1, 2, 1024}, frame,
+                 wire::Frame{.sequence = 2, .slot = 2, .size = 8, .start = 256, .is_packet = true}),
+             fuzz::conversation(wire::Welcome{}, wire::Lease{}, wire::Stream{.is_tensors = true},
+                                wire::Pool{1, {}, 5}, wire::Lease{1}, wire::Slot{1, 2, 1024, {}, 6},
+                                wire::LeftOut{1}, wire::Passed{}, wire::Question{},
+                                wire::Frame{.sequence = 2,
+                                            .regions = {{}},
+                                            .tensors = {{"a", {2, 16}, {2, 3}, false, 2, 256},
+                                                        {"b", {}, {0}, true, 2}}}),
+             fuzz::conversation(wire::Refusal{"no"}),
+             fuzz::conversation(wire::Status{.consumers = {{.name = "a"}}})});
   return 0;
 }
 

@@ -16,14 +16,15 @@ from . import _native
 from ._errors import EndOfStream, Error, WindowFullError
 from ._link import Link, deadline_after
 from ._native import Frame
-from ._options import Address, Rate, address_from, check_short, rate_from, uids_from
+from ._options import Address, Rate, address_from, addresses_from, check_short, rate_from, uids_from
 
 
 class Consumer(Link):
     """Receives frames from a `cudaipcsink` or a `Producer`, and reconnects when it loses one.
 
     The options are `cudaipcsrc`'s properties, with times in seconds. Unless `lossless`,
-    `buffer_size` or `max_rate` is given, it loses no frame of a stream that is not live.
+    `buffer_size` or `max_rate` is given, it loses no frame of a stream that is not live. Each frame
+    also gets the regions, tensors and meta of the streams in `results`.
     """
 
     _native_link: _native.Consumer
@@ -42,6 +43,9 @@ class Consumer(Link):
         wake_ahead: float = 0.0,
         max_rate: Rate = None,
         rewind: float = 0.0,
+        results: Address | Iterable[Address] = (),
+        results_wait: float | None = None,
+        results_max_age: float = 1.0,
         backend: Literal["auto", "cuda", "host"] = "auto",
         device: int | None = None,
         io_mode: Literal["auto", "copy", "import"] = "auto",
@@ -56,6 +60,8 @@ class Consumer(Link):
         read = {
             "max_rate": rate_from(max_rate, "max_rate"),
             "allowed_uids": uids_from(allowed_uids),
+            "results": addresses_from(results, "results"),
+            "results_wait": "auto" if results_wait is None else results_wait,
         }
         self._native_link = _native.Consumer({**locals(), **read, "address": self.address})
 

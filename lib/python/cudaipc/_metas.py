@@ -20,11 +20,11 @@ def _plain(value: Any) -> Any:
     return value.tolist()
 
 
-def json_for(key: str, value: object) -> bytes:
+def json_for(owner: str, key: str, value: object) -> bytes:
     try:
         return json.dumps(value, separators=(",", ":"), default=_plain).encode()
     except (TypeError, ValueError) as error:
-        raise type(error)(f"meta[{key!r}] cannot be published: {error}") from None
+        raise type(error)(f"{owner}[{key!r}] cannot be published: {error}") from None
 
 
 def json_in(key: str, text: str) -> tuple[str, object]:

@@ -20,6 +20,15 @@ def address_from(given: Address, name: str = "address") -> str:
     return _native.plain_address(os.fsdecode(given))
 
 
+def addresses_from(given: Address | Iterable[Address], name: str) -> list[str]:
+    """One text may have several, as the elements take them."""
+    if isinstance(given, str):
+        given = _native.addresses_in(given)
+    elif isinstance(given, bytes | os.PathLike) or not isinstance(given, Iterable):
+        given = [given]
+    return [address_from(address, name) for address in given]
+
+
 def rate_from(given: Rate, name: str) -> Fraction:
     """0 for none."""
     try:

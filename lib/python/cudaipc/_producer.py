@@ -134,14 +134,20 @@ class Producer(Link):
         frame: Frame,
         *,
         regions: Iterable[Region] = (),
+        replace_regions: bool = False,
         tensors: Mapping[str, Any] | None = None,
         meta: Mapping[str, Any] | None = None,
         stream: Stream | None = None,
         timeout: float | None = None,
     ) -> None:
-        """Publishes a received frame with no copy, and with these added. It stays yours."""
+        """Publishes a received frame with no copy, and with these added. It stays yours.
+
+        With `replace_regions`, the given regions take the place of the frame's.
+        """
         left = countdown(timeout)
-        metadata = self._metadata(left, True, regions, tensors, meta, stream)
+        metadata = self._metadata(
+            left, True, regions, tensors, meta, stream, replaces=replace_regions
+        )
         self._native_link.forward(frame, metadata, left)
 
     def publish_tensors(
@@ -216,10 +222,11 @@ class Producer(Link):
         dts: int | None = None,
         duration: int | None = None,
         clock_time: int | None = None,
+        replaces: bool = False,
     ) -> _native.Metadata:
         attached = attachments_for(self._native_link, tensors, stream, self._chooses_backend, left)
         return _native.Metadata(
-            pts, dts, duration, clock_time, like, keyframe, tuple(regions), meta, attached
+            pts, dts, duration, clock_time, like, keyframe, replaces, tuple(regions), meta, attached
         )
 
     def close(self, failure: str | None = None) -> None:

@@ -71,6 +71,7 @@ constexpr auto fields = std::to_array<Field>({
     {"keyframe", plain<&Info::keyframe>},
     {"colorimetry", colorimetry},
     {"meta", meta_of},
+    {"results", results_of},
     {"custom_metas", custom_metas_of},
     {"reference_timestamps", reference_timestamps_of},
 });

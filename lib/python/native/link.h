@@ -27,6 +27,9 @@ void read_option(nb::handle given, const Option& option, const char* name, Value
     value = static_cast<Value>(choice_from(given, option.choices, name));
   } else if constexpr (std::is_same_v<Value, std::string>) {
     value = c_text(given, name);
+  } else if constexpr (std::is_same_v<Value, std::vector<std::string>>) {
+    for (const nb::handle item : given)
+      value.push_back(c_text(item, name));
   } else if constexpr (std::is_same_v<Value, bool>) {
     value = is_true(given, name);
   } else if constexpr (std::is_same_v<Value, Duration>) {

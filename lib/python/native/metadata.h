@@ -13,13 +13,15 @@ class Metadata : public api::Metadata {
   // `attached` has (name, borrowed Tensor) pairs.
   [[gnu::hot]] Metadata(nb::handle given_pts, nb::handle given_dts, nb::handle given_duration,
                         nb::handle given_clock_time, nb::handle model, nb::handle keyframe,
-                        const nb::tuple& boxes, nb::handle meta, const nb::list& attached)
+                        nb::handle replaces, const nb::tuple& boxes, nb::handle meta,
+                        const nb::list& attached)
       : api::Metadata{time(given_pts, "pts"),
                       time(given_dts, "dts"),
                       time(given_duration, "duration"),
                       time(given_clock_time, "clock_time"),
                       nullptr,
-                      !is_true(keyframe, "keyframe")} {
+                      !is_true(keyframe, "keyframe"),
+                      is_true(replaces, "replace_regions")} {
     if (nb::isinstance<Frame>(model))
       like = holds_.emplace_back(nb::cast<const Frame&>(model).frame()->held())->frame;
     else if (!model.is_none())

@@ -7,6 +7,7 @@
 
 #include "api/boundary.h"
 #include "stream/app_meta.h"
+#include "stream/results.h"
 
 namespace cudaipc::python {
 namespace {
@@ -52,6 +53,17 @@ nb::object key_of(const wire::Field& field) {
     return nb::steal(decoded);
   PyErr_Clear();
   return text_from(spelling_of(field));
+}
+
+void add_to_dict(wire::ByteView fields, nb::dict& all) {
+  wire::for_each_field(fields, [&](const wire::Field& field) {
+    if (field.type != FieldType::json) {
+      all[key_of(field)] = value_of(field, 0);
+      return;
+    }
+    const nb::object item = call(package().json_in, key_of(field), value_of(field, 0));
+    all[item[0]] = item[1];
+  });
 }
 
 nb::object time_from(uint64_t nanoseconds) {
@@ -113,9 +125,9 @@ bool write_plain(nb::handle value, std::string_view key, wire::Bytes& fields) {
   return is_string;
 }
 
-void write_field(nb::handle key, nb::object value, wire::Bytes& fields) {
+void write_field(nb::handle key, nb::object value, const char* owner, wire::Bytes& fields) {
   if (!nb::isinstance<nb::str>(key))
-    fail(PyExc_TypeError, "meta has the key {!r}; give a str", key);
+    fail(PyExc_TypeError, "{} has the key {!r}; give a str", owner, key);
   const auto encoded =
       nb::borrow<nb::bytes>(run(PyUnicode_AsEncodedString, key.ptr(), "utf-8", any_text));
   const std::string_view name(encoded.c_str(), encoded.size());
@@ -125,38 +137,46 @@ void write_field(nb::handle key, nb::object value, wire::Bytes& fields) {
     return;
   if (nb::hasattr(value, "tolist") && write_plain(value = call(value.attr("tolist")), name, fields))
     return;
-  const auto json = nb::borrow<nb::bytes>(call(package().json_for, key, value));
+  const auto json = nb::borrow<nb::bytes>(call(package().json_for, owner, key, value));
   wire::Writer{fields}(wire::Field{wire::bytes_in(name), FieldType::json,
                                    wire::bytes_in({json.c_str(), json.size()})});
 }
 
 }  // namespace
 
-wire::Bytes fields_for(nb::handle meta) {
+wire::Bytes fields_for(nb::handle meta, const char* name) {
   if (!nb::hasattr(meta, "items"))
-    fail(PyExc_TypeError, "meta is a {}; give a dict", meta.type().attr("__name__"));
+    fail(PyExc_TypeError, "{} is a {}; give a dict", name, meta.type().attr("__name__"));
   wire::Bytes fields;
   for (const nb::handle item : call(meta.attr("items")))
-    write_field(item[0], item[1], fields);
+    write_field(item[0], item[1], name, fields);
   return fields;
+}
+
+nb::object app_dict_of(wire::ByteView fields) {
+  nb::dict all;
+  add_to_dict(fields, all);
+  return call(package().read_only_dict, all);
 }
 
 nb::object meta_of(const FrameState& frame) {
   nb::dict all;
-  const auto add = [&](const wire::Field& field) {
-    if (field.type != FieldType::json) {
-      all[key_of(field)] = value_of(field, 0);
-      return;
-    }
-    const nb::object item = call(package().json_in, key_of(field), value_of(field, 0));
-    all[item[0]] = item[1];
-  };
   for (const wire::CustomMeta& meta :
        wire::read_plain_metas(frame.facts->description.metas).custom) {
     if (meta.name == app_meta_name)
-      wire::for_each_field(meta.content, add);
+      add_to_dict(meta.content, all);
   }
   return call(package().read_only_dict, all);
+}
+
+nb::object results_of(const FrameState& frame) {
+  nb::dict ages;
+  for (const auto& [address, age] :
+       result_ages(wire::read_plain_metas(frame.facts->description.metas))) {
+    if (age >= 0)
+      ages[run(PyUnicode_DecodeFSDefaultAndSize, address.data(), std::ssize(address))] = age;
+  }
+  return call(package().read_only_dict, ages);
 }
 
 nb::object custom_metas_of(const FrameState& frame) {

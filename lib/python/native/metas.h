@@ -8,9 +8,11 @@
 namespace cudaipc::python {
 
 // The fields of a `meta`, for Metadata.
-wire::Bytes fields_for(nb::handle meta);
+wire::Bytes fields_for(nb::handle meta, const char* name = "meta");
+nb::object app_dict_of(wire::ByteView fields);
 
 nb::object meta_of(const FrameState& frame);
+nb::object results_of(const FrameState& frame);
 nb::object custom_metas_of(const FrameState& frame);
 nb::object reference_timestamps_of(const FrameState& frame);
 

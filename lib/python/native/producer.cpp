@@ -225,8 +225,8 @@ void bind_producer(nb::module_& module) {
       .def("publish_tensors", &Producer::publish_tensors, any, any)
       .def("close", &Producer::close, any);
   nb::class_<Metadata>(module, "Metadata")
-      .def(nb::init<Any, Any, Any, Any, Any, Any, const nb::tuple&, Any, const nb::list&>(), any,
-           any, any, any, any, any, any, any, any);
+      .def(nb::init<Any, Any, Any, Any, Any, Any, Any, const nb::tuple&, Any, const nb::list&>(),
+           any, any, any, any, any, any, any, any, any, any);
   module.def("write_plane", write_plane, any, any, any, any, any);
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "values.h"
+#include "metas.h"
 
 #include <strings.h>
 #include <cmath>
@@ -30,6 +31,14 @@ float confidence_from(nb::handle given) {
   if (!given.is_none() && !(confidence >= 0))
     fail(PyExc_ValueError, "a region's confidence is {}; give no less than 0, or None", given);
   return static_cast<float>(confidence);
+}
+
+int32_t id_from(nb::handle region, const char* field, const char* name) {
+  const nb::object given = nb::getattr(region, field, nb::none());
+  const int32_t id = given.is_none() ? 0 : whole_number<int32_t>(given, name);
+  if (!given.is_none() && id <= 0)
+    fail(PyExc_ValueError, "{} is {}; count from 1, or give None", name, id);
+  return id;
 }
 
 std::string label_from(nb::handle label) {
@@ -130,22 +139,39 @@ wire::Region region_from(nb::handle region) {
   };
   const nb::object confidence = field("confidence");
   const nb::object track = field("track");
+  const nb::object attributes = nb::getattr(region, "attributes", nb::none());
   constexpr const char* track_name = "a region's track";
-  return {.x = pixels(box[0], names[0]),
-          .y = pixels(box[1], names[1]),
-          .width = length(2),
-          .height = length(3),
-          .confidence = confidence_from(confidence),
-          .track = track.is_none()
-                       ? CUDAIPC_NO_TRACK
-                       : whole_number<uint64_t>(as_int_if_whole(track, track_name), track_name),
-          .label = label_from(field("label"))};
+  return {
+      .x = pixels(box[0], names[0]),
+      .y = pixels(box[1], names[1]),
+      .width = length(2),
+      .height = length(3),
+      .confidence = confidence_from(confidence),
+      .track = track.is_none()
+                   ? CUDAIPC_NO_TRACK
+                   : whole_number<uint64_t>(as_int_if_whole(track, track_name), track_name),
+      .label = label_from(field("label")),
+      .id = id_from(region, "id", "a region's id"),
+      .parent = id_from(region, "parent", "a region's parent"),
+      .attributes = attributes.is_none() ? wire::Bytes() : fields_for(attributes, "attributes")};
 }
 
+// Past the class's own constructor, which would take several times as long.
 nb::object to_python(const wire::Region& r) {
-  return call(package().region, r.x, r.y, r.width, r.height, text_from(r.label),
-              r.confidence < 0 ? nb::none() : nb::cast(r.confidence),
-              r.track == CUDAIPC_NO_TRACK ? nb::none() : nb::cast(r.track));
+  const nb::tuple box =
+      nb::make_tuple(r.x, r.y, r.width, r.height, text_from(r.label),
+                     r.confidence < 0 ? nb::none() : nb::cast(r.confidence),
+                     r.track == CUDAIPC_NO_TRACK ? nb::none() : nb::cast(r.track));
+  nb::object region =
+      run(PyTuple_Type.tp_new, reinterpret_cast<PyTypeObject*>(package().region.ptr()),
+          nb::make_tuple(box).ptr(), nullptr);
+  auto details = nb::borrow<nb::dict>(run(PyObject_GenericGetDict, region.ptr(), nullptr));
+  details["id"] = r.id;
+  if (r.parent > 0)
+    details["parent"] = r.parent;
+  if (!r.attributes.empty())
+    details["attributes"] = app_dict_of(r.attributes);
+  return region;
 }
 
 }  // namespace cudaipc::python

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: LGPL-2.1-or-later
+#include "stream/join.h"
+
+namespace cudaipc {
+namespace {
+
+// How often a waiting frame looks whether those behind it are about to overflow the window.
+constexpr Duration look_interval = std::chrono::milliseconds(20);
+constexpr Duration remarkable_wait = std::chrono::seconds(10);
+constexpr size_t most_warnings = 64;
+
+}  // namespace
+
+Join::Join(Consumer& camera, const ConsumerOptions& cameras_options, const JoinOptions& options)
+    : camera_(camera),
+      results_wait_ns_(cameras_options.results_wait_ns),
+      max_age_(options.results_max_age),
+      observer_(cameras_options.observer),
+      log_(cameras_options.log) {
+  for (const std::string& address : options.results)
+    streams_.emplace_back(address, cameras_options, warn_);
+}
+
+[[gnu::hot]] Consumer::Delivery Join::receive(Time deadline) {
+  using Kind = Consumer::Delivery::Kind;
+  if (!pending_) {
+    Consumer::Delivery next = next_of_camera(deadline);
+    if (next.kind != Kind::frame)
+      return next;
+    pending_ = std::move(next);
+  }
+  for (Waiting waiting; (waiting = what_to_wait_for()).stream;) {
+    if (Clock::now() >= deadline) {
+      watch(waiting);
+      return {};
+    }
+    if (!waiting.stream->await_news(std::min(waiting.until, deadline)))
+      return {.kind = Kind::interrupted};
+  }
+
+  Consumer::Delivery delivery = std::move(*pending_);
+  pending_.reset();
+  waiting_since_.reset();
+  watch({});
+  results_.clear();
+  for (ResultStream& stream : streams_)
+    results_.push_back(stream.result_for(delivery.frame.description, max_age_));
+  attach_results(results_, delivery.frame, warn_);
+  return delivery;
+}
+
+// However the camera's stream ends, the models must not go on waiting for us.
+[[gnu::hot]] Consumer::Delivery Join::next_of_camera(Time deadline) try {
+  Consumer::Delivery next = camera_.receive(deadline);
+  if (next.kind == Consumer::Delivery::Kind::end)
+    std::ranges::for_each(streams_, &ResultStream::finish);
+  return next;
+} catch (const Error&) {
+  std::ranges::for_each(streams_, &ResultStream::finish);
+  throw;
+}
+
+[[gnu::hot]] Join::Waiting Join::what_to_wait_for() {
+  const Frame& frame = pending_->frame;
+  const Duration wait = wire::results_wait(results_wait_ns_, frame.terms->is_live);
+  Waiting waiting;
+  for (ResultStream& stream : streams_) {
+    const Time until = stream.catch_up(frame, wait);
+    if (!waiting.stream && until != Time() && Clock::now() < until)
+      waiting = {&stream, until};
+  }
+  // A camera would drop frames from here on.
+  if (!waiting.stream || (frame.terms->is_live && camera_.stats().window_is_nearly_full))
+    return {};
+
+  const Time now = Clock::now();
+  waiting_since_ = waiting_since_.value_or(now);
+  if (now >= *waiting_since_ + remarkable_wait) {
+    warn_once(cat("a frame has waited for ", seconds(remarkable_wait), " s for the result stream ",
+                  quote(waiting.stream->address()),
+                  "; have that stage publish each frame that it takes, also with no results, or "
+                  "set results-wait"));
+  }
+  const Upstream& producer = *frame.upstream();
+  if (producer.patience > Duration::zero() && now >= next_word_) {
+    producer.reply(wire::Waiting{});
+    next_word_ = now + producer.patience / 4;
+  }
+  waiting.until = std::min(waiting.until, now + look_interval);
+  return waiting;
+}
+
+int Join::ready_fd() {
+  if (!readiness_) {
+    readiness_.emplace();
+    readiness_->poller.watch(readiness_->alarm.fd());
+    watch({.until = pending_ ? Clock::now() : never});
+  }
+  return readiness_->poller.fd();
+}
+
+// The frames behind a waiting one are no news.
+[[gnu::hot]] void Join::watch(const Waiting& waiting) {
+  if (!readiness_)
+    return;
+  readiness_->alarm.set(waiting.until);
+  const int wanted = (waiting.stream ? waiting.stream->link() : camera_).ready_fd();
+  if (wanted == readiness_->watched)
+    return;
+  readiness_->poller.watch(wanted);
+  readiness_->poller.forget(std::exchange(readiness_->watched, wanted));
+}
+
+void Join::set_interrupted(bool interrupted) {
+  for (ResultStream& stream : streams_)
+    stream.link().set_interrupted(interrupted);
+}
+
+void Join::leave() {
+  for (ResultStream& stream : streams_)
+    stream.link().leave();
+}
+
+void Join::warn_once(std::string text) {
+  if (warnings_.size() >= most_warnings || !warnings_.insert(text).second)
+    return;
+  CUDAIPC_LOG(log_, warning, text);
+  if (observer_)
+    observer_({ConsumerNotice::Kind::warning, std::move(text), Origin::here()});
+}
+
+}  // namespace cudaipc
