@@ -2,7 +2,7 @@
 // The custom meta that is an application's `meta`.
 //
 // Its keys are any text, and its values may be JSON. GStreamer's structures have neither, so the
-// elements and C see a key under a name that docs/graphs.md describes.
+// elements and C see a key under a name that docs/results.md describes.
 #pragma once
 
 #include "wire/meta_records.h"

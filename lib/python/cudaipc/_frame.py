@@ -30,9 +30,9 @@ class _Box(NamedTuple):
 class Region(_Box):
     """A region of interest or a detection, in pixels.
 
-    As a tuple it has the fields from `x` to `track`. It gets an `id` when it is published, and keeps
-    that from hop to hop. `parent` is another region's id, and `attributes` a small JSON-like dict.
-    Two regions are equal if they differ in no more than their ids.
+    As a tuple it has the fields from `x` to `track`. It gets an `id` when it is published, and
+    keeps that from hop to hop. `parent` is another region's id, and `attributes` is a small
+    JSON-like dict. Two regions are equal if they differ in no more than their ids.
     """
 
     id: int | None = None
@@ -63,7 +63,7 @@ class Region(_Box):
         """The same region with these fields changed."""
         return type(self)(**{**self._asdict(), **vars(self), **changes})
 
-    _replace = __replace__ = replace  # type: ignore[misc]
+    _replace = __replace__ = replace
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"a region does not change; use region.replace({name}=...)")
