@@ -162,7 +162,8 @@ Output::Blocker Output::find_blocker(const wire::Event& event) {
   description.sequence = frames_.last();
   if (description.origin.stream == 0) {
     description.origin = {stream_id_, description.sequence};
-    description.origin_time = frame.time;
+    const bool goes_by_pts = !context_.terms.is_live && description.pts < INT64_MAX / 4;
+    description.origin_time = goes_by_pts ? static_cast<int64_t>(description.pts) : frame.time;
     description.passed = description.sequence;
   }
   CUDAIPC_LOG(context_.notifier.log(), trace, "frame ", description.sequence,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "stream/join.h"
+#include "consumer/signals.h"
 
 namespace cudaipc {
 namespace {
@@ -25,8 +26,10 @@ Join::Join(Consumer& camera, const ConsumerOptions& cameras_options, const JoinO
   using Kind = Consumer::Delivery::Kind;
   if (!pending_) {
     Consumer::Delivery next = next_of_camera(deadline);
-    if (next.kind != Kind::frame)
+    const std::optional<Goal> goal = goal_of(next);
+    if (!goal)
       return next;
+    goal_ = *goal;
     pending_ = std::move(next);
   }
   for (Waiting waiting; (waiting = what_to_wait_for()).stream;) {
@@ -42,6 +45,8 @@ Join::Join(Consumer& camera, const ConsumerOptions& cameras_options, const JoinO
   pending_.reset();
   waiting_since_.reset();
   watch({});
+  if (delivery.kind != Kind::frame)
+    return delivery;
   results_.clear();
   for (ResultStream& stream : streams_)
     results_.push_back(stream.result_for(delivery.frame.description, max_age_));
@@ -60,34 +65,60 @@ Join::Join(Consumer& camera, const ConsumerOptions& cameras_options, const JoinO
   throw;
 }
 
+// The results of a file's frames that we do not get must be read too, or they would fill their
+// link.
+[[gnu::hot]] std::optional<Goal> Join::goal_of(const Consumer::Delivery& delivery) {
+  if (const Frame& frame = delivery.frame) {
+    const bool is_live = frame.terms->is_live;
+    return Goal{frame.description.origin, frame.arrived(), is_live,
+                wire::results_wait(results_wait_ns_, is_live)};
+  }
+  if (delivery.event.key != PassedSignal::key || camera_.stats().terms->is_live)
+    return std::nullopt;
+  return Goal{wire::unpack<PassedSignal>(delivery.event.payload).origin, Clock::now(), false,
+              wire::results_wait(results_wait_ns_, false)};
+}
+
 [[gnu::hot]] Join::Waiting Join::what_to_wait_for() {
-  const Frame& frame = pending_->frame;
-  const Duration wait = wire::results_wait(results_wait_ns_, frame.terms->is_live);
   Waiting waiting;
   for (ResultStream& stream : streams_) {
-    const Time until = stream.catch_up(frame, wait);
-    if (!waiting.stream && until != Time() && Clock::now() < until)
+    const Time until = stream.catch_up(goal_);
+    if (!waiting.stream && until != Time() && Clock::now() < until && is_worth_waiting(stream))
       waiting = {&stream, until};
   }
-  // A camera would drop frames from here on.
-  if (!waiting.stream || (frame.terms->is_live && camera_.stats().window_is_nearly_full))
+  if (!waiting.stream)
     return {};
 
   const Time now = Clock::now();
   waiting_since_ = waiting_since_.value_or(now);
   if (now >= *waiting_since_ + remarkable_wait) {
-    warn_once(cat("a frame has waited for ", seconds(remarkable_wait), " s for the result stream ",
-                  quote(waiting.stream->address()),
-                  "; have that stage publish each frame that it takes, also with no results, or "
-                  "set results-wait"));
+    warn_once(
+        cat("a frame has waited for ", seconds(remarkable_wait), " s for the result stream ",
+            quote(waiting.stream->address()),
+            "; have that stage publish or release each frame that it takes, or set results-wait"));
   }
-  const Upstream& producer = *frame.upstream();
-  if (producer.patience > Duration::zero() && now >= next_word_) {
-    producer.reply(wire::Waiting{});
-    next_word_ = now + producer.patience / 4;
+  const Upstream* producer = pending_->frame ? pending_->frame.upstream().get() : nullptr;
+  if (producer && producer->patience > Duration::zero() && now >= next_word_) {
+    producer->reply(wire::Waiting{});
+    next_word_ = now + producer->patience / 4;
   }
   waiting.until = std::min(waiting.until, now + look_interval);
   return waiting;
+}
+
+// With our window full a camera would drop frames, and a file would stand still, which a stage that
+// has had no frame yet could not end.
+bool Join::is_worth_waiting(const ResultStream& stream) {
+  if (!goal_.is_live && !stream.seems_unfed())
+    return true;
+  if (pending_->frame && !camera_.stats().window_is_nearly_full)
+    return true;
+  if (!goal_.is_live) {
+    warn_once(cat("going on without the result stream ", quote(stream.address()),
+                  " until it publishes, which it has not done within connection-timeout; count it "
+                  "in the file's min-clients, and have it publish its first frame"));
+  }
+  return false;
 }
 
 int Join::ready_fd() {

@@ -32,7 +32,9 @@ class Join {
   };
 
   Consumer::Delivery next_of_camera(Time deadline);
+  std::optional<Goal> goal_of(const Consumer::Delivery& delivery);
   Waiting what_to_wait_for();
+  bool is_worth_waiting(const ResultStream& stream);
   void watch(const Waiting& waiting);
   void warn_once(std::string text);
 
@@ -46,6 +48,7 @@ class Join {
   std::list<ResultStream> streams_;
 
   std::optional<Consumer::Delivery> pending_;
+  Goal goal_;  // Of that.
   std::optional<Time> waiting_since_;
   Time next_word_;               // When to tell the camera again that it is not we who are slow.
   std::vector<Result> results_;  // Kept, so that a frame costs no allocation.

@@ -6,6 +6,7 @@ namespace cudaipc {
 void Progress::Published::add(uint64_t number, const wire::FrameOrigin& origin) {
   if (std::ranges::count(numbers, number) == 0)
     numbers.push_back(number);
+  thread = std::this_thread::get_id();
   if (number > newest) {
     newest = number;
     newest_origin = origin;
@@ -33,6 +34,15 @@ std::shared_ptr<void> Progress::open(uint64_t number, const wire::Frame& frame) 
 void Progress::note_passed(const wire::FrameOrigin& origin) {
   std::unique_lock lock(mutex_);
   passed_ = origin;
+  // A loop keeps its last frame until the next one comes, which a join's window may not allow. A
+  // thread that is here is not working on that frame.
+  for (auto& [follower, published] : followers_) {
+    for (const auto& [number, frame] : open_) {
+      if (published.thread == std::this_thread::get_id() &&
+          frame.origin.frame + furthest_reordering <= origin.frame)
+        published.add(number, frame.origin);
+    }
+  }
   tell(std::move(lock));
 }
 

@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <thread>
 
 #include "wire/messages.h"
 
@@ -50,6 +51,7 @@ class Progress : public std::enable_shared_from_this<Progress> {
     std::vector<uint64_t> numbers;  // Of those that are still open.
     uint64_t newest = 0;
     wire::FrameOrigin newest_origin;
+    std::thread::id thread;  // That has last published.
 
     void add(uint64_t number, const wire::FrameOrigin& origin);
   };

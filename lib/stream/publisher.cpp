@@ -26,7 +26,10 @@ class Publisher::Herald final : public Progress::Follower {
   Producer* link_;
 };
 
-Publisher::Publisher(Producer& link) : link_(link), herald_(std::make_shared<Herald>(link)) {}
+Publisher::Publisher(Producer& link)
+    : link_(link),
+      herald_(std::make_shared<Herald>(link)),
+      maker_(static_cast<uint32_t>(random_id()) | 1U) {}
 
 Publisher::~Publisher() {
   herald_->stop();
@@ -45,6 +48,8 @@ Publisher::~Publisher() {
     return outcome;
 
   inherit(frame, lineage, reframing);
+  for (wire::Region& region : frame.regions)
+    region.maker = region.maker != 0 ? region.maker : maker_;
   frame.earlier_gaps = gaps_;
   frame.buffer_flags |= gaps_ != gaps_published_ ? wire::buffer_flag::discont : 0;
   const Outcome outcome = link_.publish(frame, parts, work, deadline);

@@ -56,6 +56,7 @@ class Publisher {
 
   Producer& link_;
   const std::shared_ptr<Herald> herald_;
+  const uint32_t maker_;        // See wire::Region.
   std::shared_ptr<Feed> feed_;  // These two are those of the last lineage.
   std::shared_ptr<const StreamContext> context_;
   struct Followed {

@@ -16,9 +16,12 @@ void recognise(std::span<wire::Region> given, std::span<const wire::Region> form
 struct MoreRegions {
   std::span<const wire::Region> regions;
   wire::Affine to_frame;
+  int64_t age = 0;
 };
 
-// A region that is there already only gains the fields that it lacks.
+// A region that is there already only gains the fields that it lacks. Of the regions that one stage
+// has made, only those of the newest frame count. An older one gives its fields to the one that it
+// has become.
 void merge_regions(std::span<const MoreRegions> lists, std::vector<wire::Region>& regions);
 
 }  // namespace cudaipc

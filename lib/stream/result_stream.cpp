@@ -15,7 +15,8 @@ constexpr Duration patience_with_strangers = std::chrono::milliseconds(500);
 
 ConsumerOptions options_for_results(const std::string& address, ConsumerOptions options) {
   // The results of a file must all come, unless its frames need not.
-  const bool takes_all = options.lossless.value_or(!options.buffer_size);
+  const bool takes_all =
+      options.lossless.value_or(!options.buffer_size) && options.results_wait_ns > 0;
   options.address = address;
   options.lossless = takes_all ? std::nullopt : std::optional(false);
   options.buffer_size.reset();
@@ -40,9 +41,9 @@ ResultStream::ResultStream(std::string address, const ConsumerOptions& camera, W
       connection_timeout_(camera.connection_timeout),
       link_(options_for_results(address_, camera)) {}
 
-[[gnu::hot]] Time ResultStream::catch_up(const Frame& frame, Duration wait) {
-  const wire::FrameOrigin& origin = frame.description.origin;
-  follow(frame);
+[[gnu::hot]] Time ResultStream::catch_up(const Goal& goal) {
+  const auto& [origin, since, is_live, wait] = goal;
+  follow(origin.stream);
   using Kind = Consumer::Delivery::Kind;
   while (!has_passed(origin)) {
     if (const Kind kind = read(Consumer::at_once); kind != Kind::frame && kind != Kind::event)
@@ -51,9 +52,8 @@ ResultStream::ResultStream(std::string address, const ConsumerOptions& camera, W
   if (has_passed(origin) || has_failed_)
     return {};
 
-  const bool is_live = frame.terms->is_live;
   // A file's frames all arrive early, so they wait for as long as the stream keeps coming on.
-  const Time start = is_live ? frame.arrived() : std::max(frame.arrived(), last_progress_);
+  const Time start = is_live ? since : std::max(since, last_progress_);
   const Time limit = wait > Duration::zero() ? deadline_after(wait, start) : Time();
   if (stranger_since_ && Clock::now() >= *stranger_since_ + patience_with_strangers) {
     warn_of_stranger();
@@ -71,12 +71,13 @@ ResultStream::ResultStream(std::string address, const ConsumerOptions& camera, W
   return is_live ? Time() : std::min(limit, *expected_until_);
 }
 
-[[gnu::hot]] void ResultStream::follow(const Frame& frame) {
+[[gnu::hot]] void ResultStream::follow(uint64_t stream) {
   if (!expected_until_)
     expected_until_ = deadline_after(connection_timeout_);
-  if (frame.description.origin.stream == stream_)
+  if (stream == stream_)
     return;
-  former_stream_ = std::exchange(stream_, frame.description.origin.stream);
+  former_stream_ = std::exchange(stream_, stream);
+  is_fed_ = passed_.contains(stream);
   stranger_since_.reset();
 }
 
@@ -85,6 +86,13 @@ ResultStream::ResultStream(std::string address, const ConsumerOptions& camera, W
   return (passed != passed_.end() && passed->second >= origin.frame) ||
          std::ranges::any_of(
              results_, [&](const Frame& result) { return result.description.origin == origin; });
+}
+
+bool ResultStream::seems_unfed() const {
+  const Duration patience = connection_timeout_ > Duration::zero()
+                                ? connection_timeout_
+                                : ConsumerOptions().connection_timeout;
+  return is_there_ && !is_fed_ && Clock::now() >= deadline_after(patience, last_progress_);
 }
 
 bool ResultStream::await_news(Time deadline) {
@@ -106,6 +114,7 @@ bool ResultStream::await_news(Time deadline) {
   } else if (delivery.event.key == PresenceSignal::key) {
     is_there_ = wire::unpack<PresenceSignal>(delivery.event.payload).is_there;
     expected_until_ = Time();
+    is_fed_ = false;
     last_progress_ = Clock::now();
   }
   return delivery.kind;
@@ -146,6 +155,7 @@ bool ResultStream::await_news(Time deadline) {
   passed = std::max(passed, origin.frame);
   if (origin.stream == stream_) {
     stranger_since_.reset();
+    is_fed_ = true;
     last_progress_ = Clock::now();
   }
 }

@@ -9,6 +9,14 @@
 
 namespace cudaipc {
 
+// A place in the camera's stream, which the result streams are to pass.
+struct Goal {
+  wire::FrameOrigin origin;
+  Time since;
+  bool is_live = true;
+  Duration wait{};
+};
+
 // For the receiving thread, apart from link().
 class ResultStream {
  public:
@@ -22,7 +30,10 @@ class ResultStream {
 
   // Reads what has come, as far as the frame needs. Returns until when, at the latest, the frame
   // should wait for more: a time in the past if it need not.
-  Time catch_up(const Frame& frame, Duration wait);
+  Time catch_up(const Goal& goal);
+  // Whether it has been there for the connection timeout, and has passed nothing of the camera's
+  // stream.
+  bool seems_unfed() const;
   // False if it is interrupted.
   bool await_news(Time deadline);
   // After catch_up(). It forgets what later frames have no use for.
@@ -31,7 +42,7 @@ class ResultStream {
   void finish();
 
  private:
-  void follow(const Frame& frame);
+  void follow(uint64_t stream);
   bool has_passed(const wire::FrameOrigin& origin) const;
   Consumer::Delivery::Kind read(Time deadline);
   void take(Frame&& result);
@@ -49,6 +60,7 @@ class ResultStream {
   std::map<uint64_t, wire::Sequence> passed_;  // By origin. One stage may serve many cameras.
   bool is_there_ = false;
   bool has_failed_ = false;
+  bool is_fed_ = false;                 // It has passed something of our origin on this connection.
   std::optional<Time> expected_until_;  // Its first connection. Set by the first frame.
   Time last_progress_;
   std::optional<Time> stranger_since_;  // All that it has sent since then is of other origins.

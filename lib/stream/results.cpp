@@ -34,10 +34,10 @@ bool attach_tensors(const Result& result, size_t own, Frame& frame, const Warn& 
   for (size_t i = 0; i < theirs.size(); ++i) {
     const auto same = std::ranges::find(ours, theirs[i].name, &wire::Tensor::name);
     if (same == ours.end() && ours.size() == wire::max_tensors) {
-      throw Error(Errc::limit, "with ", quote(theirs[i].name), " of the result stream ",
-                  quote(result.address), " a frame exceeds the limit of 16 tensors");
-    }
-    if (same == ours.end()) {
+      warn(cat("the tensor ", quote(theirs[i].name), " of the result stream ",
+               quote(result.address), " is left out, since the frame has reached the limit of 16"));
+      has_all = false;
+    } else if (same == ours.end()) {
       frame.add_guest(*result.frame, i);
     } else if (std::cmp_greater_equal(same - ours.begin(), own)) {
       warn(describe_clash(result, "tensor", theirs[i].name));
@@ -165,7 +165,7 @@ void check_result(const wire::Frame& result) {
       continue;
     const wire::Frame& theirs = result.frame->description;
     const wire::Affine to_frame = map_between(theirs, ours);
-    lists.push_back({theirs.regions, to_frame});
+    lists.push_back({theirs.regions, to_frame, result.age});
     metas.add(result, to_frame, attach_tensors(result, own_tensors, frame, warn), warn);
   }
   merge_regions(lists, ours.regions);

@@ -211,12 +211,13 @@ struct Region {
   // Tells it from the regions of other stages, which may have chosen the same id. 0 until it is
   // published.
   uint64_t identity = 0;
-  Bytes attributes;  // Fields, as in an application's meta.
-  Bytes native;      // What else GStreamer's metas had of it. Empty for a program's.
+  uint32_t maker = 0;  // Random for each run of the stage that has first published it.
+  Bytes attributes;    // Fields, as in an application's meta.
+  Bytes native;        // What else GStreamer's metas had of it. Empty for a program's.
 
   static void fields(auto& self, auto& io) {
     io(self.x, self.y, self.width, self.height, self.confidence, self.track, self.label, self.id,
-       self.parent, self.identity, self.attributes, self.native);
+       self.parent, self.identity, self.maker, self.attributes, self.native);
   }
   bool operator==(const Region&) const = default;
 };
@@ -259,7 +260,7 @@ struct Frame {
   bool is_packet = false;
   std::vector<Tensor> tensors;
   FrameOrigin origin;
-  int64_t origin_time = 0;  // By which the first producer's max-rates judged it.
+  int64_t origin_time = 0;  // Its clock time at the first producer, or a file's PTS.
   // From its pixels to the unit square of the origin's picture. One with no picture has that of the
   // frame that it was made from.
   Affine view = Affine::unknown();
@@ -274,7 +275,7 @@ struct Frame {
   uint64_t region_bytes() const {
     uint64_t bytes = 0;
     for (const Region& region : regions)
-      bytes += 56 + region.label.size() + region.attributes.size() + region.native.size();
+      bytes += 60 + region.label.size() + region.attributes.size() + region.native.size();
     return bytes;
   }
   // The slot that it would share as a packet.

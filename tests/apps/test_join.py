@@ -132,6 +132,19 @@ class StepByStep(JoinTest):
         self.assertEqual((body.x, hand.parent), (5, body.id))
         self.assertNotEqual(body.id, 1)
 
+    def test_an_older_copy_of_a_region_only_adds_its_fields(self):
+        (classifier,) = self.graph("classifier")
+        car, bus = Region(0, 0, 4, 4, "car"), Region(0, 0, 1, 1, "bus", track=2)
+        frame = self.next_frame(regions=[car, bus, Region(7, 7, 1, 1, "gone")])
+        known = [region.replace(attributes={"is": region.label}) for region in frame.regions]
+        plate = Region(1, 1, 1, 1, "plate", parent=known[0].id)
+        classifier.forward(frame, regions=[*known, plate], replace_regions=True)
+        self.next_frame(1, regions=[bus.replace(x=6), car.replace(x=1)]).release()
+        self.assertEqual(self.joined.receive(10).regions, (*known, plate))
+        later = self.joined.receive(10).regions
+        moved = known[1].replace(x=6), known[0].replace(x=1), plate.replace(parent=later[1].id)
+        self.assertEqual(later, moved)
+
     def test_the_first_stream_has_a_name_with_one_warning(self):
         first, second = self.graph("first", "second")
         with self.warnings() as logs:
@@ -261,7 +274,7 @@ class Cameras(JoinTest):
         for at in models:
             self.await_readers(at)
         self.film(camera, 60, 1 / 30)
-        frames = [(grey_of(frame), found(frame), frame.results) for frame in joined]
+        frames = [(frame.sequence, found(frame), frame.results) for frame in joined]
 
         self.assertEqual([number for number, *_ in frames], list(range(1, 61)))
         self.assertEqual(joined.stats.copied, 0)
@@ -339,6 +352,37 @@ class Files(JoinTest):
         self.start(f"{self.src(f'address={self.address}det lossless=true')} ! queue ! {stage}")
         frames = self.run_file(320, "out", readers=2, results_max_age=100)
         self.assertEqual([regions["det"] for regions, *_ in frames], [1] * 300 + [301] * 20)
+
+    def test_a_join_at_a_very_low_rate_does_not_deadlock_it(self):
+        self.model("det")
+        camera = self.producer(live=False, rate=30, min_clients=2)
+        joined = self.join("det", max_rate=0.2)
+        self.film(camera, 320)
+        self.assertEqual([found(joined.receive(30))["det"] for _ in range(3)], [1, 151, 301])
+
+    def test_a_model_at_a_very_low_rate_need_not_publish_each_frame(self):
+        self.python(
+            """
+            with cudaipc.Consumer(address, connection_timeout=60, max_rate=0.3) as frames:
+                with cudaipc.Producer(address + "det", backend=backend) as results:
+                    for frame in frames:
+                        if frame.sequence == 1:
+                            results.forward(frame)
+            """
+        )
+        self.assertEqual(len(self.run_file(250, "det", readers=2)), 250)
+
+    def test_a_model_that_comes_when_the_file_stands_still_does_not_deadlock_it(self):
+        det = self.producer("det")
+        camera = self.producer(live=False, rate=30)
+        joined = self.join("det", connection_timeout=1)
+        self.assertTrue(det.wait_for_consumers(1, 60))
+        self.film(camera, 100)
+        with self.assertLogs("cudaipc", "WARNING") as logs:
+            self.assertEqual(grey_of(joined.receive(30)), 1)
+        self.assertRegex("".join(logs.output), "until it publishes")
+        det.close()
+        self.assertEqual([grey_of(frame) for frame in joined], list(range(2, 101)))
 
     def test_a_model_that_never_comes_is_a_warning(self):
         with self.assertLogs("cudaipc", "WARNING") as logs:
