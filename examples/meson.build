@@ -1,6 +1,7 @@
 examples = [
   executable('produce', 'c/produce.c', dependencies: cudaipc_dep),
   executable('consume', 'c/consume.c', dependencies: cudaipc_dep),
+  executable('batch', 'c/batch.c', dependencies: cudaipc_dep),
   executable('recorder', 'recorder.c', dependencies: gst_dep),
 ]
 

@@ -30,7 +30,7 @@ compressed/3)
   ;;
 snapshot/3)
   exec gst-launch-1.0 cudaipcsrc address="$2" num-buffers=1 \
-    ! videoconvert ! jpegenc ! filesink location="$3"
+    ! videoconvert ! video/x-raw,format=RGB ! videoflip video-direction=auto ! jpegenc ! filesink location="$3"
   ;;
 checksums/2)
   # All but the checksums goes to the standard error.

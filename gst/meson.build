@@ -8,6 +8,7 @@ plugin_folders = {
     'analytics', 'audio', 'core', 'custom', 'labels', 'metas', 'network', 'overlay', 'regions',
     'tensors', 'video', 'video_layout',
   ] + (has_masks ? 'masks' : []),
+  'overlay': ['canvas', 'element'],
   'plugin': ['names', 'plugin', 'tracer'],
   'sink': ['buffer_exporter', 'element', 'pipeline_errors', 'sink_stream', 'slot_pool'],
   'source': [

@@ -6,7 +6,8 @@ cuda_backend = [
 ]
 lib_folders = {
   'api': [
-    'app_device', 'boundary', 'consumer', 'copies', 'frame', 'log', 'metas', 'output', 'producer',
+    'app_device', 'batch', 'boundary', 'consumer', 'copies', 'frame', 'log', 'metas', 'output',
+    'producer',
   ],
   'consumer': ['connection', 'consumer', 'core', 'frame', 'subscription'],
   'os': ['address', 'error', 'fd', 'link_mutex', 'socket', 'socket_file', 'text', 'unwinder'],
@@ -20,7 +21,7 @@ lib_folders = {
     'regions', 'result_stream', 'results',
   ],
   'transport': ['ring', 'ring_carrier'],
-  'vision': ['batcher', 'source'],
+  'vision': ['batcher', 'lettering', 'overlay', 'picture', 'source'],
   'wire': ['codec', 'colorimetry', 'layout', 'tensor'],
   'memory': ['cuda/choice', 'fence_queue', 'host/host'] + (cuda_dep.found() ? cuda_backend : 'cuda/absent'),
 }

@@ -10,7 +10,7 @@ ARG BUILD_BASE=runtime
 FROM ${BASE} AS runtime
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
       gstreamer1.0-plugins-bad gstreamer1.0-plugins-base gstreamer1.0-plugins-good \
-      gstreamer1.0-tools python3 \
+      gstreamer1.0-tools fonts-dejavu-core libpangocairo-1.0-0 python3 \
     && rm -rf /var/lib/apt/lists/*
 
 FROM ${BUILD_BASE} AS build

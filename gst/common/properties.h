@@ -97,7 +97,7 @@ void read_property(const GValue* from, Value& value) {
   else if constexpr (std::is_same_v<Value, std::string>)
     value = g_value_get_string(from) ? g_value_get_string(from) : "";
   else if constexpr (std::is_same_v<Value, std::vector<std::string>>)
-    value = addresses_in(g_value_get_string(from) ? g_value_get_string(from) : "");
+    value = items_in(g_value_get_string(from) ? g_value_get_string(from) : "");
   else if constexpr (std::is_same_v<Value, double>)
     value = g_value_get_double(from);
   else if constexpr (!std::is_same_v<Value, Duration>)

@@ -123,10 +123,6 @@ Track track_of(GstAnalyticsMtd& mtd) {
   return found;
 }
 
-bool is_analytics(const GstMeta* meta) {
-  return meta->info->api == GST_ANALYTICS_RELATION_META_API_TYPE;
-}
-
 template <class Use>
 void for_each_entry(GstAnalyticsRelationMeta* meta, const Use& use) {
   gpointer state = nullptr;
@@ -202,7 +198,9 @@ bool encode(GstMeta* raw, MetaOutput& out) {
       add_entry(Kind::mask, *mask);
 #endif
     } else {
-      out.left_out.push_back(cat("analytics ", gst_analytics_mtd_type_get_name(type)));
+      // An entry with no type is one that an element has removed.
+      if (type != GST_ANALYTICS_MTD_TYPE_ANY)
+        out.left_out.push_back(cat("analytics ", gst_analytics_mtd_type_get_name(type)));
       return;
     }
     places.at(mtd.id) = static_cast<uint32_t>(entries.size() - 1);
@@ -403,10 +401,6 @@ class Builder {
 
 #else
 
-bool is_analytics(const GstMeta* /*meta*/) {
-  return false;
-}
-
 constexpr auto encode = nullptr;
 
 #endif
@@ -416,6 +410,10 @@ constexpr const char* analytics_name = "GstAnalyticsRelationMeta";
 }  // namespace
 
 #ifdef HAVE_ANALYTICS
+bool is_analytics(const GstMeta* meta) {
+  return meta->info->api == GST_ANALYTICS_RELATION_META_API_TYPE;
+}
+
 std::vector<Detection> detections_on(GstBuffer* buffer) {
   std::vector<Detection> all;
   gpointer state = nullptr;
@@ -453,6 +451,10 @@ std::vector<Detection> detections_on(GstBuffer* buffer) {
   return builder.take_detections();
 }
 #else
+bool is_analytics(const GstMeta* /*meta*/) {
+  return false;
+}
+
 std::vector<Detection> detections_on(GstBuffer* /*buffer*/) {
   return {};
 }

@@ -45,4 +45,6 @@ std::vector<std::optional<guint>> add_analytics(std::span<const wire::Region> re
                                                 std::span<const wire::ByteView> graphs,
                                                 GstBuffer* buffer, Omissions& omissions);
 
+bool is_analytics(const GstMeta* meta);
+
 }  // namespace cudaipc::gst

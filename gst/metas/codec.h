@@ -13,7 +13,7 @@
 
 #include "metas/analytics.h"
 #include "metas/tensors.h"
-#include "wire/messages.h"
+#include "wire/meta_records.h"
 
 namespace cudaipc::gst {
 
@@ -35,8 +35,6 @@ struct MetaCodec {
   // It holds pictures. If they exceed a frame's metadata, it is left out and the frame goes on.
   bool is_bulky = false;
 };
-
-inline constexpr uint8_t crop_kind = 2;
 
 std::span<const MetaCodec> analytics_codecs();
 std::span<const MetaCodec> audio_codecs();

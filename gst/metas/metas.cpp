@@ -146,12 +146,4 @@ struct MetaType {
   }
 }
 
-std::array<uint32_t, 2> crop_origin(wire::ByteView metas) {
-  for (wire::Reader records(metas); !records.done();) {
-    if (const auto record = records.next<Record>(); record.kind == crop_kind)
-      return wire::unpack<std::array<uint32_t, 2>>(record.body);
-  }
-  return {};
-}
-
 }  // namespace cudaipc::gst

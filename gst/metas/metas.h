@@ -26,7 +26,4 @@ BufferTensors encode_metas(GstBuffer* buffer, wire::Frame& frame, const Path& pa
 // The buffer already has its memory, against which layouts are checked.
 void decode_metas(FrameMetas frame, GstBuffer* buffer, Omissions& omissions);
 
-// Where the crop meta among these starts, or (0, 0).
-std::array<uint32_t, 2> crop_origin(wire::ByteView metas);
-
 }  // namespace cudaipc::gst

@@ -157,7 +157,7 @@ bool decode_ancillary(GstBuffer* buffer, wire::Reader& read) {
 std::span<const MetaCodec> video_codecs() {
   // clang-format off
   static const auto codecs = std::to_array<MetaCodec>({
-    {crop_kind, has_api<gst_video_crop_meta_api_get_type>, encode_crop, decode_crop},
+    {wire::MetaRecord::crop_kind, has_api<gst_video_crop_meta_api_get_type>, encode_crop, decode_crop},
     {3, has_api<gst_video_time_code_meta_api_get_type>, encode_timecode, decode_timecode},
     {4, has_api<gst_video_caption_meta_api_get_type>, encode_caption, decode_caption},
     {16, has_api<gst_video_afd_meta_api_get_type>, encode_afd, decode_afd},

@@ -44,6 +44,7 @@ bool register_elements(GstPlugin* plugin) {
   const bool registered =
       gst_element_register(plugin, "cudaipcsink", GST_RANK_NONE, sink_type()) &&
       gst_element_register(plugin, "cudaipcsrc", GST_RANK_NONE, source_type()) &&
+      gst_element_register(plugin, "cudaipcoverlay", GST_RANK_NONE, overlay_type()) &&
       gst_element_register(plugin, "cudapoolsink", GST_RANK_NONE,
                            alias_of(sink_type(), "GstCudaPoolSink")) &&
       gst_element_register(plugin, "cudapoolsrc", GST_RANK_PRIMARY,

@@ -8,6 +8,7 @@ namespace cudaipc::gst {
 
 GType sink_type();
 GType source_type();
+GType overlay_type();
 // Also holds their names against nvcodec, which has elements of the same.
 bool register_elements(GstPlugin* plugin);
 bool register_tracer(GstPlugin* plugin);

@@ -40,6 +40,13 @@ void describe_video(const GstCaps* caps, wire::Stream& stream, Omissions& omissi
   stream.height = static_cast<uint32_t>(height);
   stream.rate_numerator = static_cast<uint32_t>(numerator);
   stream.rate_denominator = static_cast<uint32_t>(denominator);
+  if (gst_structure_get_fraction(fields, "pixel-aspect-ratio", &numerator, &denominator) &&
+      numerator > 0)
+    stream.pixel_aspect = {static_cast<uint32_t>(numerator), static_cast<uint32_t>(denominator)};
+  constexpr std::array<std::string_view, 4> scans{"progressive", "interleaved", "mixed",
+                                                  "alternate"};
+  stream.scan = wire::Stream::Scan(
+      (std::ranges::find(scans, text("interlace-mode", "")) - scans.begin()) % scans.size());
 }
 
 bool matches(const GstVideoMeta& meta, const wire::Layout& layout) {

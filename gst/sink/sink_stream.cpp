@@ -51,12 +51,31 @@ GstFlowReturn SinkStream::persist(const Attempt& attempt) {
 }
 
 void SinkStream::set_caps(const GstCaps* caps) {
-  const wire::Stream stream = exporter_.set_caps(producer_, caps);
-  is_raw_video_ = stream.is_raw_video();
-  size_ = stream.size();
+  stream_ = exporter_.set_caps(producer_, caps);
   paths_.note_caps();
-  producer_.set_stream(stream);
+  announce_stream();
   headers_.set_caps(caps);
+}
+
+void SinkStream::announce_stream() {
+  if (!stream_)
+    return;
+  using wire::Orientation;
+  const Orientation tagged = orientations_[GST_TAG_SCOPE_STREAM].value_or(
+      orientations_[GST_TAG_SCOPE_GLOBAL].value_or(Orientation::upright));
+  stream_->orientation = tagged != Orientation::upright && !path_to(pad()).sets_upright
+                             ? tagged
+                             : Orientation::upright;
+  producer_.set_stream(*stream_);
+}
+
+// A later list of other tags leaves the orientation as it is.
+void SinkStream::note_tags(GstEvent* event) {
+  GstTagList* tags = nullptr;
+  gst_event_parse_tag(event, &tags);
+  const std::optional<wire::Orientation> tagged = orientation_in(tags);
+  if (tagged && std::exchange(orientations_.at(gst_tag_list_get_scope(tags)), tagged) != tagged)
+    announce_stream();
 }
 
 // Ahead of the base class, and not in preroll(): a flush there would abort the state change, and
@@ -159,7 +178,7 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
   frame.buffer_flags = GST_BUFFER_FLAGS(buffer) & portable_buffer_flags;
   if (std::exchange(was_flushed_, false))
     frame.buffer_flags |= GST_BUFFER_FLAG_DISCONT;
-  frame.dependent = !is_raw_video_ && !headers_.is_entry_point();
+  frame.dependent = !stream_->is_raw_video() && !headers_.is_entry_point();
 
   if (producer_.has_takers())
     return export_and_publish(buffer, frame, received);
@@ -179,7 +198,7 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
     parts.pixels = parts.keep(part.ref, *part.frame);
   }
   // The first producer's picture is the origin's, whatever it was made from.
-  const Path unchanged{{size_}};
+  const Path unchanged{{stream_->size()}};
   const Path& path = received ? paths_.path_for(received->lineage.size) : unchanged;
   const BufferTensors tensors = encode_metas(buffer, frame, path, reporter_.omissions());
   frame.tensors.clear();
@@ -214,6 +233,8 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
 GstFlowReturn SinkStream::handle_event(GstEvent* event) {
   switch (GST_EVENT_TYPE(event)) {
     case GST_EVENT_STREAM_START:
+      if (std::exchange(orientations_[GST_TAG_SCOPE_STREAM], std::nullopt))
+        announce_stream();
       producer_.forget_events(stream_tags_key);
       producer_.forget_events(stream_toc_key);
       producer_.resume_stream();
@@ -232,6 +253,9 @@ GstFlowReturn SinkStream::handle_event(GstEvent* event) {
       latency_seen_.reset();
       return send(event_of(segment));
     }
+    case GST_EVENT_TAG:
+      note_tags(event);
+      break;
     case GST_EVENT_GAP:
       return await_clients();
     case GST_EVENT_EOS:

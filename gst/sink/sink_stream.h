@@ -45,6 +45,8 @@ class SinkStream {
  private:
   GstPad* pad() const { return GST_BASE_SINK_PAD(base_); }
   GstPadProbeReturn hold_first_buffer(GstPadProbeInfo* info) noexcept;
+  void announce_stream();
+  void note_tags(GstEvent* event);
   GstFlowReturn await_clients();
   GstFlowReturn send_headers_for(GstBuffer* buffer);
   GstFlowReturn publish(GstBuffer* buffer, const LineageMeta* received);
@@ -72,8 +74,8 @@ class SinkStream {
   std::atomic<bool> is_unlocked_{false};
   bool awaits_clients_;
   bool has_told_of_wait_ = false;
-  bool is_raw_video_ = false;
-  wire::Size size_;
+  std::optional<wire::Stream> stream_;
+  std::array<std::optional<wire::Orientation>, 2> orientations_;  // By the scope of the tags.
   bool has_ended_ = false;
   gulong holding_probe_ = 0;
   uint64_t streams_ = 0;

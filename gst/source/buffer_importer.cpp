@@ -8,6 +8,7 @@
 #include "metas/metas.h"
 #include "slots/plane_copies.h"
 #include "source/byte_buffers.h"
+#include "wire/meta_records.h"
 
 namespace cudaipc::gst {
 namespace {
@@ -113,7 +114,8 @@ GstMiniObject* BufferImporter::memory_stream() const {
     is_cropped = static_cast<int>(layout.width) != picture_->info().width ||
                  static_cast<int>(layout.height) != picture_->info().height;
     log_copy(frame, "downstream takes no GstVideoMeta, and the layout is not the default one");
-    const auto [x, y] = crop_origin(extras.metas);
+    const auto [x, y, width, height] =
+        wire::crop_in(extras.metas).value_or(std::array<uint32_t, 4>{});
     buffer = repacked_buffer(std::move(frame), data, picture_->cropped_from(layout, x, y));
   }
 

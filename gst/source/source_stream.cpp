@@ -174,8 +174,8 @@ bool SourceStream::may_upload(const Location& location) {
 bool SourceStream::negotiate() {
   if (!stream_ || !where_.device)
     return true;
-  const bool is_for_nvenc = feeds_nvenc(pad());
-  Ref<GstCaps> caps = offer_ ? choose_caps(offer_.get(), pad(), is_for_nvenc) : nullptr;
+  const bool is_for_nvenc = feeds_nvenc(pad(), Overlays::end_the_search);
+  Ref<GstCaps> caps = offer_ ? choose_caps(offer_.get(), pad(), works_on_the_gpu(pad())) : nullptr;
   if (may_upload(stream_->location)) {
     const bool is_for_cpu = stream_->is_raw_video() && !gstcuda::is_named_by(caps.get());
     where_ = is_for_cpu ? ElementDevice{host_device()} : device_for(stream_->location);

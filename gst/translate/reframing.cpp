@@ -77,6 +77,7 @@ void step_back(GstObject* element, GstPad* input, const Shape& in, const Shape& 
       cut_of(element, "top", "bottom", static_cast<int>(in.size.height - out.size.height));
   const auto direction = property_of(element, "video-direction", GST_TYPE_VIDEO_ORIENTATION_METHOD);
   path.may_change |= direction || (left && top);
+  path.sets_upright |= direction == GST_VIDEO_ORIENTATION_AUTO;
   path.input = in.size;
   if (left && top) {
     path.to_input = path.to_input.then(Affine::onto(*left, *top, 1, 1));
@@ -133,11 +134,14 @@ Path path_to(GstPad* sink_pad) {
   return path;
 }
 
+// Older versions of GStreamer's own function confuse the two diagonals.
 std::optional<wire::Orientation> orientation_in(const GstTagList* tags) {
-  GstVideoOrientationMethod method{};
-  if (!gst_video_orientation_from_tag(const_cast<GstTagList*>(tags), &method))
+  const char* name = "";
+  gst_tag_list_peek_string_index(tags, GST_TAG_IMAGE_ORIENTATION, 0, &name);
+  const auto* found = std::ranges::find(wire::orientation_names, std::string_view(name));
+  if (found == wire::orientation_names.end())
     return std::nullopt;
-  return wire::Orientation(method);
+  return wire::Orientation(found - wire::orientation_names.begin());
 }
 
 }  // namespace cudaipc::gst

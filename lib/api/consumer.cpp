@@ -63,7 +63,8 @@ ConsumerSettings settings_from(const char* address, const cudaipc_consumer_optio
 
 struct cudaipc_consumer {
   explicit cudaipc_consumer(const ConsumerSettings& settings)
-      : always_copies(settings.io_mode == IoMode::copy),
+      : address(settings.address),
+        always_copies(settings.io_mode == IoMode::copy),
         receiver(settings.for_link(warnings.observer(), log_for("consumer", settings.address)),
                  settings.join, Receiver::Events::kept) {}
 
@@ -85,7 +86,7 @@ struct cudaipc_consumer {
     const AppDevice& where = device_for(delivery.stream->location);
     if (stream != delivery.stream || kind->stream.location != where.device->location()) {
       stream = delivery.stream;
-      kind = std::make_shared<FrameKind>(as_seen_at(where.device->location(), *stream));
+      kind = std::make_shared<FrameKind>(as_seen_at(where.device->location(), *stream), address);
     }
     auto frame = std::make_unique<cudaipc_frame>(where, kind);
     Pointer data = delivery.frame.import(*frame->where.device);
@@ -98,6 +99,7 @@ struct cudaipc_consumer {
     for (const auto& [bytes, device] : tensors)
       frame->place_tensor(bytes, device);
     frame->lineage = receiver.take_lineage();
+    frame->facts->visible = vision::visible_part(*stream, frame->description);
     frame->describe(data, delivery.connection, delivery.frame.follows_gap);
     frame->received = std::move(delivery.frame);
     frame->copies_made = copies_made;
@@ -109,6 +111,7 @@ struct cudaipc_consumer {
   }
 
   const ForkGuard fork_guard;
+  const std::string address;
   const bool always_copies;
   const std::shared_ptr<std::atomic<uint64_t>> copies_made =
       std::make_shared<std::atomic<uint64_t>>(0);

@@ -2,7 +2,6 @@
 // Copying pixels into and out of frames.
 
 #include "api/frame.h"
-#include "slots/plane_copies.h"
 
 using namespace cudaipc;
 using namespace cudaipc::api;
@@ -24,6 +23,8 @@ Backend backend_from(cudaipc_backend backend, const char* name) {
 // Takes the padding out of a picture's rows. Planes that make one array also have none between
 // them.
 void pack(wire::Frame& description, const cudaipc_frame& original) {
+  description.layout.width = original.info.width;
+  description.layout.height = original.info.height;
   for (size_t i = 0; i < description.layout.plane_count; ++i) {
     wire::Plane& plane = description.layout.plane.at(i);
     plane.row_bytes = static_cast<uint32_t>(row_bytes_of(original.info.planes[i]));
@@ -48,26 +49,27 @@ Copy tensor_copy(const cudaipc_tensor& to, const cudaipc_tensor& from) {
                      from.size);
 }
 
-void run(cudaipc_frame& from, std::span<const Copy> copies) {
-  // Work on a received frame only reads it.
-  if (!from.received)
-    from.worker().device->finish(from.work());
-  from.worker().device->copy(copies);
-  if (from.copies_made)
-    ++*from.copies_made;
-}
-
 }  // namespace
 
-std::unique_ptr<cudaipc_frame> api::copy_of(cudaipc_frame& frame, cudaipc_backend backend,
-                                            bool is_dense) {
+void api::copy_from(cudaipc_frame& frame, std::span<const Copy> copies) {
+  // Work on a received frame only reads it.
+  if (!frame.received)
+    frame.worker().device->finish(frame.work());
+  frame.worker().device->copy(copies);
+  if (frame.copies_made)
+    ++*frame.copies_made;
+}
+
+std::unique_ptr<cudaipc_frame> api::blank_copy_of(cudaipc_frame& frame, cudaipc_backend backend,
+                                                  bool is_dense, std::vector<Copy>& of_tensors) {
   auto made =
       std::make_unique<cudaipc_frame>(target_for(frame, frame.info.backend, backend), frame.kind);
   made->lineage = frame.lineage;
   made->description = frame.description;
-  const bool packs = is_dense && made->description.layout.plane_count > 0;
-  if (packs)
+  if (is_dense && made->description.layout.plane_count > 0)
     pack(made->description, frame);
+  else
+    made->facts->visible = frame.facts->visible;
   const uint64_t size = made->description.size;
   const std::span tensors(frame.info.tensors, frame.info.tensor_count);
   for (const cudaipc_tensor& tensor : tensors) {
@@ -78,14 +80,28 @@ std::unique_ptr<cudaipc_frame> api::copy_of(cudaipc_frame& frame, cudaipc_backen
   made->describe(made->private_bytes.emplace_back(made->where.allocate(size)).get(),
                  frame.info.connection, frame.info.follows_gap);
 
-  std::vector<Copy> copies =
-      packs ? plane_copies(made->data, made->where.backend(), made->description.layout, frame.data,
-                           frame.where.backend(), frame.description.layout)
-            : std::vector{Copy::bytes(made->data, made->where.backend(), frame.data,
-                                      frame.where.backend(), size)};
   for (size_t i = 0; i < tensors.size(); ++i)
-    copies.push_back(tensor_copy(made->info.tensors[i], tensors[i]));
-  run(frame, copies);
+    of_tensors.push_back(tensor_copy(made->info.tensors[i], tensors[i]));
+  return made;
+}
+
+std::unique_ptr<cudaipc_frame> api::copy_of(cudaipc_frame& frame, cudaipc_backend backend,
+                                            bool is_dense) {
+  std::vector<Copy> copies;
+  std::unique_ptr<cudaipc_frame> made = blank_copy_of(frame, backend, is_dense, copies);
+  const size_t planes = is_dense ? frame.description.layout.plane_count : 0;
+  if (planes == 0)
+    copies.push_back(Copy::bytes(made->data, made->where.backend(), frame.data,
+                                 frame.where.backend(), frame.description.size));
+  for (size_t i = 0; i < planes; ++i) {
+    const cudaipc_plane& from = frame.info.planes[i];
+    const cudaipc_plane& to = made->info.planes[i];
+    copies.push_back({{static_cast<Pointer>(to.data), to.stride, made->where.backend()},
+                      {static_cast<Pointer>(from.data), from.stride, frame.where.backend()},
+                      row_bytes_of(from),
+                      from.height});
+  }
+  copy_from(frame, copies);
   return made;
 }
 
@@ -117,7 +133,7 @@ cudaipc_result cudaipc_frame_copy_tensor(cudaipc_frame* frame, size_t index,
     const cudaipc_tensor& tensor = frame->info.tensors[index];
     const AppDevice& device = target_for(*frame, tensor.backend, backend);
     auto made = cudaipc_frame::of_tensor(device, frame->description.tensors[index]);
-    run(*frame, std::array{tensor_copy(made->info.tensors[0], tensor)});
+    copy_from(*frame, std::array{tensor_copy(made->info.tensors[0], tensor)});
     *copy = made.release();
     return CUDAIPC_OK;
   });

@@ -18,21 +18,21 @@ void add_once(std::vector<T>& list, const T& item) {
     list.push_back(item);
 }
 
-// A plane's shape, without its address. Rows of bytes, if the format is unknown or is not what the
-// layout holds.
-cudaipc_plane shape_of(const wire::Format& format, const wire::Layout& layout, size_t index) {
-  const wire::Plane& plane = layout.plane.at(index);
-  if (format.has_planes()) {
-    const wire::PlaneFormat& part = format.planes.at(index);
-    const uint64_t row_bytes = part.width(layout.width) * part.channels * format.sample_bytes;
-    const bool is_aligned = (plane.offset | plane.stride) % format.sample_bytes == 0;
-    if (row_bytes > 0 && row_bytes <= plane.row_bytes && is_aligned) {
-      const uint64_t rows = std::min<uint64_t>(part.height(layout.height), plane.rows);
-      return {nullptr, plane.stride,  part.width(layout.width),
-              rows,    part.channels, format.sample_bytes};
-    }
-  }
-  return {nullptr, plane.stride, plane.row_bytes, plane.rows, 1, 1};
+// The visible part of a plane. Rows of bytes, if the format is unknown or is not what the layout
+// holds.
+cudaipc_plane plane_of(const wire::Format& format, const wire::Plane& plane, size_t index,
+                       const vision::Box& visible, Pointer data) {
+  const wire::PlaneFormat& part = format.planes.at(index);
+  const uint64_t group = uint64_t{part.channels} * format.sample_bytes;
+  const uint64_t left = visible.x / part.columns_shared;
+  const uint64_t top = visible.y / part.rows_shared;
+  const uint64_t width = part.width(visible.width);
+  if (group * width == 0 || (left + width) * group > plane.row_bytes || top >= plane.rows ||
+      (plane.offset | plane.stride) % format.sample_bytes != 0)
+    return {data + plane.offset, plane.stride, plane.row_bytes, plane.rows, 1, 1};
+  return {
+      data + plane.offset + top * plane.stride + left * group, plane.stride,  width,
+      std::min(part.height(visible.height), plane.rows - top), part.channels, format.sample_bytes};
 }
 
 void destroy(std::unique_ptr<cudaipc_frame> frame) {
@@ -79,6 +79,12 @@ void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_g
   const wire::Stream* stream = &kind->stream;
   const wire::Layout& layout = description.layout;
   data = pixels;
+  vision::Box& visible = facts->visible;
+  if (visible.is_empty())
+    visible = {0, 0, layout.plane_count > 0 ? layout.width : stream->width,
+               layout.plane_count > 0 ? layout.height : stream->height};
+
+  const auto [wide, high] = stream->shown_pixel_aspect();
   facts->regions.reserve(description.regions.size());
   for (const wire::Region& r : description.regions)
     facts->regions.push_back({r.x, r.y, r.width, r.height, r.confidence, r.track, r.label.c_str()});
@@ -88,8 +94,8 @@ void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_g
           .device = where.ordinal,
           .format = stream->format.c_str(),
           .caps = stream->caps.c_str(),
-          .width = layout.plane_count > 0 ? layout.width : stream->width,
-          .height = layout.plane_count > 0 ? layout.height : stream->height,
+          .width = static_cast<uint32_t>(visible.width),
+          .height = static_cast<uint32_t>(visible.height),
           .rate_numerator = stream->rate_numerator,
           .rate_denominator = stream->rate_denominator,
           .plane_count = std::max<uint32_t>(layout.plane_count, 1),
@@ -107,11 +113,12 @@ void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_g
           .colorimetry = kind->colorimetry.c_str(),
           .tensor_count = facts->tensors.size(),
           .tensors = facts->tensors.data(),
-          .origin = {description.origin.stream, description.origin.frame}};
-  for (size_t i = 0; i < layout.plane_count; ++i) {
-    info.planes[i] = shape_of(kind->format, layout, i);
-    info.planes[i].data = data + layout.plane.at(i).offset;
-  }
+          .origin = {description.origin.stream, description.origin.frame},
+          .orientation = wire::orientation_names.at(static_cast<size_t>(stream->orientation)),
+          .pixel_aspect_numerator = wide,
+          .pixel_aspect_denominator = high};
+  for (size_t i = 0; i < layout.plane_count; ++i)
+    info.planes[i] = plane_of(kind->format, layout.plane.at(i), i, visible, data);
 }
 
 void cudaipc_frame::add_work(cudaipc_stream on) {

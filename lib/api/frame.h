@@ -12,6 +12,7 @@
 #include "producer/producer.h"
 #include "stream/kind.h"
 #include "stream/lineage.h"
+#include "vision/picture.h"
 
 namespace cudaipc::api {
 
@@ -19,6 +20,7 @@ namespace cudaipc::api {
 struct FrameFacts {
   SharedKind kind;
   wire::Frame description;
+  vision::Box visible;  // Of the layout. Empty stands for all of it, until the frame is described.
   cudaipc_frame_info info{};  // It points into the rest.
   std::vector<cudaipc_region> regions;
   std::vector<cudaipc_tensor> tensors;
@@ -97,5 +99,9 @@ namespace cudaipc::api {
 // See cudaipc_frame_copy() and cudaipc_frame_copy_dense().
 std::unique_ptr<cudaipc_frame> copy_of(cudaipc_frame& frame, cudaipc_backend backend,
                                        bool is_dense);
+// The same in two steps. The first leaves the bytes unwritten, and gives the copies of the tensors.
+std::unique_ptr<cudaipc_frame> blank_copy_of(cudaipc_frame& frame, cudaipc_backend backend,
+                                             bool is_dense, std::vector<Copy>& of_tensors);
+void copy_from(cudaipc_frame& frame, std::span<const Copy> copies);
 
 }  // namespace cudaipc::api

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "api/output.h"
 
+#include "slots/plane_copies.h"
 #include "stream/app_meta.h"
 #include "stream/regions.h"
 
@@ -101,7 +102,10 @@ class Gathering {
       frame.add_work(stream_);
       device.finish(frame.work());
     }
-    device.copy(std::array{Copy::bytes(loan.data(), memory, data, memory, size)});
+    // The padding of a drawn picture has whatever was in that memory before.
+    const wire::Layout& layout = description_.layout;
+    device.copy(is_picture ? plane_copies(loan.data(), memory, layout, data, memory, layout)
+                           : std::vector{Copy::bytes(loan.data(), memory, data, memory, size)});
     return parts_.keep(std::move(loan));
   }
 

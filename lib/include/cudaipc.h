@@ -137,7 +137,7 @@ typedef struct cudaipc_frame_info {
   int device;              /* The GPU's ordinal in this process, or -1. */
   const char* format;      /* GStreamer's name, such as "NV12". Empty unless it is raw video. */
   const char* caps;        /* The producer's GStreamer caps, if it has any. */
-  uint32_t width, height;
+  uint32_t width, height;  /* Of the visible part, at which the planes start. */
   uint32_t rate_numerator, rate_denominator;
   uint32_t plane_count; /* Other payloads than raw video are one plane, of one row of bytes. */
   cudaipc_plane planes[4];
@@ -156,6 +156,9 @@ typedef struct cudaipc_frame_info {
   size_t tensor_count;
   const cudaipc_tensor* tensors;
   cudaipc_origin origin;
+  /* How it is to be displayed. GStreamer's name, from "rotate-0" to "flip-rotate-270". */
+  const char* orientation;
+  uint32_t pixel_aspect_numerator, pixel_aspect_denominator;
 } cudaipc_frame_info;
 
 /* Valid until the frame's last release. A received frame's pixels are complete. They are
@@ -243,6 +246,67 @@ cudaipc_result cudaipc_frame_write(cudaipc_frame* frame, uint32_t plane, const v
  * must not block. After an error, or if the work fails, it is never called. */
 cudaipc_result cudaipc_frame_call_when_done(cudaipc_frame* frame, void (*done)(void* data),
                                             void* data);
+
+/* ---- Into a model ---- */
+
+typedef enum cudaipc_number {
+  CUDAIPC_FLOAT16 = 0,
+  CUDAIPC_BFLOAT16 = 1,
+  CUDAIPC_FLOAT32 = 2,
+  CUDAIPC_UINT8 = 3,               /* From 0 to 255, with no mean or std. */
+  CUDAIPC_NUMBER_RANGE = INT32_MAX /* Not a type. It makes room for later values. */
+} cudaipc_number;
+
+typedef enum cudaipc_fit {
+  CUDAIPC_FIT_LETTERBOX = 0, /* The whole picture in its shape, centred and padded. */
+  CUDAIPC_FIT_STRETCH = 1,
+  CUDAIPC_FIT_CROP = 2,         /* Its centre, which fills the entry. */
+  CUDAIPC_FIT_RANGE = INT32_MAX /* Not a way. It makes room for later values. */
+} cudaipc_fit;
+
+typedef struct cudaipc_batch_options {
+  size_t struct_size;
+  int32_t width, height;
+  cudaipc_number dtype;
+  cudaipc_fit fit;
+  bool antialias;        /* As torchvision does. False: bilinear, as OpenCV does. */
+  bool nhwc;             /* False: NCHW. */
+  bool bgr;              /* False: RGB. */
+  float fill;            /* The padding's brightness, from 0 to 1. */
+  float mean[3], std[3]; /* In the output's order. Values from 0 to 1 become (x - mean) / std. */
+} cudaipc_batch_options;
+#define CUDAIPC_BATCH_OPTIONS_INIT                                                                 \
+  {                                                                                                \
+    sizeof(cudaipc_batch_options), 640, 640, CUDAIPC_FLOAT16, CUDAIPC_FIT_LETTERBOX, false, false, \
+        false, 0, {0, 0, 0}, {                                                                     \
+      1, 1, 1                                                                                      \
+    }                                                                                              \
+  }
+
+typedef struct cudaipc_batch_entry {
+  cudaipc_frame* frame;
+  const cudaipc_region* crop; /* NULL: all of it. */
+} cudaipc_batch_entry;
+
+/* Where an entry has its picture, and the rows of the affine map from its pixels to the frame's. */
+typedef struct cudaipc_placement {
+  int32_t left, top, right, bottom;
+  double to_frame[6];
+} cudaipc_placement;
+
+/* Writes `count` pictures, upright and in their true shape, to the `size` bytes at `out`. The
+ * frames must all be on one GPU, or all in host memory, and so must `out`. On a GPU the work is
+ * queued on `stream`, and the frames are held until it is complete. `options` may be NULL, and so
+ * may `placements`, which otherwise gets one for each entry. */
+cudaipc_result cudaipc_batch(const cudaipc_batch_entry* entries, size_t count,
+                             const cudaipc_batch_options* options, void* out, size_t size,
+                             cudaipc_stream stream, cudaipc_placement* placements);
+
+/* Moves a box of left, top, right and bottom from an entry's pixels to its frame's, and cuts off
+ * what lies in the padding. False if that is all of it. */
+bool cudaipc_box_to_frame(const cudaipc_placement* placement, float box[4]);
+/* The same for an x and a y. One in the padding comes to the picture's edge. */
+bool cudaipc_point_to_frame(const cudaipc_placement* placement, float point[2]);
 
 /* ---- Consuming ---- */
 

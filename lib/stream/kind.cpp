@@ -62,6 +62,16 @@ wire::Stream FrameKind::stream_like(const FrameKind& model) const {
   made.colorimetry = keeps_colors && stream.colorimetry.empty() ? model.colorimetry : colorimetry;
   made.chroma_site = keeps_colors ? model.stream.chroma_site : "";
   made.other_caps = model.stream.other_caps;
+  made.pixel_aspect = model.stream.pixel_aspect;
+  made.scan = model.stream.scan;
+  made.orientation = model.stream.orientation;
+  // A picture that is made from a single field is a whole one, with pixels twice as high.
+  if (made.scan == wire::Stream::Scan::alternate) {
+    made.scan = wire::Stream::Scan::progressive;
+    made.pixel_aspect = model.stream.shown_pixel_aspect();
+    made.other_caps =
+        cat(", pixel-aspect-ratio=(fraction)", made.pixel_aspect[0], '/', made.pixel_aspect[1]);
+  }
   made.caps = caps_for(made);
   return made;
 }

@@ -11,11 +11,13 @@
 namespace cudaipc {
 
 struct FrameKind {
-  explicit FrameKind(wire::Stream of_stream)
+  explicit FrameKind(wire::Stream of_stream, std::string from = {})
       : stream(std::move(of_stream)),
         format(wire::format_named(stream.format)),
         colorimetry(wire::colorimetry_of(stream)),
-        chroma_site(wire::ChromaSite::of(stream)) {}
+        colors(wire::Colorimetry::of(stream)),
+        chroma_site(wire::ChromaSite::of(stream)),
+        address(std::move(from)) {}
   FrameKind(const FrameKind&) = delete;
 
   // Of a frame that is a tensor and nothing else.
@@ -29,7 +31,9 @@ struct FrameKind {
   const wire::Stream stream;
   const wire::Format format;
   const std::string colorimetry;
+  const wire::Colorimetry colors;
   const wire::ChromaSite chroma_site;
+  const std::string address;  // Where it was received, if it was.
 };
 
 using SharedKind = std::shared_ptr<const FrameKind>;

@@ -77,7 +77,7 @@ void check_options(const Settings& settings) {
 
 }  // namespace
 
-std::vector<std::string> addresses_in(std::string_view list) {
+std::vector<std::string> items_in(std::string_view list) {
   std::vector<std::string> addresses;
   std::istringstream words{std::string(list)};
   for (std::string word; std::getline(words >> std::ws, word, ',');) {

@@ -122,7 +122,7 @@ struct JoinOptions {
 };
 
 // Of a list such as "/run/a, /run/b".
-std::vector<std::string> addresses_in(std::string_view list);
+std::vector<std::string> items_in(std::string_view list);
 
 struct ConsumerSettings : ConsumerOptions {
   IoMode io_mode = IoMode::automatic;

@@ -154,7 +154,9 @@ void check_result(const wire::Frame& result) {
   }
 }
 
-[[gnu::hot]] void attach_results(std::span<const Result> results, Frame& frame, const Warn& warn) {
+// In one piece, since a frame finds the code cold.
+[[gnu::hot, gnu::flatten]] void attach_results(std::span<const Result> results, Frame& frame,
+                                               const Warn& warn) {
   wire::Frame& ours = frame.description;
   const size_t own_tensors = ours.tensors.size();
   JoinedMetas metas(ours.metas);

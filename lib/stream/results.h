@@ -33,4 +33,8 @@ void attach_results(std::span<const Result> results, Frame& frame,
 // Of every join that the frame has been through. They point into the metas.
 std::vector<ResultAge> result_ages(const wire::PlainMetas& metas);
 
+inline bool any_is_missing(std::span<const ResultAge> ages) {
+  return std::ranges::any_of(ages, [](const ResultAge& result) { return result.age < 0; });
+}
+
 }  // namespace cudaipc

@@ -3,62 +3,62 @@
 
 #include <algorithm>
 
+#include "vision/sampling.h"
+
 namespace cudaipc::vision {
 namespace {
 
-constexpr const char* ptx =
-#include "vision/kernel.ptx.inc"
+constexpr const char* batch_ptx =
+#include "vision/batch.ptx.inc"
     ;
 
-enum Kernel : size_t { with_inline_sources, with_table };
-constexpr std::array kernel_names{"batch_inline", "batch_table"};
-
-unsigned blocks_for(int length, int block) {
-  return static_cast<unsigned>((length + block - 1) / block);
-}
-
-}  // namespace
-
-void write_on_host(const Target& target, std::span<const Source> sources) {
-  std::vector<Place> columns(static_cast<size_t>(target.width));
-  for (unsigned index = 0; index < sources.size(); ++index) {
-    const Source source = sources[index];
-    for (int x = 0; x < target.width; ++x)
-      columns[x] = place_of(source.x, x);
-    for (int y = 0; y < target.height; ++y) {
-      const Place row = place_of(source.y, y);
-      for (int x = 0; x < target.width; ++x)
-        write_pixel(target, source, index, x, y, columns[x], row);
+template <bool is_filtered>
+void write_on_host(const BatchJob& job, size_t count) {
+  for (unsigned index = 0; index < count; ++index) {
+    for (int top = 0; top < job.target.height; top += rows_per_thread) {
+      for (int x = 0; x < job.target.width; ++x)
+        write_column<is_filtered>(job.target, job.sources[index], index, x, top);
     }
   }
 }
 
-GpuBatcher::GpuBatcher(const api::AppDevice& device)
-    : device_{device.device, device.ordinal, std::make_shared<api::PrivateMemory>(device.device)},
-      module_(cuda::load_module(*device.device, ptx, kernel_names)) {}
+}  // namespace
 
-void GpuBatcher::write(const Target& target, std::span<const Source> sources,
-                       GpuStream stream) const {
-  if (sources.empty())
-    return;
-  const cuda::Module::Extent block{block_width, block_height, 1};
-  const cuda::Module::Extent grid{blocks_for(target.width, block_width),
-                                  blocks_for(target.height, block_height * rows_per_thread),
-                                  static_cast<unsigned>(sources.size())};
-  if (sources.size() <= most_inline_sources) {
-    InlineJob job{target};
-    std::ranges::copy(sources, job.sources);
-    return module_->launch(with_inline_sources, stream, grid, block, &job);
+size_t bytes_of_entry(const Target& target) {
+  const size_t bytes = target.number == Number::uint8     ? 1
+                       : target.number == Number::float32 ? 4
+                                                          : 2;
+  return 3 * bytes * target.width * target.height;
+}
+
+Batcher::Batcher(const Device& device) {
+  if (device.location().backend == Backend::cuda)
+    module_ = cuda::load_module(device, batch_ptx, std::array{"batch_bilinear", "batch_filtered"});
+}
+
+void Batcher::write(const Target& target, std::span<const Source> sources, GpuStream stream) const {
+  // Only the filter gives each row the chroma of its own field.
+  const auto needs_filter = [&](const Source& source) {
+    return target.is_antialiased || source.x.is_interlaced || source.y.is_interlaced;
+  };
+  BatchJob job{target};
+  while (!sources.empty()) {
+    const bool is_filtered = needs_filter(sources.front());
+    unsigned count = 0;
+    for (; count < std::min<size_t>(sources.size(), sources_per_job) &&
+           needs_filter(sources[count]) == is_filtered;
+         ++count)
+      job.sources[count] = sources[count];
+    if (module_)
+      module_->launch(is_filtered ? 1 : 0, stream,
+                      {cuda::blocks_for(target.width, block_width),
+                       cuda::blocks_for(target.height, rows_per_thread), count},
+                      {block_width, 1, 1}, &job);
+    else
+      is_filtered ? write_on_host<true>(job, count) : write_on_host<false>(job, count);
+    sources = sources.subspan(count);
+    job.target.data = static_cast<Pointer>(job.target.data) + count * bytes_of_entry(target);
   }
-  // The driver has read pageable memory by the time a copy is queued.
-  const std::shared_ptr<uint8_t> table = device_.copies->take(sources.size_bytes());
-  device_.device->copy_on(stream,
-                          std::array{Copy::bytes(table.get(), Backend::cuda,
-                                                 reinterpret_cast<const uint8_t*>(sources.data()),
-                                                 Backend::host, sources.size_bytes())});
-  const TableJob job{target, reinterpret_cast<const Source*>(table.get())};
-  module_->launch(with_table, stream, grid, block, &job);
-  api::after(*device_.device, Work::on(stream), [table] {});
 }
 
 }  // namespace cudaipc::vision

@@ -1,31 +1,24 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // Writes a batch, in host memory or on a GPU.
-
 #pragma once
 
-#include "api/app_device.h"
 #include "memory/cuda/kernels.h"
-#include "vision/sampling.h"
+#include "vision/job.h"
 
 namespace cudaipc::vision {
 
-inline constexpr size_t max_sources = 65535;  // The layers that a grid may have.
-inline constexpr int max_side = 16384;
+size_t bytes_of_entry(const Target& target);
 
-void write_on_host(const Target& target, std::span<const Source> sources);
-
-// One context's kernels, and the memory that its batches are recycled in. Thread-safe.
-class GpuBatcher {
+// One device's way to do that. Thread-safe.
+class Batcher {
  public:
-  explicit GpuBatcher(const api::AppDevice& device);
+  explicit Batcher(const Device& device);
 
-  const api::AppDevice& device() const { return device_; }
-  // Queues one kernel.
+  // On a GPU it only queues the work.
   void write(const Target& target, std::span<const Source> sources, GpuStream stream) const;
 
  private:
-  const api::AppDevice device_;
-  const std::unique_ptr<cuda::Module> module_;
+  std::unique_ptr<cuda::Module> module_;  // Null on the host.
 };
 
 }  // namespace cudaipc::vision

@@ -1,35 +1,26 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// Describes a frame, or a part of it, to the code that samples it.
-
+// Where a part of a picture goes in a batch, and how the kernels are to read it.
 #pragma once
 
 #include "cudaipc.h"
-#include "stream/kind.h"
-#include "vision/sampling.h"
+#include "vision/job.h"
+#include "vision/picture.h"
 
 namespace cudaipc::vision {
 
-// In pixels.
-struct Box {
-  int64_t x = 0;
-  int64_t y = 0;
-  int64_t width = 0;
-  int64_t height = 0;
-};
-
-enum class Fit { letterbox, stretch };
-
-// A part of a frame, and where it goes in the output.
-struct Placement {
-  // What lies outside the frame is cut off, which may leave nothing.
-  Placement(const Box& wanted, const cudaipc_frame_info& frame, const Target& target, Fit fit);
+// A part of a picture, upright and in its true shape, in an entry of a batch.
+struct Placement : cudaipc_placement {
+  // What lies outside the picture is cut off, which may leave nothing.
+  Placement(const Box& wanted, const Picture& picture, const Target& target, cudaipc_fit fit);
 
   Box from;
-  Box to;
 };
 
-// Throws for a frame that is no picture of a known format.
-Source source_for(const FrameKind& kind, const cudaipc_frame_info& frame,
-                  const Placement& placement);
+// From an entry's pixels to its frame's. One in the padding comes to the picture's edge.
+std::array<double, 2> point_in_frame(const cudaipc_placement& placement, double x, double y);
+// Left, top, right and bottom. Returns whether it touches the picture.
+bool move_box_to_frame(const cudaipc_placement& placement, std::array<double, 4>& box);
+
+Source source_for(const Picture& picture, const Placement& placement);
 
 }  // namespace cudaipc::vision

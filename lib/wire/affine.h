@@ -29,6 +29,11 @@ enum class Orientation : uint8_t {
   transverse,
 };
 
+// As the orientation tag names them. A "flip" mirrors the picture before it is turned.
+inline constexpr std::array orientation_names{"rotate-0",        "rotate-90",     "rotate-180",
+                                              "rotate-270",      "flip-rotate-0", "flip-rotate-180",
+                                              "flip-rotate-270", "flip-rotate-90"};
+
 // (x, y) goes to (xx x + xy y + x0, yx x + yy y + y0). A picture's corner is (0, 0).
 struct Affine {
   double xx = 1, xy = 0, x0 = 0;

@@ -133,6 +133,10 @@ void check(const Stream& stream) {
   for (const std::string* name : {&stream.format, &stream.colorimetry, &stream.chroma_site})
     check_limit("a format name", name->size(), max_name_size, "256 bytes");
   require(stream.width <= INT32_MAX && stream.height <= INT32_MAX, "a picture size out of range");
+  require(stream.pixel_aspect[0] > 0 && stream.pixel_aspect[1] > 0 &&
+              stream.scan <= Stream::Scan::alternate &&
+              stream.orientation <= Orientation::transverse,
+          "an unknown way to display a picture");
   require(stream.rate_numerator <= INT32_MAX && stream.rate_denominator <= INT32_MAX &&
               stream.rate_denominator > 0,
           "a frame rate out of range");

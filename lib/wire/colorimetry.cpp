@@ -47,6 +47,13 @@ ChromaSite ChromaSite::of(const Stream& stream) {
   return {is_on_both || site == "mpeg2" || has("h-cosited"), is_on_both || has("v-cosited")};
 }
 
+Colorimetry Colorimetry::of(const Stream& stream) {
+  const Colorimetry usual = named(usual_colorimetry(stream)).value_or(Colorimetry());
+  const Colorimetry given = named(stream.colorimetry).value_or(usual);
+  return {given.range != 0 ? given.range : usual.range,
+          given.matrix >= 2 ? given.matrix : usual.matrix};
+}
+
 std::optional<Colorimetry> Colorimetry::named(std::string_view name) {
   static constexpr auto names = std::to_array<std::pair<std::string_view, Colorimetry>>({
       {"sRGB", {1, 1}},

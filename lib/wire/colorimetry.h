@@ -31,6 +31,9 @@ struct Colorimetry {
   // Nothing if it is neither a name such as "bt709" nor four numbers such as "1:4:0:0".
   static std::optional<Colorimetry> named(std::string_view name);
 
+  // With what GStreamer assumes for whatever the stream does not say.
+  static Colorimetry of(const Stream& stream);
+
   // GstVideoColorRange and GstVideoColorMatrix. 0 is unknown.
   unsigned range = 0;
   unsigned matrix = 0;

@@ -183,8 +183,20 @@ struct Stream {
   std::string colorimetry;  // These two are empty where the caps do not say.
   std::string chroma_site;
   std::string other_caps;  // GStreamer's text for all other fields, each after a comma.
+  // How raw video is to be displayed. The orientation is that of its tags, for any video.
+  std::array<uint32_t, 2> pixel_aspect{1, 1};
+  enum class Scan : uint8_t { progressive, interleaved, mixed, alternate } scan = Scan::progressive;
+  Orientation orientation = Orientation::upright;
 
   Size size() const { return {width, height}; }
+  // The width of a pixel over its height. That of a single field is twice as high.
+  std::array<uint32_t, 2> shown_pixel_aspect() const {
+    const auto [wide, high] = pixel_aspect;
+    if (scan != Scan::alternate)
+      return pixel_aspect;
+    return wide % 2 == 0 ? std::array{wide / 2, high}
+                         : std::array{wide, 2 * std::min<uint32_t>(high, INT32_MAX / 2)};
+  }
   bool is_raw_video() const { return !format.empty(); }
   // Each frame stands alone.
   bool is_raw() const { return is_raw_video() || is_tensors; }
@@ -192,7 +204,8 @@ struct Stream {
   static void fields(auto& self, auto& io) {
     io(self.location.backend, self.location.gpu, self.format, self.width, self.height,
        self.rate_numerator, self.rate_denominator, self.caps, self.is_tensors, self.location.is_mig,
-       self.colorimetry, self.chroma_site, self.other_caps);
+       self.colorimetry, self.chroma_site, self.other_caps, self.pixel_aspect, self.scan,
+       self.orientation);
   }
   bool operator==(const Stream&) const = default;
 };
@@ -227,6 +240,9 @@ namespace buffer_flag {
 inline constexpr uint32_t discont = 1U << 6U;
 inline constexpr uint32_t header = 1U << 10U;
 inline constexpr uint32_t delta_unit = 1U << 13U;
+inline constexpr uint32_t interlaced = 1U << 20U;
+inline constexpr uint32_t top_field = 1U << 21U;
+inline constexpr uint32_t one_field = 1U << 23U;
 }  // namespace buffer_flag
 
 // Names a frame for the whole graph.

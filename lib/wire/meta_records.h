@@ -4,12 +4,14 @@
 
 #pragma once
 
+#include <optional>
 #include "wire/messages.h"
 #include "wire/values.h"
 
 namespace cudaipc::wire {
 
 struct MetaRecord {
+  static constexpr uint8_t crop_kind = 2;
   static constexpr uint8_t reference_time_kind = 5;
   static constexpr uint8_t custom_kind = 8;
   // Its body starts with an Affine, from the pixels of its masks to the frame's.
@@ -55,6 +57,15 @@ inline PlainMetas read_plain_metas(ByteView metas) {
       plain.reference_times.push_back(unpack<ReferenceTime>(record.body));
   }
   return plain;
+}
+
+// The x, y, width and height of the crop meta among these.
+inline std::optional<std::array<uint32_t, 4>> crop_in(ByteView metas) {
+  for (Reader records(metas); !records.done();) {
+    if (const auto record = records.next<MetaRecord>(); record.kind == MetaRecord::crop_kind)
+      return unpack<std::array<uint32_t, 4>>(record.body);
+  }
+  return std::nullopt;
 }
 
 // What a region of interest meta can hold of a region: it has no negative numbers.

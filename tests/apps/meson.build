@@ -45,6 +45,7 @@ suites = {
   'command': targets,
   'containers': targets,
   'contexts': ['cuda', 'simulated'],
+  'display': ['host', 'cuda'],
   'elements': targets,
   'examples': targets,
   'files': ['host', 'cuda'],
@@ -59,6 +60,7 @@ suites = {
   'metrics': ['host'],
   'nvenc': ['simulated'],
   'one_process': ['host'],
+  'overlay': ['host', 'cuda'],
   'pacing': targets,
   'python': targets,
   'python_process': targets,
@@ -79,8 +81,8 @@ suites = {
 # A sanitizer's library must be loaded before Python, and Python frees little as it exits. These
 # suites cover the extension and lib/vision. The others are about whole programs.
 sanitized_suites = [
-  'arrays', 'asyncio', 'cameras', 'contexts', 'forwarding', 'gpu_streams', 'history', 'join', 'python',
-  'read_only', 'regions', 'results', 'routes', 'stages', 'tensors', 'values', 'vision',
+  'arrays', 'asyncio', 'cameras', 'contexts', 'forwarding', 'gpu_streams', 'history', 'join', 'overlay',
+  'python', 'read_only', 'regions', 'results', 'routes', 'stages', 'tensors', 'values', 'vision',
 ]
 launcher = [python.full_path()]
 if get_option('b_sanitize').contains('address')

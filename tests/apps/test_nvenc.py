@@ -50,6 +50,11 @@ class Nvenc(AppTest):
             with self.subTest(encoder):
                 self.assertEqual(self.encode(encoder), ["gpu"] * FRAMES)
 
+    def test_an_overlay_makes_the_copy_for_it_also_with_nothing_to_draw(self):
+        self.assertEqual(
+            self.encode("cudaipcoverlay ! nvh264enc", "io-mode=import"), ["gpu"] * FRAMES
+        )
+
     def test_it_gets_them_in_encodebin(self):
         ways = self.encode("encodebin profile=nvh264enc")
         # Its videorate may repeat the last frame.

@@ -100,11 +100,18 @@ class Snapshot(AppTest):
         self.stream(decoded, "keep-last=true sync=false").expect("eos")
         pixels = self.shown()
         self.assertEqual(self.size(), (1280, 720))
-        alone = self.rgb_from(decoded)[-len(pixels) :]
-        self.assertGreater(len(set(alone)), 100)
-        self.assertLessEqual(
-            max(abs(a - b) for a, b in zip(pixels[::97], alone[::97], strict=True)), 3
-        )
+        # Straight to RGB, videoconvert would repeat each chroma sample and round coarsely.
+        raw = self.directory / "ayuv"
+        fine = "videoconvert ! video/x-raw,format=AYUV64,colorimetry=bt709"
+        self.output_of(self.launch(f"{decoded} ! {fine} ! filesink location={raw}"))
+        alone = memoryview(raw.read_bytes()).cast("H")[-4 * 1280 * 720 :]
+        self.assertGreater(len(set(pixels)), 100)
+        for n in range(0, 1280 * 720, 97):
+            y, u, v = (sample / 257 for sample in alone[4 * n + 1 : 4 * n + 4])
+            y, u, v = (y - 16) / 219, (u - 128) / 224, (v - 128) / 224
+            wanted = y + 1.5748 * v, y - 0.1873 * u - 0.4681 * v, y + 1.8556 * u
+            for got, value in zip(pixels[3 * n : 3 * n + 3], wanted, strict=True):
+                self.assertLessEqual(abs(got - 255 * min(max(value, 0), 1)), 3)
 
     def test_a_stream_with_nothing_to_show_leaves_no_file(self):
         self.assert_fails("no producer at")

@@ -25,6 +25,12 @@ FORMATS = {
     "P016_LE": ("p016le", 2, [FULL, PAIRS]),
     "I420": ("yuv420p", 1, [FULL, QUARTER, QUARTER]),
     "I420_10LE": ("yuv420p10le", 2, [FULL, QUARTER, QUARTER]),
+    "I420_12LE": ("yuv420p12le", 2, [FULL, QUARTER, QUARTER]),
+    "I422_10LE": ("yuv422p10le", 2, [FULL, HALF, HALF]),
+    "Y444_10LE": ("yuv444p10le", 2, [FULL] * 3),
+    "GBR_10LE": ("gbrp10le", 2, [FULL] * 3),
+    "NV24": ("nv24", 1, [FULL, (2, 1, 1)]),
+    "A420": ("yuva420p", 1, [FULL, QUARTER, QUARTER, FULL]),
     "Y42B": ("yuv422p", 1, [FULL, HALF, HALF]),
     "Y444": ("yuv444p", 1, [FULL] * 3),
     "YUY2": ("yuyv422", 1, [(4, 2, 1)]),
@@ -152,6 +158,35 @@ class Geometry(Vision):
         self.assertEqual(made.to_frame(-1, [(-9, 0, 999, 320)]), [(0, 0, 1280, 720)])
         self.assertEqual(made.to_regions(0, seen[:0]), [])
 
+    def test_channels_last_blue_first_and_bytes(self):
+        (image,) = self.planes("RGB", 31, 17)
+        frame = self.frame("RGB", image)
+        made = batch([frame] * 40, (17, 31), "uint8", layout="nhwc", order="BGR")
+        self.np.testing.assert_array_equal(self.values(made), [image[..., ::-1]] * 40)
+        shifted = self.values(batch(frame, (17, 31), "float32", order="BGR", mean=(1, 0, 0)))
+        self.assert_close(shifted[0, 0], image[..., 2] / 255 - 1)
+
+    def test_a_crop_takes_the_centre_and_maps_back(self):
+        (image,) = self.planes("RGB", 40, 20)
+        made = batch(self.frame("RGB", image), 10, "float32", fit="crop")
+        self.assert_close(self.values(made)[0], self.resized(image, 10, 20)[:, :, 5:15])
+        self.assertEqual(made.to_frame(0, [(0, 0, 10, 5)]), [(10, 0, 30, 10)])
+
+    def test_points_map_back_and_a_box_in_the_padding_is_left_out(self):
+        made = batch(self.frame("RGB", self.planes("RGB", 40, 20)), 20)
+        points = self.np.array([[(2, 6, 0.5), (2, 0, 0.25)]])
+        self.assertEqual(made.to_frame(0, points), [[(4, 2, 0.5), (4, 0, 0.25)]])
+        self.assertEqual(made.to_frame(0, [(20, 15)]), [(40, 20)])
+        regions = made.to_regions(0, [(0, 0, 20, 5), (1, 4, 3, 6)], "ab", [0.5, 0.25], [7, 8])
+        self.assertEqual(regions, [cudaipc.Region(2, 0, 4, 2, "b", 0.25, 8)])
+
+    def test_regions_are_matched_by_key(self):
+        frames = {n: self.frame("GRAY8", self.np.full((8, 8), n, "uint8")) for n in (1, 2, 3)}
+        box = (0, 0, 4, 4)
+        made = batch(frames, 1, "uint8", regions={3: [box], 9: [box], 1: [box, box]})
+        self.assertEqual(self.values(made)[:, 0].ravel().tolist(), [1, 1, 3])
+        self.assertRaisesRegex(ValueError, "has the keys", batch, frames, regions={"1": [box]})
+
     def test_a_batch_holds_no_frame(self):
         made = batch(self.frame("RGB", self.planes("RGB", 8, 8)), 8)
         wait_until(lambda: self.camera.stats.held == 0)
@@ -165,18 +200,24 @@ class Geometry(Vision):
             ({"size": 100_000}, "to 16384"),
             ({"size": 16384, "regions": [[(0, 0, 1, 1)] * 3]}, "4 GiB"),
             ({"size": 1, "regions": [[(0, 0, 1, 1)] * 65536]}, "limit of 65535"),
-            ({"dtype": "uint8"}, "float16, bfloat16, float32"),
-            ({"fit": "crop"}, "'letterbox' or 'stretch'"),
+            ({"dtype": "int8"}, "float16, bfloat16, float32, uint8"),
+            ({"dtype": "uint8", "mean": 0.5}, "takes no mean"),
+            ({"fit": "fill"}, "letterbox, stretch, crop"),
+            ({"layout": "CHW"}, "NCHW, NHWC"),
+            ({"order": "GBR"}, "RGB, BGR"),
+            ({"regions": {0: []}}, "frames must be one too"),
             ({"fill": 114}, "114 / 255"),
             ({"std": (1, 0, 1)}, "divided"),
-            ({"mean": (1, 2)}, "each of R, G and B"),
+            ({"mean": (1, 2)}, "one for each channel"),
             ({"regions": [(0, 0, 1, 1)]}, "a list for each frame"),
             ({"regions": [[], []]}, "a list for each frame"),
         ):
             self.assertRaisesRegex(ValueError, words, batch, [frame], **options)
         self.assertRaisesRegex(TypeError, "not of ndarray", batch, [self.np.zeros(1)])
         self.camera.publish_bytes(b"x", "video/x-h264")
-        self.assertRaisesRegex(ValueError, "decode it first", batch, self.viewer.receive(10))
+        self.assertRaisesRegex(
+            ValueError, f"from '{self.address}'.*decode it first", batch, self.viewer.receive(10)
+        )
         self.assertRaisesRegex(
             ValueError, "a row of left", batch(frame, 8).to_frame, 0, [1, 2, 3, 4]
         )
@@ -197,6 +238,32 @@ class Geometry(Vision):
         self.assertRaisesRegex(
             (ValueError, BufferError), "read-?only", batch, frame, 8, out=out[1:]
         )
+
+
+class AgainstOthers(Vision):
+    @needs_module("torchvision")
+    def test_antialiased_is_torchvisions(self):
+        import torch
+        from torchvision.transforms import functional
+
+        for name, width, height in (("RGB", 333, 201), ("NV12", 482, 270), ("I420", 41, 90)):
+            frame = self.frame(name, self.planes(name, width, height))
+            whole = torch.tensor(self.values(batch(frame, (height, width), "float32")))
+            for size in ((64, 64), (100, 37), (300, 50), (1, 1)):
+                made = batch(frame, size, "float32", fit="stretch", antialias=True)
+                wanted = functional.resize(whole, size, antialias=True)
+                self.assert_close(self.values(made), wanted, 0.1 / 255)
+            wanted = functional.center_crop(functional.resize(whole, 32, antialias=True), 32)
+            made = batch(frame, 32, "float32", fit="crop", antialias=True)
+            self.assert_close(self.values(made), wanted, 0.1 / 255)
+
+    def test_antialiasing_keeps_a_thin_line(self):
+        image = self.np.zeros((60, 60), "uint8")
+        image[:, 5::6] = 255
+        frame = self.frame("GRAY8", image)
+        plain, soft = (self.values(batch(frame, 10, "float32", antialias=a)) for a in (False, True))
+        self.assertEqual(plain.max(), 0)
+        self.assert_close(soft[..., 1:-1], 1 / 6)
 
 
 @only_on("host")
@@ -258,7 +325,7 @@ class OnTheGpu(Vision):
     def test_the_gpu_gives_the_hosts_bits_for_every_format_and_type(self):
         frames = []
         for number, name in enumerate(FORMATS):
-            planes = self.planes(name, 37 + 91 * number, 719 - 40 * number)
+            planes = self.planes(name, 37 + 91 * number, 719 - 30 * number)
             frames.append(self.frame(name, planes, colorimetry=(None, "1:6:0:0")[number % 2]))
         copies = [frame.copy("host") for frame in frames]
         crops = [[(5, 3, 20, 33), (0, 0, 999, 999), (11, 11, 1, 2)]] * len(frames)
@@ -267,6 +334,13 @@ class OnTheGpu(Vision):
                 on_gpu, on_host = (batch(f, (131, 97), dtype, **options) for f in (frames, copies))
                 self.assertEqual((on_gpu.backend, on_host.backend), ("cuda", "host"))
                 self.assertTrue(on_gpu.tobytes() == on_host.tobytes(), (dtype, list(options)))
+        for options in ({}, {"regions": crops, "layout": "NHWC", "order": "BGR", "fit": "crop"}):
+            for dtype, within in (("float32", 0.01 / 255), ("uint8", 1)):
+                on_gpu, on_host = (
+                    self.values(batch(f, (131, 97), dtype, antialias=True, **options)).astype(float)
+                    for f in (frames, copies)
+                )
+                self.assert_close(on_gpu, on_host, within)
         self.assertRaisesRegex(ValueError, "one GPU", batch, [frames[0], copies[0]])
 
     @needs_module("torch")
@@ -280,7 +354,7 @@ class OnTheGpu(Vision):
             batch(frames, 32, out=out)
             torch.cuda.synchronize()
         on_gpu = [event.name for event in profile.events() if event.device_type.name == "CUDA"]
-        self.assertEqual((on_gpu, self.viewer.stats.copied), (["batch_inline"], 0))
+        self.assertEqual((on_gpu, self.viewer.stats.copied), (["batch_bilinear"], 0))
         self.assertTrue(torch.equal(out, wanted))
         self.assertRaisesRegex(ValueError, "on GPU 0", batch, frames, 32, out=out.cpu())
 

@@ -49,7 +49,7 @@ class ApiReader : public Lane {
   explicit ApiReader(const Settings& settings) {
     const std::string& address = settings.at("api");
     const std::vector<std::string> results =
-        addresses_in(settings.contains("results") ? settings.at("results") : "");
+        items_in(settings.contains("results") ? settings.at("results") : "");
     std::vector<const char*> names(results.size());
     std::ranges::transform(results, names.begin(), &std::string::c_str);
     cudaipc_consumer_options options = CUDAIPC_CONSUMER_OPTIONS_INIT;
@@ -59,6 +59,7 @@ class ApiReader : public Lane {
     options.max_rate = number_in(settings, "rate");
     options.results = names.data();
     options.result_count = names.size();
+    options.results_wait = 0;
     options.results_max_age = 3600;
     regions_.resize(number_in(settings, "regions"), {1, 2, 3, 4, 0.5F, CUDAIPC_NO_TRACK, "person"});
     if (settings.contains("forward")) {

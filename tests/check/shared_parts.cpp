@@ -172,7 +172,9 @@ TEST(the_table_of_formats_knows_which_are_one_array_with_the_channels_first) {
   std::string stacks;
   for (const wire::Format& format : wire::formats)
     stacks += format.is_stack() ? cat(format.name, ' ') : "";
-  CHECK_EQ(stacks, "RGBP BGRP GBR GBRA Y444 Y444_16LE ");
+  CHECK_EQ(stacks,
+           "RGBP BGRP GBR GBR_10LE GBR_12LE GBR_16LE GBRA Y444 Y444_10LE Y444_12LE Y444_16LE "
+           "A444_10LE ");
   CHECK(!wire::format_named("v210").has_planes());
 }
 

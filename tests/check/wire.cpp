@@ -105,10 +105,23 @@ TEST(messages_keep_their_bytes) {
   CHECK_EQ(hex(wire::Slot{1, 2, 3, {4}, 6}),
            spaced("05000000 0100000000000000 0200000000000000 0300000000000000 04" + zeros(63) +
                   "0600000000000000"));
-  CHECK_EQ(hex(wire::Stream{{}, "a", 1, 2, 3, 4, "b", true, "c", "d", "e"}),
+  CHECK_EQ(hex(wire::Stream{{},
+                            "a",
+                            1,
+                            2,
+                            3,
+                            4,
+                            "b",
+                            true,
+                            "c",
+                            "d",
+                            "e",
+                            {5, 6},
+                            wire::Stream::Scan::mixed,
+                            wire::Orientation::mirror}),
            "06000000" + zeros(17) +
                spaced("0100000061 01000000 02000000 03000000 04000000 0100000062 01 00 0100000063 "
-                      "0100000064 0100000065"));
+                      "0100000064 0100000065 05000000 06000000 02 04"));
   CHECK_EQ(hex(wire::Frame{1,
                            2,
                            3,

@@ -379,15 +379,18 @@ CUresult cuModuleUnload(CUmodule) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char*) {
-  *function = nullptr;
+// The overlay's kernel does nothing here. Any other sleeps for as long as its argument says.
+CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
+  static char idle;
+  *function =
+      std::string_view(name) == "paint_planes" ? reinterpret_cast<CUfunction>(&idle) : nullptr;
   return CUDA_SUCCESS;
 }
 
-CUresult cuLaunchKernel(CUfunction, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
-                        unsigned, CUstream stream, void** arguments, void**) {
+CUresult cuLaunchKernel(CUfunction is_idle, unsigned, unsigned, unsigned, unsigned, unsigned,
+                        unsigned, unsigned, CUstream stream, void** arguments, void**) {
   const Lock lock(mutex());
-  const std::chrono::nanoseconds length(*static_cast<uint64_t*>(arguments[0]));
+  const std::chrono::nanoseconds length(is_idle ? 0 : *static_cast<uint64_t*>(arguments[0]));
   queue_on(resolve(stream), [length] {
     mutex().unlock();
     std::this_thread::sleep_for(length);

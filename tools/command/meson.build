@@ -1,4 +1,8 @@
 libdir = get_option('prefix') / get_option('libdir')
+command_deps = [cudaipc_dep]
+if gst_dep.found()
+  command_deps += [gst_dep, dependency('gstreamer-video-1.0', include_type: 'system')]
+endif
 
 cudaipc_command = executable(
   'cudaipc',
@@ -13,7 +17,7 @@ cudaipc_command = executable(
   'stat_text.cpp',
   include_directories: '../../gst',
   cpp_args: '-DCUDAIPC_PLUGIN_DIR="@0@"'.format(libdir / 'gstreamer-1.0'),
-  dependencies: [cudaipc_dep, gst_dep],
+  dependencies: command_deps,
   # So that it runs from any prefix without LD_LIBRARY_PATH.
   install_rpath: get_option('prefix') == '/usr' ? '' : libdir,
   install: true,

@@ -9,6 +9,10 @@
 
 namespace cudaipc::cuda {
 
+inline unsigned blocks_for(int length, int block) {
+  return static_cast<unsigned>((length + block - 1) / block);
+}
+
 // Thread-safe.
 class Module {
  public:

@@ -23,7 +23,7 @@ def address_from(given: Address, name: str = "address") -> str:
 def addresses_from(given: Address | Iterable[Address], name: str) -> list[str]:
     """One text may have several, as the elements take them."""
     if isinstance(given, str):
-        given = _native.addresses_in(given)
+        given = _native.items_in(given)
     elif isinstance(given, bytes | os.PathLike) or not isinstance(given, Iterable):
         given = [given]
     return [address_from(address, name) for address in given]

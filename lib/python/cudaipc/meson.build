@@ -31,7 +31,7 @@ python_package += shared_module(
 python_package += executable(
   'cudaipc',
   objects: cudaipc_command.extract_all_objects(recursive: false),
-  dependencies: [cudaipc_dep, gst_dep],
+  dependencies: command_deps,
   kwargs: linked,
 )
 

@@ -110,9 +110,9 @@ class Consumer : public Link {
 void bind_consumer(nb::module_& module) {
   module.attr("WINDOW_PATIENCE") = seconds(window_patience);
   module.def("check_for_stray_write", cuda::check_for_stray_write);
-  module.def("addresses_in", [](nb::handle list) {
+  module.def("items_in", [](nb::handle list) {
     nb::list addresses;
-    for (const std::string& address : addresses_in(c_text(list, "results")))
+    for (const std::string& address : items_in(c_text(list, "results")))
       addresses.append(run(PyUnicode_DecodeFSDefault, address.c_str()));
     return addresses;
   });

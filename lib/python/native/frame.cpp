@@ -43,6 +43,11 @@ nb::object colorimetry(const FrameState& frame) {
                                          : nb::object(text_from(frame.kind->colorimetry));
 }
 
+nb::object pixel_aspect(const FrameState& frame) {
+  return call(nb::module_::import_("fractions").attr("Fraction"), frame.info.pixel_aspect_numerator,
+              frame.info.pixel_aspect_denominator);
+}
+
 nb::object origin(const FrameState& frame) {
   const cudaipc_origin& its = frame.info.origin;
   return its.stream == 0 ? nb::none() : call(package().origin, its.stream, its.frame);
@@ -70,6 +75,8 @@ constexpr auto fields = std::to_array<Field>({
     {"regions", regions},
     {"keyframe", plain<&Info::keyframe>},
     {"colorimetry", colorimetry},
+    {"orientation", plain<&Info::orientation>},
+    {"pixel_aspect", pixel_aspect},
     {"meta", meta_of},
     {"results", results_of},
     {"custom_metas", custom_metas_of},

@@ -2,143 +2,145 @@
 // The part of cudaipc.vision that looks at each frame.
 
 #include <nanobind/stl/array.h>
+#include <nanobind/stl/pair.h>
 
-#include <map>
-
-#include "api/frame.h"
+#include "api/batch.h"
 #include "frame.h"
-#include "vision/batcher.h"
-#include "vision/source.h"
 
 namespace cudaipc::python {
 namespace {
 
-using namespace vision;
+using Triple = std::array<float, 3>;
 
-// What all the batches of one model have in common. vision.py has checked it.
-struct Recipe {
-  Recipe(int height, int width, int number, bool stretches, float fill, std::array<float, 3> mean,
-         std::array<float, 3> std)
-      : target{nullptr,
-               width,
-               height,
-               Number{number},
-               fill,
-               {mean[0], mean[1], mean[2]},
-               {1 / std[0], 1 / std[1], 1 / std[2]}},
-        fit(stretches ? Fit::stretch : Fit::letterbox) {}
-
-  wire::Tensor tensor_for(size_t count) const {
-    const uint8_t code =
-        target.number == Number::bfloat16 ? wire::DataType::bfloat : wire::DataType::floating;
-    return {.type = {code, static_cast<uint8_t>(target.number == Number::float32 ? 32 : 16)},
-            .shape = {static_cast<int64_t>(count), 3, target.height, target.width}};
-  }
-
-  Target target;
-  Fit fit;
+// What all the batches of one model have in common.
+struct Recipe : cudaipc_batch_options {
+  Recipe(int its_height, int its_width, int number, int its_fit, std::array<bool, 3> flags,
+         float brightness, Triple means, Triple deviations)
+      : cudaipc_batch_options{sizeof(cudaipc_batch_options),
+                              its_width,
+                              its_height,
+                              cudaipc_number(number),
+                              cudaipc_fit(its_fit),
+                              flags[0],
+                              flags[1],
+                              flags[2],
+                              brightness,
+                              {means[0], means[1], means[2]},
+                              {deviations[0], deviations[1], deviations[2]}} {}
 };
 
-// With the GIL. They are never destroyed, like the caches of the array libraries.
-const GpuBatcher& batcher_for(const api::AppDevice& device) {
-  static auto& batchers = *new std::map<const void*, GpuBatcher>;
-  return batchers.try_emplace(cuda::context_handle_of(*device.device), device).first->second;
+SharedHold hold_of(nb::handle frame, const char* use) {
+  if (!nb::isinstance<Frame>(frame))
+    fail(PyExc_TypeError, "{} is made of cudaipc.Frame, not of {}", use,
+         frame.type().attr("__name__"));
+  return nb::cast<const Frame&>(frame).frame()->held();
 }
 
 // The frames of one batch, and where each of its entries comes from.
 class Plan {
  public:
   // `crops` is None, or has a (frame index, x, y, width, height) for each entry.
-  Plan(const Recipe& recipe, const nb::tuple& frames, nb::handle crops) : recipe_(recipe) {
-    std::vector<const FrameState*> states;
+  Plan(const Recipe& recipe, const nb::tuple& frames, nb::handle crops) : batch_(recipe) {
+    holds_.reserve(frames.size());
     for (const nb::handle frame : frames) {
-      if (!nb::isinstance<Frame>(frame))
-        fail(PyExc_TypeError, "a batch is made of cudaipc.Frame, not of {}",
-             frame.type().attr("__name__"));
-      const FrameState* state = states.emplace_back(nb::cast<const Frame&>(frame).frame().get());
-      holds_.push_back(state->held());
-      gpu_ = state->info.device;
-      if (gpu_ != states.front()->info.device)
-        throw nb::value_error(
-            "the frames of a batch must all be on one GPU, or all in host memory");
+      const cudaipc_frame& held = *holds_.emplace_back(hold_of(frame, "a batch"))->frame;
+      api::check_same_device(*holds_.front()->frame, held);
+      gpu_ = held.info.device;
+      if (crops.is_none())
+        batch_.add(held, std::nullopt);
     }
-    for (size_t i = 0; crops.is_none() && i < states.size(); ++i)
-      add(*states[i], i, {0, 0, states[i]->info.width, states[i]->info.height});
     for (const nb::handle crop : crops.is_none() ? nb::tuple() : nb::tuple(crops)) {
       const auto [index, x, y, width, height] = nb::cast<std::array<int64_t, 5>>(crop);
-      add(*states.at(index), index, {x, y, width, height});
+      batch_.add(*holds_.at(index)->frame, vision::Box{x, y, width, height});
+      frames_of_crops_.push_back(index);
     }
   }
 
   nb::object gpu() const { return gpu_ < 0 ? nb::none() : nb::cast(gpu_); }
-  size_t size() const { return entries_.size(); }
-
-  nb::tuple entry(size_t index) const {
-    const auto& [frame, placement] = entries_.at(index);
-    const auto box = [](const Box& b) { return nb::make_tuple(b.x, b.y, b.width, b.height); };
-    return nb::make_tuple(frame, box(placement.from), box(placement.to));
+  size_t size() const { return batch_.placements().size(); }
+  size_t frame_index(size_t entry) const {
+    return frames_of_crops_.empty() ? entry : frames_of_crops_.at(entry);
+  }
+  std::array<double, 2> point(size_t entry, std::array<double, 2> at) const {
+    return point_in_frame(batch_.placements().at(entry), at[0], at[1]);
+  }
+  std::pair<std::array<double, 4>, bool> box(size_t entry, std::array<double, 4> corners) const {
+    const bool is_inside = move_box_to_frame(batch_.placements().at(entry), corners);
+    return {corners, is_inside};
   }
 
   // Once. Returns a new Tensor, or None if it was given an `out` address. The plan then holds no
   // frame.
   nb::object write(nb::handle out, nb::handle stream) {
     const std::vector<SharedHold> holds = std::move(holds_);
-    const GpuBatcher* batcher = gpu_ < 0 ? nullptr : &batcher_for(holds.front()->frame->where);
+    const api::AppDevice& where =
+        holds.empty() ? api::app_device_on_host() : holds.front()->frame->where;
     auto made = std::make_shared<Hold>();
-    Target target = recipe_.target;
-    if (out.is_none()) {
-      made->frame =
-          cudaipc_frame::of_tensor(batcher ? batcher->device() : api::app_device_on_host(),
-                                   recipe_.tensor_for(size()))
-              .release();
-    }
+    if (out.is_none())
+      made->frame = batch_.make_output(where).release();
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    target.data = made->frame ? made->frame->info.tensors->data
-                              : reinterpret_cast<void*>(nb::cast<uintptr_t>(out));
+    void* data = made->frame ? made->frame->info.tensors->data
+                             : reinterpret_cast<void*>(nb::cast<uintptr_t>(out));
 
     intptr_t handle = no_stream;
-    for (size_t i = 0; batcher && i < holds.size(); ++i)
+    for (size_t i = 0; gpu_ >= 0 && i < holds.size(); ++i)
       handle = holds[i]->record(stream);
-    if (batcher && made->frame)
+    if (gpu_ >= 0 && made->frame)
       made->writer = made->record(stream);
-    without_gil([&] {
-      batcher ? batcher->write(target, sources_, stream_from(handle))
-              : write_on_host(target, sources_);
-    });
+    without_gil([&] { batch_.write(where, data, stream_from(handle)); });
     return made->frame ? nb::cast(Tensor(std::make_shared<FrameState>(made, true))) : nb::none();
   }
 
  private:
-  void add(const FrameState& frame, size_t index, const Box& box) {
-    if (entries_.size() == max_sources)
-      fail(PyExc_ValueError, "a batch exceeds the limit of {} frames or regions", max_sources);
-    const Placement placement(box, frame.info, recipe_.target, recipe_.fit);
-    sources_.push_back(source_for(*frame.kind, frame.info, placement));
-    entries_.emplace_back(index, placement);
-  }
-
-  Recipe recipe_;
+  api::Batch batch_;
   int gpu_ = -1;
   std::vector<SharedHold> holds_;
-  std::vector<Source> sources_;
-  std::vector<std::pair<size_t, Placement>> entries_;
+  std::vector<size_t> frames_of_crops_;
 };
+
+Frame draw(nb::handle frame, nb::handle given, const nb::list& blur, nb::handle stream) {
+  const SharedHold hold = hold_of(frame, "a drawing");
+  std::vector<wire::Region> regions;
+  for (const nb::handle region : given.is_none() ? nb::tuple() : nb::tuple(given))
+    regions.push_back(region_from(region));
+  std::vector<std::string> labels;
+  for (const nb::handle label : blur)
+    labels.push_back(c_text(label, "a label in blur"));
+  const bool is_on_gpu = hold->frame->info.device >= 0;
+  const intptr_t handle = is_on_gpu ? hold->record(stream) : no_stream;
+
+  auto made = std::make_shared<Hold>();
+  std::string warning;
+  without_gil([&] {
+    made->frame = api::drawn_copy_of(
+                      *hold->frame, given.is_none() ? hold->frame->description.regions : regions,
+                      labels, stream_from(handle), [&](const std::string& text) { warning = text; })
+                      .release();
+  });
+  if (is_on_gpu)
+    made->writer = made->record(stream);
+  if (!warning.empty())
+    call(package().warn, text_from(warning));
+  return Frame(std::make_shared<FrameState>(std::move(made), true));
+}
 
 }  // namespace
 
 void bind_vision(nb::module_& module) {
-  using Triple = std::array<float, 3>;
-  module.attr("MAX_BATCH_SIDE") = max_side;
+  const auto any = nb::arg().none();
+  module.attr("MAX_BATCH_SIDE") = api::max_batch_side;
   module.def("refuse_fractions", refuse_fractions);
+  module.def("draw", draw, any, any, any, any);
   nb::class_<Recipe>(module, "BatchRecipe")
-      .def(nb::init<int, int, int, bool, float, Triple, Triple>());
+      .def(nb::init<int, int, int, int, std::array<bool, 3>, float, Triple, Triple>());
   nb::class_<Plan>(module, "BatchPlan")
-      .def(nb::init<const Recipe&, const nb::tuple&, nb::handle>(), nb::arg(), nb::arg(),
-           nb::arg().none())
+      .def(nb::init<const Recipe&, const nb::tuple&, nb::handle>(), nb::arg(), nb::arg(), any)
       .def_prop_ro("gpu", &Plan::gpu)
       .def("__len__", &Plan::size)
-      .def("entry", &Plan::entry)
-      .def("write", &Plan::write, nb::arg().none(), nb::arg().none());
+      .def("frame_index", &Plan::frame_index)
+      .def("point", &Plan::point)
+      .def("box", &Plan::box)
+      .def("write", &Plan::write, any, any);
 }
 
 }  // namespace cudaipc::python
