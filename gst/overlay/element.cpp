@@ -44,8 +44,9 @@ GstCaps* caps_of_overlay() {
   std::array<std::string, 2> names;  // In CUDA memory, and in system memory.
   for (const wire::Format& format : wire::formats) {
     const GstVideoFormat known = gst_video_format_from_string(std::string(format.name).c_str());
-    for (size_t i = gstcuda::takes(known) ? 0 : 1;
-         i < names.size() && format.has_planes() && known != GST_VIDEO_FORMAT_UNKNOWN; ++i)
+    if (!format.has_planes() || known == GST_VIDEO_FORMAT_UNKNOWN)
+      continue;
+    for (size_t i = gstcuda::takes(known) ? 0 : 1; i < names.size(); ++i)
       names.at(i).append(names.at(i).empty() ? "" : ",").append(format.name);
   }
   const auto with = [](const std::string& formats) {

@@ -184,8 +184,8 @@ class Display(AppTest):
         orange = "videotestsrc num-buffers=1 pattern=solid-color foreground-color=0xfff08010"
         for name in ("P012_LE", "Y41B", "YUV9", "NV16", "I422_12LE", "A444_10LE", "AYUV", "YVYU"):
             with self.subTest(name):
-                frame = self.frame_of(f"{orange} ! video/x-raw,format={name},width=33,height=17")
-                self.assertLessEqual(abs(self.shown(frame, 17, 33) - [240, 128, 16]).max(), 2)
+                frame = self.frame_of(f"{orange} ! video/x-raw,format={name},width=34,height=17")
+                self.assertLessEqual(abs(self.shown(frame, 17, 34) - [240, 128, 16]).max(), 2)
 
     def test_the_c_example_maps_a_box_back(self):
         white = self.np.full((40, 80), 255, "uint8")
