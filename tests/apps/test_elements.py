@@ -26,7 +26,9 @@ class Elements(AppTest):
     def all_formats(self):
         with self.producer() as producer, self.assertRaises(ValueError) as refusal:
             producer.borrow("?", 1, 1)
-        return str(refusal.exception).partition("one of ")[2].split(", ")
+        ours = str(refusal.exception).partition("one of ")[2].split(", ")
+        theirs = self.output_of(self.spawn("gst-inspect-1.0", "videotestsrc"))
+        return [name for name in ours if re.search(rf"\b{name}\b", theirs)]
 
     def relay(self, name, size, convert="identity"):
         """Sink, to consumer, to producer, to source. Returns the original, ours and the result."""

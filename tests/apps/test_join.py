@@ -7,6 +7,7 @@ import select
 import signal
 import threading
 import time
+from collections import Counter
 from functools import partial
 
 from support import AppTest, cudaipc, grey_of, only_on, picture, wait_until
@@ -28,6 +29,11 @@ MODEL = """
 
 def found(frame):
     return {region.label: region.x for region in frame.regions}
+
+
+def mappings_of_rings():
+    with open("/proc/self/maps") as maps:
+        return Counter(line.split()[4] for line in maps if "producer-ring" in line)
 
 
 class JoinTest(AppTest):
@@ -66,12 +72,15 @@ class StepByStep(JoinTest):
     """The test is the camera, the models and the join."""
 
     def graph(self, *names, **options):
+        earlier = mappings_of_rings()
         self.camera, self.model_input = self.link()
         self.stages = [self.producer(name) for name in names]
         self.joined = self.join(*names, **{"results_wait": math.inf, **options})
         self.assertTrue(self.camera.wait_for_consumers(2, 60))
         for stage in self.stages:
             self.assertTrue(stage.wait_for_consumers(1, 60))
+        # A producer counts a consumer before that has heard so, and has mapped the ring too.
+        wait_until(lambda: set((mappings_of_rings() - earlier).values()) == {2})
         self.start_time = time.monotonic_ns()
         return self.stages
 
@@ -396,7 +405,7 @@ class Elements(JoinTest):
         self.need_elements("videoscale", "videoflip")
         camera = self.producer(rate=30)
         square = "video/x-raw,width=100,height=100,pixel-aspect-ratio=1/1"
-        middle = f"videoscale ! {square} ! videoflip method=clockwise"
+        middle = f"videoscale ! {square} ! videoflip video-direction=90r"
         scaler = self.relay("", "small", "lossless=true backend=host", middle)
         small, det = self.consumer("small"), self.producer("det")
         joiner = self.relay(

@@ -80,10 +80,10 @@ class Converters(AppTest):
                 (10, 30, 20, 15),
                 (60, 30, 20, 15),
             ],
-            "videoflip method=clockwise": [(60, 20, 30, 40), (60, 120, 30, 40)],
-            "videoflip method=horizontal-flip ! queue": [(140, 10, 40, 30), (40, 10, 40, 30)],
+            "videoflip video-direction=90r": [(60, 20, 30, 40), (60, 120, 30, 40)],
+            "videoflip video-direction=horiz ! queue": [(140, 10, 40, 30), (40, 10, 40, 30)],
             "videocrop left=30 top=5": [(0, 5, 30, 30), (90, 5, 40, 30)],
-            "videocrop left=100 ! videoflip method=rotate-180": [None, (40, 60, 40, 30)],
+            "videocrop left=100 ! videoflip video-direction=180": [None, (40, 60, 40, 30)],
         }
         for n, (middle, boxes) in enumerate(cases.items()):
             with self.subTest(middle):
