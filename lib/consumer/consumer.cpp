@@ -129,6 +129,11 @@ int Consumer::ready_fd() {
   return fd;
 }
 
+[[gnu::hot]] bool Consumer::has_news() {
+  const Lock lock(core_->mutex);
+  return core_->subscription.has_news() || core_->subscription.has_input();
+}
+
 void Consumer::set_taking(bool taking) {
   const Lock lock(core_->mutex);
   core_->subscription.set_taking(taking);

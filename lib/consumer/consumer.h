@@ -60,6 +60,8 @@ class Consumer {
   void set_interrupted(bool interrupted);
   // Readable whenever receive() would not wait.
   int ready_fd();
+  // The same for now, and cheaper than a receive() that finds nothing.
+  bool has_news();
 
   // A lossy consumer that is not taking gets no frames, and holds none but those it has received.
   void set_taking(bool taking);

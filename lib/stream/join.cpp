@@ -25,8 +25,10 @@ Join::Join(Consumer& camera, const ConsumerOptions& cameras_options, const JoinO
 [[gnu::hot]] Consumer::Delivery Join::receive(Time deadline) {
   using Kind = Consumer::Delivery::Kind;
   if (!pending_) {
+    ready_.prepare(results_, warn_);
     Consumer::Delivery next = next_of_camera(deadline);
     const std::optional<Goal> goal = goal_of(next);
+    next_look_ = never;
     if (!goal)
       return next;
     goal_ = *goal;
@@ -45,12 +47,13 @@ Join::Join(Consumer& camera, const ConsumerOptions& cameras_options, const JoinO
   pending_.reset();
   waiting_since_.reset();
   watch({});
+  next_look_ = Time();  // The camera has told of the frames behind this one long ago.
   if (delivery.kind != Kind::frame)
     return delivery;
   results_.clear();
   for (ResultStream& stream : streams_)
     results_.push_back(stream.result_for(delivery.frame.description, max_age_));
-  attach_results(results_, delivery.frame, warn_);
+  ready_.attach(results_, delivery.frame, warn_);
   return delivery;
 }
 
@@ -132,6 +135,7 @@ int Join::ready_fd() {
 
 // The frames behind a waiting one are no news.
 [[gnu::hot]] void Join::watch(const Waiting& waiting) {
+  next_look_ = waiting.until;
   if (!readiness_)
     return;
   readiness_->alarm.set(waiting.until);

@@ -21,6 +21,7 @@ class Join {
   // These are as a Consumer's.
   Consumer::Delivery receive(Time deadline);
   int ready_fd();
+  Time next_look() const { return next_look_; }
   // Any thread. They act on the result streams alone.
   void set_interrupted(bool interrupted);
   void leave();
@@ -50,8 +51,10 @@ class Join {
   std::optional<Consumer::Delivery> pending_;
   Goal goal_;  // Of that.
   std::optional<Time> waiting_since_;
+  Time next_look_ = never;
   Time next_word_;               // When to tell the camera again that it is not we who are slow.
   std::vector<Result> results_;  // Kept, so that a frame costs no allocation.
+  ReadyResults ready_;
 
   struct Readiness {
     Poller poller;

@@ -43,6 +43,10 @@ int Receiver::ready_fd() {
   return join_ ? join_->ready_fd() : link_.ready_fd();
 }
 
+Time Receiver::next_look() const {
+  return join_ ? join_->next_look() : never;
+}
+
 void Receiver::set_interrupted(bool interrupted) {
   link_.set_interrupted(interrupted);
   if (join_)

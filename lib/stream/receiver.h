@@ -25,6 +25,8 @@ class Receiver {
   // These are as the link's, and take the result streams along.
   Consumer::Delivery receive(Time deadline);
   int ready_fd();
+  // When receive() may have a frame though there is no news, as a wait for results ends.
+  Time next_look() const;
   void set_interrupted(bool interrupted);
   void leave();
   void fail(const Error& error);

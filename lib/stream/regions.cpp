@@ -202,8 +202,8 @@ void recognise(std::span<wire::Region> given, std::span<const wire::Region> form
   }
 }
 
-[[gnu::hot, gnu::flatten]] void merge_regions(std::span<const MoreRegions> lists,
-                                              std::vector<wire::Region>& regions) {
+[[gnu::hot]] void merge_regions(std::span<const MoreRegions> lists,
+                                std::vector<wire::Region>& regions) {
   size_t most = regions.size();
   for (const MoreRegions& list : lists)
     most += list.regions.size();

@@ -45,7 +45,7 @@ ResultStream::ResultStream(std::string address, const ConsumerOptions& camera, W
   const auto& [origin, since, is_live, wait] = goal;
   follow(origin.stream);
   using Kind = Consumer::Delivery::Kind;
-  while (!has_passed(origin)) {
+  while (link_.has_news() && !has_passed(origin)) {
     if (const Kind kind = read(Consumer::at_once); kind != Kind::frame && kind != Kind::event)
       break;
   }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 #include "stream/results.h"
 
+#include <cstring>
+
 #include "stream/app_meta.h"
 #include "stream/regions.h"
 
@@ -23,6 +25,18 @@ std::string describe_clash(const Result& result, const char* what, std::string_v
 void write_custom(std::string_view name, wire::ByteView fields, wire::Bytes& metas) {
   wire::Writer{metas}(
       Record{Record::custom_kind, name, wire::pack(wire::CustomMeta{name, {}, fields})});
+}
+
+// The addresses in the meta of a frame's results, and then their ages.
+template <class Use>
+void for_each_item(const wire::PlainMetas& metas, const Use& use) {
+  const auto meta = std::ranges::find(metas.custom, results_meta_name, &wire::CustomMeta::name);
+  if (meta == metas.custom.end())
+    return;
+  wire::for_each_field(meta->content, [&](const wire::Field& list) {
+    if (list.type == wire::Field::Type::array)
+      wire::for_each_field(list.data, use);
+  });
 }
 
 // A stage passes the camera's own tensors and keys on, so only a clash between streams is news.
@@ -154,9 +168,7 @@ void check_result(const wire::Frame& result) {
   }
 }
 
-// In one piece, since a frame finds the code cold.
-[[gnu::hot, gnu::flatten]] void attach_results(std::span<const Result> results, Frame& frame,
-                                               const Warn& warn) {
+[[gnu::hot]] void attach_results(std::span<const Result> results, Frame& frame, const Warn& warn) {
   wire::Frame& ours = frame.description;
   const size_t own_tensors = ours.tensors.size();
   JoinedMetas metas(ours.metas);
@@ -174,21 +186,59 @@ void check_result(const wire::Frame& result) {
   ours.metas = metas.finish(results);
 }
 
+ReadyResults::Identity ReadyResults::identity_of(const Result& result) {
+  return result.frame
+             ? Identity(result.frame->description.origin, result.frame->description.sequence)
+             : Identity();
+}
+
+[[gnu::hot]] void ReadyResults::attach(std::span<const Result> results, Frame& frame,
+                                       const Warn& warn) {
+  wire::Frame& ours = frame.description;
+  const bool is_usual =
+      ours.regions.empty() && ours.metas.empty() &&
+      std::ranges::none_of(results, [](const Result& result) {
+        return result.age == 0 || (result.frame && !result.frame->description.tensors.empty());
+      });
+  const bool fits = is_usual && state_ == State::ready && ours.view == view_ &&
+                    std::ranges::equal(results, identities_, {}, identity_of);
+  state_ = is_usual ? State::wanted : State::useless;
+  view_ = ours.view;
+  if (!fits)
+    return attach_results(results, frame, warn);
+  for (size_t i = 0; i < results.size(); ++i)
+    std::memcpy(&metas_[places_of_ages_[i]], &results[i].age, sizeof results[i].age);
+  ours.regions = std::move(regions_);
+  ours.metas = std::move(metas_);
+}
+
+void ReadyResults::prepare(std::span<const Result> results, const Warn& warn) {
+  if (state_ != State::wanted)
+    return;
+  state_ = State::useless;
+  Frame blank;
+  blank.description.view = view_;
+  attach_results(results, blank, warn);
+  regions_ = std::move(blank.description.regions);
+  metas_ = std::move(blank.description.metas);
+  identities_.resize(results.size());
+  std::ranges::transform(results, identities_.begin(), identity_of);
+  places_of_ages_.clear();
+  for_each_item(wire::read_plain_metas(metas_), [this](const wire::Field& item) {
+    if (item.type == wire::Field::Type::int64)
+      places_of_ages_.push_back(item.data.data() - metas_.data());
+  });
+  state_ = State::ready;
+}
+
 std::vector<ResultAge> result_ages(const wire::PlainMetas& metas) {
   std::vector<ResultAge> all;
-  const auto meta = std::ranges::find(metas.custom, results_meta_name, &wire::CustomMeta::name);
-  if (meta == metas.custom.end())
-    return all;
   size_t aged = 0;
-  wire::for_each_field(meta->content, [&](const wire::Field& list) {
-    if (list.type != wire::Field::Type::array)
-      return;
-    wire::for_each_field(list.data, [&](const wire::Field& item) {
-      if (item.type == wire::Field::Type::string)
-        all.push_back({wire::text_in(item.data)});
-      else if (item.type == wire::Field::Type::int64 && aged < all.size())
-        all[aged++].age = wire::unpack<int64_t>(item.data);
-    });
+  for_each_item(metas, [&](const wire::Field& item) {
+    if (item.type == wire::Field::Type::string)
+      all.push_back({wire::text_in(item.data)});
+    else if (item.type == wire::Field::Type::int64 && aged < all.size())
+      all[aged++].age = wire::unpack<int64_t>(item.data);
   });
   return all;
 }

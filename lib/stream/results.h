@@ -30,6 +30,30 @@ void check_result(const wire::Frame& result);
 void attach_results(std::span<const Result> results, Frame& frame,
                     const std::function<void(std::string)>& warn);
 
+// Most frames bring nothing but a picture, and get the results that the last one got. So what
+// they will get is put together while the next is awaited, and then needs only its ages.
+class ReadyResults {
+ public:
+  using Warn = std::function<void(std::string)>;
+
+  // As attach_results().
+  void attach(std::span<const Result> results, Frame& frame, const Warn& warn);
+  // With the arguments of the last attach(), and before its results change.
+  void prepare(std::span<const Result> results, const Warn& warn);
+
+ private:
+  using Identity = std::pair<wire::FrameOrigin, wire::Sequence>;
+
+  static Identity identity_of(const Result& result);
+
+  enum class State { useless, wanted, ready } state_ = State::useless;
+  wire::Affine view_;
+  std::vector<Identity> identities_;
+  std::vector<wire::Region> regions_;
+  wire::Bytes metas_;
+  std::vector<size_t> places_of_ages_;  // In those.
+};
+
 // Of every join that the frame has been through. They point into the metas.
 std::vector<ResultAge> result_ages(const wire::PlainMetas& metas);
 

@@ -141,6 +141,29 @@ class StepByStep(JoinTest):
         self.assertEqual((body.x, hand.parent), (5, body.id))
         self.assertNotEqual(body.id, 1)
 
+    def test_frames_that_reuse_the_same_results_each_have_their_own_ages(self):
+        first, second = self.graph("first", "second", results_max_age=0.045)
+        cat, dog = Region(1, 2, 3, 4, "cat"), Region(4, 3, 2, 1, "dog")
+        for at_ms, labels, ages in (
+            (0, "cat", [0]),
+            (10, "cat dog", [10, 0]),
+            *((at_ms, "cat dog", [at_ms, at_ms - 10]) for at_ms in (20, 30, 40)),
+            (50, "dog", [40]),
+            (52, "dog", [42]),
+            (60, "", []),
+        ):
+            with self.next_frame(at_ms) as frame:
+                if at_ms == 0:
+                    first.forward(frame, regions=[cat], meta={"n": 1})
+                    second.forward(frame)
+                elif at_ms == 10:
+                    second.forward(frame, regions=[dog])
+            got = self.joined.receive(10)
+            self.assertEqual([region.label for region in got.regions], labels.split())
+            self.assertEqual(got.meta, {"n": 1} if "cat" in labels else {})
+            wanted = [age * MILLISECOND for age in ages + [0] * (at_ms == 0)]
+            self.assertEqual(list(got.results.values()), wanted)
+
     def test_an_older_copy_of_a_region_only_adds_its_fields(self):
         (classifier,) = self.graph("classifier")
         car, bus = Region(0, 0, 4, 4, "car"), Region(0, 0, 1, 1, "bus", track=2)
