@@ -6,8 +6,8 @@ cuda_backend = [
 ]
 lib_folders = {
   'api': [
-    'app_device', 'batch', 'boundary', 'consumer', 'copies', 'frame', 'log', 'metas', 'output',
-    'producer',
+    'app_device', 'batch', 'boundary', 'camera', 'cameras', 'consumer', 'copies', 'frame', 'log',
+    'metas', 'output', 'producer',
   ],
   'consumer': ['connection', 'consumer', 'core', 'frame', 'subscription'],
   'os': ['address', 'error', 'fd', 'link_mutex', 'socket', 'socket_file', 'text', 'unwinder'],

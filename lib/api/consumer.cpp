@@ -131,6 +131,20 @@ cudaipc_consumer* api::open_consumer(ConsumerSettings settings) {
   return new cudaipc_consumer(settings);
 }
 
+[[gnu::hot]] cudaipc_frame* api::receive_at_once(cudaipc_consumer& consumer, Time& next_look) {
+  using Kind = Consumer::Delivery::Kind;
+  for (;;) {
+    Consumer::Delivery delivery = consumer.receiver.receive(Consumer::at_once);
+    next_look = consumer.receiver.next_look();
+    if (delivery.kind != Kind::event)
+      return delivery.kind == Kind::frame ? consumer.wrap(delivery) : nullptr;
+  }
+}
+
+bool api::holds_whole_window(cudaipc_consumer& consumer) {
+  return consumer.link.stats().window_is_lent;
+}
+
 cudaipc_result cudaipc_consumer_open(const char* address, const cudaipc_consumer_options* options,
                                      cudaipc_consumer** consumer) {
   return guarded([&] {
@@ -166,12 +180,8 @@ cudaipc_result cudaipc_consumer_receive(cudaipc_consumer* consumer, int32_t time
         return CUDAIPC_END;
       if (delivery.kind == Consumer::Delivery::Kind::event)
         continue;
-      if (consumer->link.stats().window_is_lent) {
-        return report(CUDAIPC_ERROR_WINDOW_FULL,
-                      "this consumer holds its whole window, so no frame can arrive; release "
-                      "frames and the tensors made from them, keep copies instead, or raise the "
-                      "window");
-      }
+      if (holds_whole_window(*consumer))
+        return report(CUDAIPC_ERROR_WINDOW_FULL, window_advice);
       if (Clock::now() >= deadline)
         return CUDAIPC_TIMEOUT;
     }

@@ -25,6 +25,12 @@ struct Metadata {
 Metadata metadata_from(const cudaipc_metadata* given);
 
 cudaipc_consumer* open_consumer(ConsumerSettings settings);
+// Null if there is no frame. Results that one waits for may be given up on at `next_look`.
+cudaipc_frame* receive_at_once(cudaipc_consumer& consumer, Time& next_look);
+bool holds_whole_window(cudaipc_consumer& consumer);
+inline constexpr const char* window_advice =
+    "this consumer holds its whole window, so no frame can arrive; release frames and the tensors "
+    "made from them, keep copies instead, or raise the window";
 cudaipc_producer* open_producer(const ProducerSettings& settings);
 cudaipc_result publish(cudaipc_producer* producer, cudaipc_frame** frame, const Metadata& metadata,
                        cudaipc_stream stream, int32_t timeout);

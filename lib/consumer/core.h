@@ -19,7 +19,7 @@ class ConsumerCore final : public Upstream::Replier {
   explicit ConsumerCore(ConsumerOptions chosen)
       : options(std::move(chosen)),
         router(options.wishes),
-        notifier(options.observer, options.log),
+        notifier(options.observer, options.log, options.on_news),
         subscription(options, notifier) {}
 
   // Releases a frame that the user had, once `work` on `device` is complete. Takes the mutex.

@@ -28,9 +28,10 @@ class ConsumerNotifier {
   using Observer = std::function<void(ConsumerNotice)>;
   enum class Way { sleeps, polls };
 
-  ConsumerNotifier(Observer observer, Log log)
-      : observer_(std::move(observer)), log_(std::move(log)) {
-    receiver_poller_.watch(receiver_wakeup_.fd());
+  ConsumerNotifier(Observer observer, Log log, std::function<void()> on_news = nullptr)
+      : observer_(std::move(observer)), on_news_(std::move(on_news)), log_(std::move(log)) {
+    if (!on_news_)
+      receiver_poller_.emplace().watch(receiver_wakeup_.emplace().fd());
   }
 
   const Log& log() const { return log_; }
@@ -42,16 +43,21 @@ class ConsumerNotifier {
       observer_({kind, std::move(text), origin});
   }
 
-  void drop_observer() { observer_ = nullptr; }
+  void drop_observer() {
+    observer_ = nullptr;
+    on_news_ = nullptr;
+  }
 
   // Input on this socket wakes the receiver if it is waiting, and otherwise the service thread.
   void watch(int socket) {
-    receiver_poller_.watch_exclusively(socket);
+    if (receiver_poller_)
+      receiver_poller_->watch_exclusively(socket);
     service_poller_.watch_exclusively(socket);
   }
 
   void forget(int socket) {
-    receiver_poller_.forget(socket);
+    if (receiver_poller_)
+      receiver_poller_->forget(socket);
     service_poller_.forget(socket);
   }
 
@@ -60,15 +66,15 @@ class ConsumerNotifier {
   [[gnu::hot]] void receiver_has_woken() {
     receiver_.reset();
     receiver_is_called_.store(false, std::memory_order_relaxed);
-    receiver_wakeup_.clear();
+    receiver_wakeup_->clear();
   }
 
-  Poller& receiver_poller() { return receiver_poller_; }
+  Poller& receiver_poller() { return receiver_poller_.value(); }
   void wake_receiver() {
     if (receiver_ == Way::polls)
       receiver_is_called_.store(true, std::memory_order_relaxed);
     else if (receiver_)
-      receiver_wakeup_.set();
+      receiver_wakeup_->set();
   }
 
   // For a receiver that polls the ring, and so does not see its poller.
@@ -82,7 +88,7 @@ class ConsumerNotifier {
   // Says whether there is something to receive.
   [[gnu::hot]] void announce(bool has_news) {
     if (has_news)
-      wake_receiver();
+      on_news_ ? on_news_() : wake_receiver();
     if (ready_ && has_news)
       ready_->set();
     else if (ready_)
@@ -96,17 +102,18 @@ class ConsumerNotifier {
     return ready_->fd();
   }
 
-  bool has_ready_fd() const { return ready_.has_value(); }
+  bool user_polls() const { return ready_ || on_news_; }
 
   Wakeup& service() { return service_wakeup_; }
   int service_input_fd() const { return service_poller_.fd(); }
 
  private:
   Observer observer_;
+  std::function<void()> on_news_;
   const Log log_;
-  Poller receiver_poller_;
+  std::optional<Poller> receiver_poller_;  // These two are absent with on_news.
+  std::optional<Wakeup> receiver_wakeup_;
   Poller service_poller_;
-  Wakeup receiver_wakeup_;
   Wakeup service_wakeup_;
   std::optional<Wakeup> ready_;
   std::optional<Way> receiver_;  // While it waits.

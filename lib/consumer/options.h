@@ -32,6 +32,9 @@ struct ConsumerOptions {
   // Called under the consumer's mutex: it must neither block nor call back. Not called after the
   // consumer is destroyed.
   ConsumerNotifier::Observer observer;
+  // For a user who never waits in receive(), and so spares its descriptors. It is called as the
+  // observer is, whenever there may be something to receive.
+  std::function<void()> on_news;
   Log log;
 };
 

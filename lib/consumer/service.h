@@ -50,7 +50,7 @@ class ConsumerService {
     const bool receiver_is_about = std::exchange(frames_seen_, subscription.intake().frames()) !=
                                    subscription.intake().frames();
     // A user who polls is woken by this thread, so then it may not nap.
-    core.service_is_napping = receiver_is_about && !core.notifier.has_ready_fd();
+    core.service_is_napping = receiver_is_about && !core.notifier.user_polls();
     if (core.service_is_napping || !unmapped_.empty())
       deadline = std::min(deadline, Clock::now() + nap);
 

@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 
-from support import BACKEND, AppTest, cudaipc, publish_grey, wait_until
+from support import BACKEND, AppTest, cudaipc, grey_of, only_on, publish_grey, wait_until
 
 
 def values(batch):
@@ -150,7 +150,9 @@ class Cameras(AppTest):
         for value in range(2):
             publish_grey(a, value)
             kept.append(cameras.receive(10))
-        self.assertRaisesRegex(cudaipc.WindowFullError, "/a': .*window", cameras.receive, 10)
+        self.assertRaisesRegex(
+            cudaipc.WindowFullError, "/a': .*window", lambda: wait_until(lambda: cameras.receive(0))
+        )
         kept.clear()
         wait_until(lambda: a.stats.held == 0)
         publish_grey(a, 5)
@@ -167,6 +169,7 @@ class Cameras(AppTest):
                 "window is 65; give 0 to 64",
                 lambda: self.watch([self.address], window=65),
             ),
+            (ValueError, "wait needs align", lambda: self.watch(wait=0.1)),
             (TypeError, "no forward_eos", lambda: self.watch(forward_eos=True)),
             (TypeError, "windwo", lambda: self.watch(windwo=4)),
             (ValueError, "timeout is -1", lambda: cameras.receive(-1)),
@@ -174,3 +177,102 @@ class Cameras(AppTest):
         ):
             with self.subTest(message):
                 self.assertRaisesRegex(kind, message, call)
+
+    def test_what_it_drops_is_flagged_and_counted(self):
+        for options in ({}, {"align": 0.02}):
+            with (
+                self.subTest(str(options)),
+                self.camera("a") as a,
+                self.watch(**options) as cameras,
+            ):
+                self.await_connections(cameras, a)
+                for burst in ((1,), (2, 3), (4,), range(5, 11)):
+                    for value in burst:
+                        self.deliver(a, value)
+                    (frame,) = cameras.receive(10).values()
+                    self.assertEqual((grey_of(frame), frame.follows_gap), (value, len(burst) > 1))
+                self.assertEqual(cameras.stats[a.address][:2], (4, 6))
+
+    def test_it_drops_nothing_that_is_lossless_or_compressed(self):
+        for options, is_raw in (({"lossless": True}, True), ({}, False)):
+            for align in (None, 0.02):
+                with self.camera("a") as a, self.watch(align=align, **options) as cameras:
+                    self.await_connections(cameras, a)
+                    for n in range(6):
+                        if is_raw:
+                            publish_grey(a, n)
+                        else:
+                            a.publish_bytes(bytes([n]), "video/x-h264", keyframe=n == 0)
+                    time.sleep(0.1)
+                    got = [values(cameras.receive(10)) for _ in range(6)]
+                    self.assertEqual(got, [{"a": n} for n in range(6)])
+
+    def publish_at(self, producer, number):
+        pixels = memoryview(bytes([number])).cast("B", (1, 1))
+        producer.publish_copy(pixels, "GRAY8", clock_time=10**9 + number * 33_000_000)
+
+    def test_a_stream_that_is_five_frames_late_pairs_within_the_wait(self):
+        a, b = self.camera("a"), self.camera("b")
+        cameras = self.watch(align=0.005, wait=1)
+        self.await_connections(cameras, a, b)
+        for n in range(5):
+            self.publish_at(a, n)
+        for n in range(20):
+            self.publish_at(a, n + 5)
+            self.publish_at(b, n)
+            self.assertEqual(values(cameras.receive(10)), {"a": n, "b": n})
+
+    def test_a_frozen_stream_is_waited_for_once(self):
+        a, frozen = self.camera("a"), self.camera("frozen")
+        cameras = self.watch(align=0.005, wait=1)
+        self.await_connections(cameras, a, frozen)
+        start = time.monotonic()
+        for n in range(10):
+            self.publish_at(a, n)
+            self.assertEqual(values(cameras.receive(10)), {"a": n})
+        self.assertTrue(1 <= time.monotonic() - start < 5)
+
+    @only_on("host")
+    def test_cameras_beyond_the_descriptors_are_a_warning_and_the_rest_are_served(self):
+        producers = [self.camera(f"{n:02}", keep_last=True) for n in range(30)]
+        for producer in producers:
+            publish_grey(producer, 1)
+        script = self.python(
+            f"""
+            import resource
+            resource.setrlimit(resource.RLIMIT_NOFILE, (164, 164))
+            seen, cameras = set(), cudaipc.Cameras({str(self.directory)!r})
+            while len(seen) < 20:
+                seen |= cameras.receive().keys()
+            """
+        )
+        self.assertEqual(self.output_of(script, stream="err").count("raise `ulimit -n`"), 10)
+
+    def test_a_stream_at_half_the_rate_pairs_with_every_second_frame(self):
+        a, b = self.camera("a"), self.camera("b")
+        cameras = self.watch(align=0.005, wait=0.2)
+        self.await_connections(cameras, a, b)
+        for n in range(4):
+            self.publish_at(a, n)
+            late = threading.Timer(0.02, self.publish_at, (b, n))
+            late.start() if n % 2 == 0 else None
+            self.assertEqual(values(cameras.receive()), {"a": n} | ({} if n % 2 else {"b": n}))
+
+    def test_a_camera_whose_socket_was_gone_comes_back_after_a_gap(self):
+        cameras = self.watch()
+        for is_back in (False, True):
+            with self.camera("a") as a:
+                self.await_connections(cameras, a)
+                publish_grey(a, 1)
+                self.assertEqual(cameras.receive(10)[a.address].follows_gap, is_back)
+            wait_until(lambda: not cameras.receive(0) and not cameras.stats)
+
+    def test_frames_that_wait_for_their_results_come_when_the_wait_ends(self):
+        a, model = self.camera("a"), self.camera("model")
+        cameras = self.watch([a.address], results=model.address, results_wait=0.2, lossless=True)
+        self.await_connections(cameras, a)
+        self.assertTrue(model.wait_for_consumers(1, 10))
+        for value in range(3):
+            publish_grey(a, value)
+        got = [values(cameras.receive(10)) for _ in range(3)]
+        self.assertEqual(got, [{"a": value} for value in range(3)])

@@ -8,15 +8,31 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from . import _native
 from ._errors import EndOfStream, Error, WindowFullError
 from ._link import Link, deadline_after
 from ._native import Frame
 from ._options import Address, Rate, address_from, addresses_from, check_short, rate_from, uids_from
+
+
+def native_options(given: Mapping[str, Any]) -> dict[str, Any]:
+    """From all of `Consumer`'s arguments."""
+    check_short(given["wake_ahead"], "wake_ahead", 1, 0.0002)
+    check_short(given["busy_poll"], "busy_poll", 60, 0.05)
+    program = os.path.basename(sys.argv[0] if sys.argv else "") or "python"
+    return {
+        **given,
+        "address": address_from(given["address"]),
+        "name": program if given["name"] is None else given["name"],
+        "max_rate": rate_from(given["max_rate"], "max_rate"),
+        "allowed_uids": uids_from(given["allowed_uids"]),
+        "results": addresses_from(given["results"], "results"),
+        "results_wait": "auto" if given["results_wait"] is None else given["results_wait"],
+    }
 
 
 class Consumer(Link):
@@ -53,17 +69,7 @@ class Consumer(Link):
     ) -> None:
         self._wakers: set[Callable[[], object]] = set()  # One for each task that is waiting.
         self.address = address_from(address)
-        if name is None:
-            name = os.path.basename(sys.argv[0] if sys.argv else "") or "python"
-        check_short(wake_ahead, "wake_ahead", 1, 0.0002)
-        check_short(busy_poll, "busy_poll", 60, 0.05)
-        read = {
-            "max_rate": rate_from(max_rate, "max_rate"),
-            "allowed_uids": uids_from(allowed_uids),
-            "results": addresses_from(results, "results"),
-            "results_wait": "auto" if results_wait is None else results_wait,
-        }
-        self._native_link = _native.Consumer({**locals(), **read, "address": self.address})
+        self._native_link = _native.Consumer(native_options(locals()))
 
     def receive(self, timeout: float | None = None) -> Frame | None:
         """The next frame, or None after `timeout` seconds. Raises `EndOfStream` at the end."""

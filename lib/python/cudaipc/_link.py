@@ -20,7 +20,7 @@ class Stats(NamedTuple):
 
 class Link:
     # A member and not a base, so that a subclass may also have other bases and any metaclass.
-    _native_link: _native.Link
+    _native_link: _native.Consumer | _native.Producer
 
     @property
     def closed(self) -> bool:

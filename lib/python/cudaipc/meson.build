@@ -11,8 +11,8 @@ linked = package + {'build_rpath': '$ORIGIN', 'install_rpath': '$ORIGIN'}
 
 sources = []
 foreach name : [
-  'consumer', 'frame', 'hold', 'interpreter', 'link', 'metas', 'module', 'pixels', 'producer',
-  'tensor', 'tensors', 'values', 'vision',
+  'cameras', 'consumer', 'frame', 'hold', 'interpreter', 'link', 'metas', 'module', 'pixels',
+  'producer', 'tensor', 'tensors', 'values', 'vision',
 ]
   sources += '../native' / name + '.cpp'
 endforeach

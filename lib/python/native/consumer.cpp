@@ -66,6 +66,8 @@ class Consumer : public Link {
     unclaimed_.clear();
   }
 
+  nb::tuple stats() const { return stats_of(handle_, cudaipc_consumer_get_stats); }
+
  private:
   SharedHold take_unclaimed() {
     if (unclaimed_.empty())
@@ -96,9 +98,6 @@ class Consumer : public Link {
   }
 
   const char* take_warning() override { return cudaipc_consumer_take_warning(handle_); }
-  cudaipc_result get_stats(cudaipc_stats& stats) override {
-    return cudaipc_consumer_get_stats(handle_, &stats);
-  }
 
   cudaipc_consumer* handle_ = nullptr;
   std::string address_;
@@ -121,6 +120,7 @@ void bind_consumer(nb::module_& module) {
       .def("receive", &Consumer::receive, nb::arg().none())
       .def("fileno", &Consumer::fileno)
       .def("duplicate_fileno", &Consumer::duplicate_fileno)
+      .def("stats", &Consumer::stats)
       .def("close", &Consumer::close);
 }
 

@@ -31,16 +31,9 @@ void Link::log(const Warnings& warnings) {
 }
 
 void Link::bind(nb::module_& module) {
-  nb::class_<Link>(module, "Link")
-      .def_prop_ro("closed", [](const Link& self) { return self.is_closed(); })
-      .def("stats", [](Link& self) {
-        drop_kept_objects();
-        // The GIL keeps the handle from being closed meanwhile.
-        self.require_open();
-        cudaipc_stats s = CUDAIPC_STATS_INIT;
-        check(self.get_stats(s));
-        return nb::make_tuple(s.frames, s.skipped, s.copied, s.held, s.pool_bytes, s.peers);
-      });
+  nb::class_<Link>(module, "Link").def_prop_ro("closed", [](const Link& self) {
+    return self.is_closed();
+  });
 }
 
 }  // namespace cudaipc::python

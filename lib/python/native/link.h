@@ -106,6 +106,19 @@ class Link {
     return result;
   }
 
+  template <class Handle>
+  nb::tuple stats_of(Handle* handle, cudaipc_result (*get)(Handle*, cudaipc_stats*)) const {
+    drop_kept_objects();
+    // The GIL keeps the handle from being closed meanwhile.
+    require_open();
+    cudaipc_stats stats = CUDAIPC_STATS_INIT;
+    check(get(handle, &stats));
+    return tuple_of(stats);
+  }
+  static nb::tuple tuple_of(const cudaipc_stats& s) {
+    return nb::make_tuple(s.frames, s.skipped, s.copied, s.held, s.pool_bytes, s.peers);
+  }
+
   bool is_closed() const { return is_closed_; }
   void require_open() const {
     if (is_closed_)
@@ -114,7 +127,6 @@ class Link {
 
  private:
   virtual const char* take_warning() = 0;
-  virtual cudaipc_result get_stats(cudaipc_stats& stats) = 0;
 
   // Even a call with no time to wait lets another thread's call finish, if that does not wait
   // either.
@@ -155,6 +167,7 @@ class Link {
   api::ForkGuard turns_process_;
 };
 
+void bind_cameras(nb::module_& module);
 void bind_consumer(nb::module_& module);
 void bind_producer(nb::module_& module);
 

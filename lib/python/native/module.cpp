@@ -53,6 +53,7 @@ NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_vision(module);
   Link::bind(module);
   bind_consumer(module);
+  bind_cameras(module);
   bind_producer(module);
 
   module.attr("MAX_TENSORS") = CUDAIPC_MAX_TENSORS;

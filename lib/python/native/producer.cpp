@@ -148,6 +148,8 @@ class Producer : public Link {
       check(result);
   }
 
+  nb::tuple stats() const { return stats_of(handle_, cudaipc_producer_get_stats); }
+
  private:
   template <class Call>
   void send(nb::handle timeout, const Call& call) {
@@ -179,9 +181,6 @@ class Producer : public Link {
   }
 
   const char* take_warning() override { return cudaipc_producer_take_warning(handle_); }
-  cudaipc_result get_stats(cudaipc_stats& stats) override {
-    return cudaipc_producer_get_stats(handle_, &stats);
-  }
 
   cudaipc_producer* handle_ = nullptr;
   cudaipc_format format_ = CUDAIPC_FORMAT_INIT;  // What every format starts from.
@@ -223,6 +222,7 @@ void bind_producer(nb::module_& module) {
       .def("publish", &Producer::publish, any, any, any)
       .def("forward", &Producer::forward, any, any, any)
       .def("publish_tensors", &Producer::publish_tensors, any, any)
+      .def("stats", &Producer::stats)
       .def("close", &Producer::close, any);
   nb::class_<Metadata>(module, "Metadata")
       .def(nb::init<Any, Any, Any, Any, Any, Any, Any, const nb::tuple&, Any, const nb::list&>(),
