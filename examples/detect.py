@@ -1,49 +1,43 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""Finds objects in each camera of a directory, and passes its frames on with the boxes.
-
-detect.py CAMERAS RESULTS    # See README.md for the two pipelines around it.
-"""
+"""detect.py CAMERAS RESULTS [MODEL] finds objects in each camera, and saves a clip as they come."""
 
 import contextlib
+import subprocess
 import sys
+import time
 from pathlib import Path
 
 import cudaipc
 import torch
 from transformers import AutoModelForObjectDetection
 
-SIZE = (480, 640)  # Height and width.
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+SIZE, MEAN, STD = (480, 640), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
-if len(sys.argv) != 3:
+if len(sys.argv) < 3:
     sys.exit(__doc__)
-model = AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50")
+cameras, results = Path(sys.argv[1]), Path(sys.argv[2])
+model = AutoModelForObjectDetection.from_pretrained([*sys.argv, "facebook/detr-resnet-50"][3])
+stages: dict[str, cudaipc.Producer] = {}
+last_seen: dict[str, float] = {}
+print("The model is ready.", flush=True)
 
-
-@torch.inference_mode()
-def detect(frames: list[cudaipc.Frame]) -> list[list[cudaipc.Region]]:
-    batch = cudaipc.vision.batch(frames, SIZE, "float32", mean=MEAN, std=STD)
-    images = torch.from_dlpack(batch)
-    found = model.to(images.device)(images)
-    scores, labels = found.logits.softmax(-1)[..., :-1].max(-1)  # The last class is "nothing".
-    centres, sides = found.pred_boxes.cpu().split(2, -1)
-    boxes = torch.cat([centres - sides / 2, centres + sides / 2], -1) * torch.tensor(SIZE[::-1] * 2)
-    regions = []
-    for i, sure in enumerate(scores.cpu() > 0.7):
-        names = [model.config.id2label[label] for label in labels[i][sure].tolist()]
-        regions.append(batch.to_regions(i, boxes[i][sure], names, scores[i][sure]))
-    return regions
-
-
-with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
-    results: dict[str, cudaipc.Producer] = {}
-    for newest in stack.enter_context(cudaipc.Cameras(sys.argv[1])):
-        for (camera, frame), regions in zip(
-            newest.items(), detect([*newest.values()]), strict=True
-        ):
-            if camera not in results:
-                address = Path(sys.argv[2], Path(camera).name)
-                # A file's results must not wait for a reader, since the cameras share this loop.
-                results[camera] = stack.enter_context(cudaipc.Producer(address, min_clients=0))
-            results[camera].forward(frame, regions=regions, meta={"objects": len(regions)})
+with contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt), torch.no_grad():
+    for newest in stack.enter_context(cudaipc.Cameras(cameras, max_rate=5)):
+        batch = cudaipc.vision.batch(newest, SIZE, "float32", mean=MEAN, std=STD)
+        images = torch.from_dlpack(batch)
+        found = model.to(images.device)(images)
+        scores, labels = found.logits.cpu().softmax(-1)[..., :-1].max(-1)  # The last is "nothing".
+        mid, sides = (found.pred_boxes.cpu() * torch.tensor(SIZE[::-1] * 2)).split(2, -1)
+        boxes = torch.cat([mid - sides / 2, mid + sides / 2], -1)
+        for i, (address, frame) in enumerate(newest.items()):
+            name, sure = Path(address).name, scores[i] > 0.7
+            names = [model.config.id2label[label] for label in labels[i][sure].tolist()]
+            if name not in stages:  # The cameras share this loop, so none may wait for a reader.
+                stages[name] = stack.enter_context(cudaipc.Producer(results / name, min_clients=0))
+            regions = batch.to_regions(i, boxes[i][sure], names, scores[i][sure])
+            stages[name].forward(frame, regions=regions)
+            if regions and time.time() > last_seen.get(name, 0) + 30:
+                clip = f"./{name}-{time.strftime('%F-%H%M%S')}.mp4"
+                subprocess.Popen(["cudaipc", "clip", cameras / "encoded" / name, clip])
+            last_seen |= {name: time.time()} if regions else {}

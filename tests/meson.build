@@ -90,9 +90,9 @@ endforeach
 add_test_setup('vmm', env: {'CUDAIPC_POOL_TYPE': 'vmm'})
 
 subdir('check')
-subdir('scenarios')
 subdir('benchmark')
 if get_option('fuzz')
   subdir('fuzz')
 endif
 subdir('apps')
+subdir('scenarios')

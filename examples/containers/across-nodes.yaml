@@ -87,27 +87,21 @@ spec:
       volumes:
         - name: sockets
           hostPath: {path: /run/cudaipc, type: Directory}
-      # Neither has a liveness probe: restarting them would not bring back a camera that is down.
+      # It has no liveness probe: a restart would not bring back a camera that is down.
       containers:
-        - name: receive
-          image: gst-cudaipc
-          imagePullPolicy: IfNotPresent
-          command: ["/app/crossing.sh", "receive", "srt://camera:7001", "/run/cudaipc/cam.h264"]
-          env:
-            - name: SRT_PASSPHRASE
-              valueFrom: {secretKeyRef: {name: camera, key: passphrase}}
-          securityContext: &unprivileged
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: sockets, mountPath: /run/cudaipc}
         - name: decode
           image: gst-cudaipc
           imagePullPolicy: IfNotPresent
-          command: ["/app/crossing.sh", "decode", "/run/cudaipc/cam.h264", "/run/cudaipc/cam"]
+          command: ["cudaipc", "publish", "/run/cudaipc",
+                    "cam=srt://camera:7001?passphrase=$(SRT_PASSPHRASE)"]
+          env:
+            - name: SRT_PASSPHRASE
+              valueFrom: {secretKeyRef: {name: camera, key: passphrase}}
           resources:
             limits: {nvidia.com/gpu: 1}
-          securityContext: *unprivileged
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: sockets, mountPath: /run/cudaipc}
 ---

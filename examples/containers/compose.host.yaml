@@ -5,9 +5,6 @@
 services:
   producer:
     deploy: !reset null
-    command: ["gst-launch-1.0", "-e", "videotestsrc", "is-live=true",
-              "!", "video/x-raw,format=RGB,width=640,height=360",
-              "!", "cudapoolsink", "address=/run/cudaipc/cam", "backend=host"]
 
   consumer:
     deploy: !reset null

@@ -29,9 +29,9 @@ services:
     <<: *container
     user: "2001:2001"
     volumes: ["sockets:/run/cudaipc"]
-    command: ["gst-launch-1.0", "-e", "videotestsrc", "is-live=true",
-              "!", "video/x-raw,format=RGB,width=640,height=360",
-              "!", "cudapoolsink", "address=/run/cudaipc/cam", "backend=cuda"]
+    # A test pattern. For real cameras, write "door=rtsp://...", or use --from.
+    command: ["cudaipc", "publish", "/run/cudaipc",
+              "cam=testbin://video,is-live=true,caps=[video/x-raw,format=RGB,width=640,height=360]"]
     healthcheck:
       test: ["CMD", "cudaipc", "stat", "--max-age", "2", "/run/cudaipc/cam"]
       interval: 10s

@@ -33,9 +33,9 @@ spec:
     - name: producer
       image: gst-cudaipc
       imagePullPolicy: IfNotPresent
-      command: ["gst-launch-1.0", "-e", "videotestsrc", "is-live=true",
-                "!", "video/x-raw,format=RGB,width=640,height=360",
-                "!", "cudapoolsink", "address=/run/cudaipc/cam", "backend=cuda"]
+      # A test pattern. For real cameras, write "door=rtsp://...", or use --from.
+      command: ["cudaipc", "publish", "/run/cudaipc",
+                "cam=testbin://video,is-live=true,caps=[video/x-raw,format=RGB,width=640,height=360]"]
       securityContext:
         runAsUser: 2001
         runAsGroup: 2001

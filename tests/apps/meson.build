@@ -62,6 +62,7 @@ suites = {
   'one_process': ['host'],
   'overlay': ['host', 'cuda'],
   'pacing': targets,
+  'publish': ['host', 'cuda'],
   'python': targets,
   'python_process': targets,
   'read_only': targets,

@@ -12,6 +12,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import embedded
 import sandbox
 from support import (
     BACKEND,
@@ -42,7 +43,7 @@ def succeeds(command):
 
 @unittest.skipUnless(os.geteuid() == 0, "needs root, to become two other users")
 @needs_program("setpriv")
-@needs_elements("videotestsrc")
+@needs_elements("testsrcbin", "parsebin")
 class Layout(AppTest):
     def setUp(self):
         super().setUp()
@@ -79,7 +80,7 @@ class Layout(AppTest):
         shutil.copy(BUILD / "lib/libcudaipc.so.2", self.image / "lib")
         if TARGET == "simulated":
             shutil.copy(BUILD / "tests/simulated/libcuda.so.1", self.image / "lib")
-        for plugin in ("coreelements", "videotestsrc"):
+        for plugin in ("coreelements", "videotestsrc", "debugutilsbad", "playback"):
             details = self.output_of(self.spawn("gst-inspect-1.0", "--no-colors", plugin))
             (self.image / "plugins" / f"libgst{plugin}.so").symlink_to(
                 re.search(r"Filename +(.*)", details)[1]
@@ -94,7 +95,6 @@ class Layout(AppTest):
             "/run/cudaipc": str(self.mount_point),
             "/app": str(self.image),
             "python3": self.interpreter,
-            "backend=cuda": f"backend={BACKEND}",
         }
         words = [
             re.sub("|".join(replacements), lambda found: replacements[found[0]], word)
@@ -108,7 +108,7 @@ class Layout(AppTest):
             *words,
             env={
                 "PATH": f"{self.image}/bin:{os.environ['PATH']}",
-                "LD_LIBRARY_PATH": f"{self.image}/lib:{os.environ.get('LD_LIBRARY_PATH', '')}",
+                "LD_LIBRARY_PATH": f"{self.image}/lib:{embedded.environment()['LD_LIBRARY_PATH']}",
                 "PYTHONPATH": str(self.image / "python"),
                 "GST_PLUGIN_PATH": str(self.image / "plugins"),
                 "GST_PLUGIN_SYSTEM_PATH": "",
@@ -175,7 +175,7 @@ class Files(AppTest):
             self.assertFalse({"pid", "ipc", "privileged", "cap_add"} & set(service))
 
     @needs_program("docker-compose")
-    def test_the_host_override_changes_only_the_gpu_and_the_backend(self):
+    def test_the_host_override_changes_only_the_gpu(self):
         def services(*names):
             files = [f"--file={FILES / name}" for name in names]
             config = self.output_of(self.spawn("docker-compose", *files, "config", "--format=json"))
@@ -184,8 +184,6 @@ class Files(AppTest):
         expected = services("compose.yaml")
         for service in expected.values():
             del service["deploy"]
-        self.assertEqual(expected["producer"]["command"].pop(), "backend=cuda")
-        expected["producer"]["command"].append("backend=host")
         self.assertEqual(services("compose.yaml", "compose.host.yaml"), expected)
 
     def test_the_service_between_nodes_has_the_port_that_both_ends_use(self):
@@ -201,7 +199,7 @@ class Files(AppTest):
 
     def test_the_manifests_run_the_commands_that_the_compose_file_does(self):
         for name in ("pod.yaml", "per-node.yaml"):
-            lists = re.findall(r"command: (\[.*?\])", (FILES / name).read_text(), re.DOTALL)
+            lists = re.findall(r'command: (\[.*?"\])', (FILES / name).read_text(), re.DOTALL)
             expected = [
                 setting("producer", "command"),
                 setting("producer", "test")[1:],

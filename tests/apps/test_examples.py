@@ -2,10 +2,12 @@
 """Everything in examples/, but for the containers."""
 
 import hashlib
+import os
 import re
 import signal
 import sys
 import unittest
+from pathlib import Path
 
 from support import (
     BACKEND,
@@ -140,23 +142,51 @@ class Recorder(AppTest):
 
 @needs_module("torch")
 @only_on("host", "cuda")
-@needs_elements("qtdemux", "h264parse", "decodebin")
+@needs_elements("qtdemux", "h264parse", "parsebin")
 class WholeJob(AppTest):
-    def pipelines(self):
-        """The camera's and the recorder's, as the examples' README has them."""
-        text = (ROOT / "examples/README.md").read_text().replace("/tmp/", f"{self.directory}/")
-        text = text.replace("video.mp4", str(self.media("bigbuckbunny.mp4")))
-        for name in ("cameras", "results"):
-            (self.directory / name).mkdir()
-        return re.findall(r"(?m)^gst-launch-1.0 (.*)$", text.replace("door.mkv", str(self.video)))
+    def run_shown(self, word, more=""):
+        """The line of the examples' README that has this word."""
+        text = (ROOT / "examples/README.md").read_text().partition("in its own terminal")[2]
+        (line,) = (line for line in text.split("```")[1].splitlines() if word in line)
+        line = line.replace("/tmp/", f"{self.directory}/").replace("$PWD/", "")
+        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        command = f"cd {self.directory} && exec env {line} {more}"
+        return self.spawn("sh", "-c", command, env={"PATH": path})
 
     def setUp(self):
         super().setUp()
-        self.video = self.directory / "door.mkv"
+        links = {
+            "video.mp4": self.media("bigbuckbunny.mp4"),
+            "build": BUILD,
+            "examples": ROOT / "examples",
+        }
+        for name, target in links.items():
+            (self.directory / name).symlink_to(target.resolve())
+        for name in ("cameras", "results"):
+            (self.directory / name).mkdir()
+
+    def model_for_a_machine_with_no_network(self):
+        """A small DETR that sees one thing, everywhere."""
+        import torch
+        import transformers
+
+        stages = {"depths": [1] * 4, "hidden_sizes": [32] * 4, "out_features": ["stage4"]}
+        config = transformers.DetrConfig(
+            backbone=None,
+            backbone_config=transformers.ResNetConfig(**stages),
+            use_timm_backbone=False,
+            use_pretrained_backbone=False,
+            num_queries=2,
+        )
+        model = transformers.DetrForObjectDetection(config)
+        with torch.no_grad():
+            model.class_labels_classifier.bias[0] = 99
+        model.save_pretrained(self.directory / "model")
+        return "./model"
 
     def test_the_readmes_snippet_gets_rgb_from_a_decoder(self):
         snippet = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-        self.launch(self.pipelines()[0])
+        self.run_shown("publish")
         code = snippet.replace("/tmp/cam", f"{self.directory}/cameras/door")
         code += (
             "print(rgb.shape, rgb.device.type, *rgb[0, :, 140:500].float().mean((1, 2)).tolist())"
@@ -169,42 +199,40 @@ class WholeJob(AppTest):
         self.assertTrue(0.6 > float(green) > float(red) > float(blue) > 0.2, (red, green, blue))
 
     @needs_module("transformers")
-    @needs_elements("objectdetectionoverlay", "x264enc", "matroskamux")
-    def test_a_detectors_boxes_reach_the_recording_with_no_copy_before_the_overlay(self):
+    @needs_elements("x264enc", "matroskamux", "mp4mux")
+    def test_a_detectors_boxes_reach_every_frame_of_the_recording_and_cause_a_clip(self):
         import numpy
 
-        script = ROOT / "examples/detect.py"
-        self.assertLess(len(script.read_text().splitlines()), 60)
-        camera, recorder = map(self.launch, self.pipelines())
-        cameras, results = self.directory / "cameras", self.directory / "results"
-        detector = self.spawn(sys.executable, script, cameras, results)
-
-        def has_played():
-            status = self.status(None, cameras / "door")
-            return status.get("frames", 0) >= 30 and status
-
-        decoding = wait_until(has_played, patience=300)
-        self.output_of(camera)
-        wait_until(lambda: self.status(None, results / "door").get("frames", 0) >= 2, patience=120)
-        forwarding = self.status(address=results / "door")
+        model = self.model_for_a_machine_with_no_network() if BACKEND == "cuda" else ""
+        detector, recorder = self.run_shown("detect.py", model), self.run_shown("cudaipcoverlay")
+        wait_until(lambda: "ready" in self.text_of(detector) or detector.poll(), patience=300)
+        self.output_of(self.run_shown("publish"))
+        self.assertNotIn("WARNING", self.output_of(recorder))
+        forwarding = self.status(address=self.directory / "results/door")
         detector.send_signal(signal.SIGINT)
         self.output_of(detector)
-        self.output_of(recorder)
-        self.assertEqual((forwarding["copied"], forwarding["backend"]), (0, BACKEND))
-        # A software decoder keeps pictures of its own.
-        self.assertTrue(decoding["copied"] == 0 or BACKEND == "host", decoding)
+        self.assertEqual(forwarding["backend"], BACKEND)
+        # The first frame is of a pool that is not read-only.
+        self.assertLessEqual(forwarding["copied"], 1 if BACKEND == "cuda" else 0)
 
-        pixels = self.directory / "pixels"
-        self.output_of(
-            self.launch(
-                f"filesrc location={self.video} ! decodebin ! videoconvert ! "
-                f"video/x-raw,format=RGB ! filesink location={pixels}"
+        def pictures_of(video):
+            pixels = self.directory / "pixels"
+            rgb = "decodebin ! videoconvert ! video/x-raw,format=RGB"
+            self.output_of(
+                self.launch(f"filesrc location={video} ! {rgb} ! filesink location={pixels}")
             )
-        )
-        pictures = numpy.fromfile(pixels, "uint8").reshape(-1, 720, 1280, 3).astype("int16")
-        magenta = (pictures[..., ::2].min(-1) - pictures[..., 1] > 100).sum((1, 2))
-        self.assertGreater(magenta.max(), 500, "no picture has a box")
-        print(f"# {len(pictures)} pictures, {(magenta > 500).sum()} with boxes")
+            return numpy.fromfile(pixels, "uint8").reshape(-1, 720, 1280, 3)
+
+        (clip,) = self.directory.glob("door-*.mp4")
+        self.assertGreater(len(pictures_of(clip)), 25)
+        drawn, plain = (pictures_of(self.directory / name) for name in ("door.mkv", "video.mp4"))
+        # The file may start a moment before the recorder is there.
+        self.assertGreater(len(drawn), 110)
+        changed = [
+            (abs(one[::2].astype("int16") - other[::2]).max(-1) > 80).sum()
+            for one, other in zip(drawn, plain[-len(drawn) :], strict=True)
+        ]
+        self.assertGreater(sum(500 < count < 50000 for count in changed), 30, changed)
 
 
 @needs_module("torch")

@@ -291,22 +291,22 @@ class Service(RecipeTest):
         said = self.output_of(self.spawn("systemd-analyze", "verify", UNIT), stream="err")
         self.assertNotIn(UNIT.name, said)
 
-    @needs_recorder
-    @needs_elements("videotestsrc", "audiotestsrc")
-    def test_the_units_stop_removes_its_sockets_and_ends_the_streams_and_a_recording(self):
-        command = self.setting("ExecStart").replace("/usr/local/libexec/cudaipc", "examples")
+    @needs_elements("testsrcbin")
+    def test_the_unit_reloads_and_its_stop_removes_the_sockets_and_ends_the_streams(self):
+        cameras = self.directory / "list"
+        cameras.touch()
+        command = self.setting("ExecStart").replace("/etc/cudaipc/cameras", str(cameras))
         command = command.replace(f"/run/{self.setting('RuntimeDirectory')}", str(self.directory))
         service = self.run_here(*shlex.split(command))
-        wait_until(lambda: self.status(None).get("frames"), "the service's first frame")
-        listener = self.launch(f"-m cudapoolsrc address={self.sound_address} ! fakesink")
-        wait_until(lambda: "cudaipc-connected" in self.text_of(listener), "the listener")
-        recorder = self.record(30)
+        wait_until(lambda: "cameras in" in self.text_of(service, "err"), "the service")
+        cameras.write_text("cam=testbin://video,is-live=true")
+        reload = self.setting("ExecReload").replace("$MAINPID", str(service.pid))
+        self.output_of(self.run_here(*shlex.split(reload)))
+        wait_until(lambda: self.status(None).get("frames"), "the first frame")
+        viewer = self.launch(f"-m cudapoolsrc address={self.address} ! fakesink")
+        wait_until(lambda: "cudaipc-connected" in self.text_of(viewer), "the viewer")
 
-        service.send_signal(signal.Signals[self.setting("KillSignal")])
+        service.terminate()
         self.output_of(service)
-        self.assertEqual([*self.directory.glob("cam*"), *self.directory.glob("mic*")], [])
-        self.assertIn("reason=(string)eos", self.output_of(listener))
-        self.output_of(recorder)
-        brightness, samples = self.play_recording()
-        self.assertGreater(len(brightness), 0.8 * RATE)
-        self.assertGreater(max(samples), 8000)
+        self.assertEqual([*self.directory.glob("cam*")], [])
+        self.assertIn("Got EOS", self.output_of(viewer))

@@ -4,9 +4,11 @@
 kernels.py BUILD ROUNDS prints its tables as JSON, and on stderr what it skips.
 """
 
+import contextlib
 import importlib.util
 import itertools
 import json
+import statistics
 import sys
 import tempfile
 import time
@@ -39,6 +41,38 @@ def measure(_rig, way):
         "call and wait (µs)": sorted(times)[len(times) // 2] * 1e6,
         "on the GPU (µs)": gpu_seconds(lambda: way.call(next(sets)), 24) * 1e6,
     }
+
+
+def callers_time(_rig, way):
+    """For the newest frames of all cameras. Letting go of them comes later, and is timed apart."""
+    import cudaipc
+    import torch
+
+    times = []
+    with tempfile.TemporaryDirectory() as directory, contextlib.ExitStack() as stack:
+        producers = [
+            stack.enter_context(cudaipc.Producer(f"{directory}/{n}", backend="cuda"))
+            for n in range(CAMERAS)
+        ]
+        cameras = stack.enter_context(way.call(directory))
+        for _ in range(200):
+            for producer in producers:
+                producer.wait_for_consumers(1)
+                producer.publish(producer.borrow("NV12", WIDTH, HEIGHT), clock_time=len(times) + 1)
+            until = time.perf_counter() + 0.002
+            while (start := time.perf_counter()) < until:
+                pass
+            frames = cameras.receive(10)
+            received = time.perf_counter()
+            batch = cudaipc.vision.batch(frames, SIDE)
+            batched = time.perf_counter()
+            torch.cuda.synchronize()
+            count, done = len(frames), time.perf_counter()
+            del frames, batch
+            if count == CAMERAS:
+                times.append((batched - start, received - start, time.perf_counter() - done))
+    names = "receive and batch (µs)", "of that, receive (µs)", "release (µs)"
+    return {name: statistics.median(row[i] for row in times) * 1e6 for i, name in enumerate(names)}
 
 
 def cv_cudas_ways(pixels, outs):
@@ -126,7 +160,14 @@ def main(build, rounds):
         ways += cv_cudas_ways(pixels, outs)
     else:
         print("kernels: no CV-CUDA to compare with", file=sys.stderr)
-    return {"kernels": run_section(None, [(measure, way) for way in ways], int(rounds))}
+    readers = [
+        Way("Cameras", cudaipc.Cameras),
+        Way("Cameras, aligned", lambda directory: cudaipc.Cameras(directory, align=0.02)),
+    ]
+    return {
+        title: run_section(None, [(how, way) for way in group], int(rounds))
+        for title, how, group in (("kernels", measure, ways), ("caller", callers_time, readers))
+    }
 
 
 if __name__ == "__main__":

@@ -41,7 +41,12 @@ from rig import (
 
 # nvcodec's elements are not among them: they can hang, and under MPS nothing may be killed.
 KERNEL_RUNNERS = OURS, BUSY, MEMORY_FLOOR, ALONE
-SCRIPTS = {"python": "tensors.py", "vision": "model_input.py", "kernels": "kernels.py"}
+SCRIPTS = {
+    "python": "tensors.py",
+    "vision": "model_input.py",
+    "kernels": "kernels.py",
+    "cameras": "whole_job.py",
+}
 
 
 def card():

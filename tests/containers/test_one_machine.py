@@ -74,7 +74,6 @@ print("NVRTC returned", nvrtc.nvrtcCompileProgram(program, 0, None))'
         manifest.write_text(
             (FILES / "pod.yaml")
             .read_text()
-            .replace("backend=cuda", "backend=host")
             .replace("image: gst-cudaipc", f"image: {IMAGE}")
             .replace("name: camera", f"name: {self.name}")
             .replace("name: sockets", f"name: {self.name}")

@@ -29,6 +29,7 @@ class TwoMachines(EngineTest):
             (self.directory / machine).mkdir()
             os.chown(self.directory / machine, 2001, 2000)
             (self.directory / machine).chmod(0o2750)
+        self.ip("near", "link set lo up")
         self.ip("near", f"link add wire type veth peer name wire netns {self.name}-far")
         for machine, address in ADDRESSES.items():
             self.ip(machine, f"address add {address}/24 dev wire")
@@ -38,12 +39,11 @@ class TwoMachines(EngineTest):
         return run("ip", "-netns", f"{self.name}-{machine}", *command.split())
 
     def start(self, machine, name, command=None, passphrase="the-right-one"):
-        """A container of the manifest, or a consumer with another command."""
+        """A container of the manifest. With a command, the probe is like its consumer, and any
+        other like its decoder."""
+        like = name if not command else "consumer" if name == "probe" else "decode"
         ((pod, container),) = (
-            (pod, each)
-            for pod in PODS
-            for each in pod["containers"]
-            if each["name"] == ("consumer" if command else name)
+            (pod, each) for pod in PODS for each in pod["containers"] if each["name"] == like
         )
         user, (mount,) = pod["securityContext"], container["volumeMounts"]
         (group,) = user.get("supplementalGroups") or [user["fsGroup"]]
@@ -59,7 +59,7 @@ class TwoMachines(EngineTest):
             *(f"--env={each['name']}={passphrase}" for each in container.get("env", [])),
             f"--volume={self.directory / machine}:{mount['mountPath']}:{access}",
             IMAGE,
-            *(command or container["command"]),
+            *(w.replace("$(SRT_PASSPHRASE)", passphrase) for w in command or container["command"]),
         )
         return name
 
@@ -76,7 +76,7 @@ class TwoMachines(EngineTest):
         self.wait_until(have_arrived, "the same pictures on both machines")
 
     def check_that_a_stranger_gets_nothing(self):
-        name = f"{self.name}-far-receive"
+        name = f"{self.name}-far-decode"
         for passphrase, said in (("", "passphrase must be"), ("the-wrong-one", "authenticat")):
             receive = "/app/crossing.sh", "receive", "srt://camera:7001", "/tmp/stolen"
             tried = attempt(
@@ -93,18 +93,20 @@ class TwoMachines(EngineTest):
 
     def test_the_far_machine_decodes_the_same_pictures_through_crashes_and_an_outage(self):
         # The far machine first, so that it must wait for the other.
-        far_side = [self.start("far", name) for name in ("consumer", "decode", "receive")]
+        far_side = [self.start("far", name) for name in ("consumer", "decode")]
         send, camera = self.start("near", "send"), self.start("near", "camera")
-        self.start("near", "decode")
+        again = "/run/cudaipc/again.h264"
+        self.start("near", "receive", ["/app/crossing.sh", "receive", "srt://camera:7001", again])
+        self.start("near", "decode", ["/app/crossing.sh", "decode", again, "/run/cudaipc/cam"])
         probe = ["python3", "-c", PRINT_EVERY_CHECKSUM, "/run/cudaipc/cam"]
         near, far = (self.start(machine, "probe", probe) for machine in ADDRESSES)
         self.wait_for_the_same_pictures(near, far)
         self.wait_for_more_frames(far_side[0])
-        pids = [inspect(name)["State"]["Pid"] for name in far_side[:2]]
 
-        for container in (send, camera, far_side[2]):
+        for container in (send, camera, far_side[1]):
             self.crash(container)
             self.wait_for_the_same_pictures(near, far)
+        pids = [inspect(name)["State"]["Pid"] for name in far_side]
 
         self.ip("far", "link set wire down")
         stat = ["podman", "exec", far, "cudaipc", "stat", "--max-age", "8", "/run/cudaipc/cam"]
@@ -112,7 +114,7 @@ class TwoMachines(EngineTest):
         self.ip("far", "link set wire up")
         self.wait_for_the_same_pictures(near, far)
         self.wait_for_more_frames(far_side[0])
-        self.assertEqual([inspect(name)["State"]["Pid"] for name in far_side[:2]], pids)
+        self.assertEqual([inspect(name)["State"]["Pid"] for name in far_side], pids)
 
         self.check_that_a_stranger_gets_nothing()
         (wire,) = json.loads(self.ip("far", "-json -stats link show wire"))

@@ -17,7 +17,7 @@ foreach target : targets
       python,
       args: arguments,
       env: test_envs[target],
-      depends: test_depends,
+      depends: built,
       suite: [target, 'scenarios'] + (name in scenarios ? 'pytest' : []),
       protocol: name in scenarios ? 'exitcode' : 'tap',
       timeout: 900,

@@ -1,15 +1,15 @@
 # SPDX-License-Identifier: LGPL-2.1-or-later
-"""Cameras on a real RTSP server on loopback, with rtspsrc's default of 2 s of latency."""
+"""Cameras on a real RTSP server on loopback."""
 
-import contextlib
 import os
 import re
 import shutil
 import signal
 import subprocess
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from harness import PATIENCE, ROOT, Scenario, wait_until
+from harness import BUILD, PATIENCE, Scenario, wait_until
 
 FRAME = 0.04
 # A flash and a beep start at each. No two gaps are alike, so no offset can pass for none.
@@ -49,10 +49,12 @@ class Cameras(Scenario):
             *("-t", 30, "-c:v", "libx264", "-bf", 0, "-g", 50, "-sc_threshold", 0, self.film),
         )
 
-    def camera(self):
+    def camera(self, port=0, *login):
         script = Path(__file__).with_name("rtsp_camera.py")
         server = subprocess.Popen(
-            ["/usr/bin/python3", script, self.film], env=self.system, stdout=subprocess.PIPE
+            ["/usr/bin/python3", script, self.film, str(port), *login],
+            env=self.system,
+            stdout=subprocess.PIPE,
         )
         self.addCleanup(server.stdout.close)
         self.addCleanup(server.wait)
@@ -104,31 +106,51 @@ class Cameras(Scenario):
                 self.assertLess(nearest, FRAME, f"{mode}: {flashes} against {beeps}")
         producer.kill()
 
-    def test_the_recipe_for_several_cameras_outlives_one_of_them(self):
-        page = (ROOT / "docs/elements.md").read_text()
-        recipe = re.search(r"```sh\n(share\(\).*?)```", page, re.DOTALL)[1]
-        (first, first_url), (_, second_url) = self.camera(), self.camera()
-        shell = subprocess.Popen(
-            ["sh", "-c", recipe.replace("/run/cams", str(self.directory))],
-            env={**os.environ, "CAM1": first_url, "CAM2": second_url},
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+    def publish(self, *words, env=None):
+        self.log = self.directory / "log"
+        with self.log.open("w") as log:
+            command = [BUILD / "tools/command/cudaipc", "publish", self.directory, *words]
+            process = subprocess.Popen(command, stderr=log, env={**os.environ, **(env or {})})
+        self.addCleanup(process.wait)
+        self.addCleanup(process.kill)
+        return process
 
-        def stop():
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(shell.pid, signal.SIGKILL)
-            shell.wait(PATIENCE)
+    def viewer(self, name):
+        viewer = self.start(self.src(f"address={self.directory}/{name}") + " ! fakesink")
+        viewer.gets_frames(5, "src")
+        return viewer
 
-        self.addCleanup(stop)
-        dying, living = (
-            self.start(self.src(f"address={self.directory}/{n} forward-eos=false") + " ! fakesink")
-            for n in (1, 2)
+    def test_a_killed_or_frozen_camera_is_a_loss_harms_no_other_and_comes_back(self):
+        (killed, first), (frozen, second), (_, third) = (self.camera() for _ in range(3))
+        publisher = self.publish(f"killed={first}", f"frozen={second}", f"well={third}")
+        *troubled, well = map(self.viewer, ("killed", "frozen", "well"))
+        killed.kill()
+        frozen.send_signal(signal.SIGSTOP)
+        for viewer, cause in zip(troubled, ("lost the producer", "no picture"), strict=True):
+            wait_until(lambda v=viewer, c=cause: c in "".join(v.all("warning")), patience=15)
+        self.camera(urlsplit(first).port)
+        frozen.send_signal(signal.SIGCONT)
+        for viewer in (*troubled, well):
+            viewer.gets_frames(10, "src")
+            self.assertEqual(viewer.all("eos"), [])
+        self.assertEqual(well.all("cudaipc-disconnected"), [])
+        publisher.terminate()
+        self.assertEqual(publisher.wait(PATIENCE), 0)
+        well.expect("eos")
+
+    def test_a_password_works_as_it_is_typed_and_is_shown_nowhere(self):
+        server, url = self.camera(0, "me", "s3cr@t/#1")
+        publisher = self.publish(
+            "--history=2",
+            "right=" + url.replace("//", "//me:s3cr%40t%2f#1@"),
+            "wrong=" + url.replace("//", "//me:s3cret@"),
+            "lost=" + url.replace("//", "//me:s3cr@t@") + "/none?password=s3cret",
+            env={"GST_DEBUG": "3,rtsp*:5,cudaipc*:5"},
         )
-        dying.gets_frames(5, "src")
-        living.gets_frames(5, "src")
-        first.kill()
-        wait_until(lambda: any("lost the producer" in text for text in dying.all("warning")))
-        living.gets_frames(25, "src")
-        self.assertEqual(living.all("cudaipc-disconnected") + dying.all("eos"), [])
+        viewer = self.viewer("right")
+        stat = subprocess.run([publisher.args[0], "stat", self.directory], capture_output=True)
+        server.kill()
+        wait_until(lambda: viewer.all("warning") and "right: " in self.log.read_text())
+        self.assertRegex(self.log.read_text(), "cudaipc: wrong: .*(Unauthorized|authorized)")
+        for said in (self.log.read_text(), stat.stdout.decode(), str(viewer.messages)):
+            self.assertNotIn("s3cr", said)

@@ -37,6 +37,7 @@ struct Command {
 
 extern const Command clip_command;
 extern const Command doctor_command;
+extern const Command publish_command;
 extern const Command snapshot_command;
 extern const Command stat_command;
 

@@ -15,7 +15,8 @@ namespace cudaipc::command {
 namespace {
 
 constexpr int bad_usage = 2;
-constexpr std::array commands{&doctor_command, &stat_command, &snapshot_command, &clip_command};
+constexpr std::array commands{&doctor_command, &stat_command, &publish_command, &snapshot_command,
+                              &clip_command};
 
 error_t collect(int key, char* value, argp_state* state) {
   auto& arguments = *static_cast<Arguments*>(state->input);

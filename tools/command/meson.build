@@ -1,7 +1,14 @@
 libdir = get_option('prefix') / get_option('libdir')
 command_deps = [cudaipc_dep]
+pipeline_commands = ['pipelines_absent.cpp']
 if gst_dep.found()
-  command_deps += [gst_dep, dependency('gstreamer-video-1.0', include_type: 'system')]
+  pipeline_commands = [
+    'camera.cpp', 'camera_list.cpp', 'camera_pipeline.cpp', 'clip.cpp', 'publish.cpp', 'snapshot.cpp',
+  ]
+  command_deps += gst_dep
+  foreach name : ['base', 'video']
+    command_deps += dependency('gstreamer-@0@-1.0'.format(name), include_type: 'system')
+  endforeach
 endif
 
 cudaipc_command = executable(
@@ -11,7 +18,7 @@ cudaipc_command = executable(
   'doctor_elements.cpp',
   'doctor_sharing.cpp',
   'main.cpp',
-  gst_dep.found() ? ['clip.cpp', 'snapshot.cpp'] : 'pipelines_absent.cpp',
+  pipeline_commands,
   'stat.cpp',
   'stat_metrics.cpp',
   'stat_text.cpp',

@@ -19,11 +19,12 @@ inline std::string take_message(GError* error) {
   return message;
 }
 
-// Of an error or a warning.
+// Of an error, a warning or an info.
 inline std::string text_of(GstMessage* message) {
   GError* error = nullptr;
-  const bool is_error = GST_MESSAGE_TYPE(message) == GST_MESSAGE_ERROR;
-  (is_error ? gst_message_parse_error : gst_message_parse_warning)(message, &error, nullptr);
+  (message->type == GST_MESSAGE_ERROR     ? gst_message_parse_error
+   : message->type == GST_MESSAGE_WARNING ? gst_message_parse_warning
+                                          : gst_message_parse_info)(message, &error, nullptr);
   return take_message(error);
 }
 

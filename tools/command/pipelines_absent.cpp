@@ -17,6 +17,7 @@ int refuse(const Arguments& /*arguments*/) {
 }  // namespace
 
 const Command clip_command{"clip", "ADDRESS FILE", lack, nullptr, refuse};
+const Command publish_command{"publish", "DIRECTORY [NAME=URI...]", lack, nullptr, refuse};
 const Command snapshot_command{"snapshot", "ADDRESS FILE", lack, nullptr, refuse};
 
 }  // namespace cudaipc::command
