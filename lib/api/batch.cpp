@@ -62,7 +62,7 @@ vision::Target target_for(const cudaipc_batch_options& options) {
     throw Error(Errc::invalid, "fill is ", options.fill,
                 "; give a brightness from 0 to 1, such as 114 / 255");
   vision::Target target{
-      nullptr,      options.width, options.height,    vision::Number{options.dtype},
+      nullptr,      options.width, options.height,    static_cast<vision::Number>(options.dtype),
       options.nhwc, options.bgr,   options.antialias, options.fill};
   for (size_t i = 0; i < 3; ++i) {
     target.mean[i] = options.mean[i];

@@ -227,7 +227,7 @@ Frame Frame::share() const {
     }
   }
   for (const Frame& guest : guests_) {
-    if (const ForeignRef part = guest.part_at(data, size))
+    if (ForeignRef part = guest.part_at(data, size))
       return part;
   }
   return {};

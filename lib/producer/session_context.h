@@ -26,11 +26,11 @@ struct SessionContext {
   bool is_patient_with_files = true;  // The stall timeout is only for live streams.
 
   wire::Terms terms;           // Those that all have in common.
-  bool has_new_terms = false;  // The sessions hear of them when the mutex is next unlocked.
   wire::FrameOrigin passed;    // See wire::Passed.
+  bool has_new_terms = false;  // The sessions hear of them when the mutex is next unlocked.
   // These two may be read with no lock. The first is a copy of the term.
   std::atomic<bool> is_awaited{false};
-  std::atomic<size_t> readers_of_results{0};
+  std::atomic<uint32_t> readers_of_results{0};
   // Some consumer does, or the stage behind it. It may be read with no lock.
   std::atomic<bool> wants_read_only{false};
   uint64_t skipped = 0;  // Drops, also of sessions that are gone.

@@ -126,7 +126,7 @@ bool Join::is_worth_waiting(const ResultStream& stream) {
 
 int Join::ready_fd() {
   if (!readiness_) {
-    readiness_.emplace();
+    readiness_ = std::make_unique<Readiness>();
     readiness_->poller.watch(readiness_->alarm.fd());
     watch({.until = pending_ ? Clock::now() : never});
   }

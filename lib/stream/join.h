@@ -61,7 +61,7 @@ class Join {
     Alarm alarm;
     int watched = -1;
   };
-  std::optional<Readiness> readiness_;  // Once the descriptor is asked for.
+  std::unique_ptr<Readiness> readiness_;  // Once the descriptor is asked for.
 };
 
 }  // namespace cudaipc

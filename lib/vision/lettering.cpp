@@ -56,7 +56,7 @@ class Pango {
  private:
   // The arguments have the types of its parameters, with void* for each object.
   template <class Result = void, class... Arguments>
-  [[gnu::no_sanitize("undefined")]] Result call(const char* name, Arguments... arguments) {
+  __attribute__((no_sanitize("undefined"))) Result call(const char* name, Arguments... arguments) {
     void* function = dlsym(library_, name);
     if (!function)
       throw Error(Errc::system, "this Pango lacks ", name);

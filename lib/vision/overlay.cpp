@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include <charconv>
+#include <cmath>
 #include <cstring>
 
 #include "vision/lettering.h"
@@ -47,7 +48,7 @@ uint16_t sample_for(char channel, const std::array<float, 3>& color, const Level
                            chroma(red, levels.red),
                            levels.most};
   const size_t index = std::min(std::string_view("RGBYUV").find(channel), samples.size() - 1);
-  return static_cast<uint16_t>(std::clamp(samples.at(index), 0.0F, levels.most) + 0.5F);
+  return static_cast<uint16_t>(std::lround(std::clamp(samples.at(index), 0.0F, levels.most)));
 }
 
 PaintJob job_for(const Picture& from, const std::array<Rows, 4>& to) {
@@ -252,7 +253,9 @@ void Overlay::run(const PaintJob& job, GpuStream stream) const {
   unsigned planes = 0;
   int bytes = 0;
   for (const PaintedPlane& plane : job.planes) {
-    planes += plane.to ? 1 : 0;
+    if (!plane.to)
+      break;
+    ++planes;
     bytes = std::max(bytes, plane.row_bytes);
     for (int row = 0; !module_ && row < plane.rows; ++row) {
       if (plane.from)

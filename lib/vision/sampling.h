@@ -57,8 +57,10 @@ CUDAIPC_SHARED void store(const Target& target, unsigned index, int x, int top,
   if (target.number == Number::float32)
     store_as(static_cast<float*>(target.data), [](float value) { return value; });
   else if (target.number == Number::uint8)
-    store_as(static_cast<unsigned char*>(target.data),
-             [](float value) { return static_cast<unsigned char>(value * 255 + 0.5F); });
+    store_as(static_cast<unsigned char*>(target.data), [](float value) {
+      // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is never negative.
+      return static_cast<unsigned char>(value * 255 + 0.5F);
+    });
   else if (target.number == Number::float16)
     store_as(static_cast<unsigned short*>(target.data),
              [](float value) { return float16_of(value); });

@@ -102,7 +102,7 @@ foreach name, wanted : suites
         args: launcher + pytest + files('test_@0@.py'.format(name)),
         env: test_envs[target],
         depends: built,
-        suite: [target, 'apps', 'pytest'],
+        suite: [target, 'apps', 'pytest'] + (name in sanitized_suites and name != 'arrays' ? 'sanitized' : []),
         timeout: 600,
       )
     endif

@@ -98,6 +98,8 @@ class Layout(AppTest):
         }
         words = [
             re.sub("|".join(replacements), lambda found: replacements[found[0]], word)
+            # GStreamer 1.22, which is older than the image's, frees a test pattern's caps twice.
+            .partition(",caps=")[0]
             for word in command or setting(service, "command")
         ]
         read_only = setting(service, "volumes")[0].endswith(":ro")
@@ -124,9 +126,7 @@ class Layout(AppTest):
                 os.kill(pid, number)
 
     def checksums(self, consumer):
-        return re.findall(
-            rf"'RGB' 640x360 in {BACKEND} memory> crc32 (\w+)", self.text_of(consumer)
-        )
+        return re.findall(rf" in {BACKEND} memory> crc32 (\w+)", self.text_of(consumer))
 
     def test_frames_cross_between_users_and_namespaces_through_a_restart_until_sigint(self):
         consumer, producer = self.container("consumer"), self.container("producer")

@@ -64,7 +64,9 @@ class Display(AppTest):
                 self.assertTrue(
                     self.shown(frame, 4, 4, regions=[[(2, 1, 4, 2)]], fit="stretch").all()
                 )
-        self.assertEqual(self.snapshot_size(), (8, 16))
+        larger = f"{source} ! videoscale ! video/x-raw,width=32,height=16"
+        self.frame_of(f"{larger} ! taginject tags=image-orientation=rotate-90")
+        self.assertEqual(self.snapshot_size(), (16, 32))
 
     def test_a_turned_picture_has_the_colours_of_the_upright_one(self):
         noise = self.np.random.default_rng(1).integers(0, 256, (24, 32), "uint8")
@@ -81,7 +83,7 @@ class Display(AppTest):
         frame = self.frame_of(
             self.source(white, "format=gray8 width=16 height=16 pixel-aspect-ratio=2/1")
         )
-        self.assertEqual(frame.pixel_aspect, 2)
+        self.assertEqual((frame.pixel_aspect, self.snapshot_size()), (2, (32, 16)))
         self.assertEqual(self.shown(frame, 8, 8)[:, 0, 0].tolist(), [0, 0] + [255] * 4 + [0, 0])
         self.assertEqual(batch(frame, 8).to_frame(0, [(0, 2, 4, 4)]), [(0, 0, 8, 8)])
 
@@ -129,7 +131,7 @@ class Display(AppTest):
                 call("gst_buffer_set_flags", buffer, flags)
                 push(buffer)""",
         )
-        consumer, self.at = self.consumer(), self.address
+        consumer = self.consumer()
         for field in [consumer.receive(60) for _ in range(2)]:
             self.assertEqual(
                 (field.width, field.height, field.pixel_aspect), (8, 4, Fraction(1, 2))
@@ -138,7 +140,6 @@ class Display(AppTest):
             self.assertEqual(batch(field, 16).to_frame(0, [(2, 4, 6, 12)]), [(1, 2, 3, 6)])
             hidden = cudaipc.vision.draw(field, [cudaipc.Region(0, 6, 8, 2, "face")], "face")
             self.assertEqual(hidden.tobytes(), field.tobytes()[:24] + bytes([128] * 8))
-        self.assertEqual(self.snapshot_size(), (8, 8))
         stage, viewer = self.link(at="b")
         stage.publish_copy(self.np.zeros((4, 8), "uint8"), "GRAY8", like=field)
         made = viewer.receive(10)

@@ -61,6 +61,9 @@ checks = executable(
   override_options: 'optimization=0',
 )
 
+# The other suites are a `twin` on the host: the threads do there what they do on a simulated GPU.
+about_memory = ['lifetime', 'packets', 'payloads', 'sharing', 'tensors']
+
 foreach suite, suite_targets : suites
   foreach target : suite_targets
     test(
@@ -69,7 +72,7 @@ foreach suite, suite_targets : suites
       args: suite,
       env: test_envs[target],
       depends: test_depends,
-      suite: target,
+      suite: [target] + (target == 'host' and 'simulated' in suite_targets and suite not in about_memory ? 'twin' : []),
       protocol: 'tap',
       timeout: 900,
       is_parallel: suite not in ['lifetime', 'timing', 'waiting'],

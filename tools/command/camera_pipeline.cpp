@@ -285,8 +285,9 @@ GstElement* CameraPipeline::add_decoder(GstCaps* caps) const {
       fitting.emplace_back(GST_ELEMENT_FACTORY(gst_object_ref(factory)));
   }
   gst_plugin_feature_list_free(all);
-  std::ranges::stable_partition(
-      fitting, [this](const auto& one) { return is_nvcodecs(one.get()) != avoids_nvdec_; });
+  std::stable_partition(fitting.begin(), fitting.end(), [this](const auto& one) {
+    return is_nvcodecs(one.get()) != avoids_nvdec_;
+  });
   if (fitting.empty())
     throw Error(Errc::format, "GStreamer has no decoder for this ", media_type_of(caps),
                 "; install its libav plugin");
