@@ -38,8 +38,6 @@ foreach folder, names : lib_folders
     sources,
     include_directories: lib_includes,
     dependencies: [cuda_dep, dl_dep, json_dep, threads_dep],
-    # Unoptimised, a batch on the host takes ten times as long.
-    override_options: folder == 'vision' and get_option('optimization') in ['g', '1'] ? ['optimization=2'] : [],
     # The second gives a batch on the host the GPU's bits.
     cpp_args: cpp.get_supported_arguments('-fno-semantic-interposition', '-ffp-contract=off'),
   )
