@@ -11,8 +11,11 @@
 
 namespace cudaipc::gst {
 
-// Past every element but another encoder, since any may leave a buffer as it is.
 inline constexpr const char* overlay_type_name = "GstCUDAIpcOverlay";
+
+inline bool is_overlay(GstObject* element) {
+  return g_str_equal(G_OBJECT_TYPE_NAME(element), overlay_type_name) != FALSE;
+}
 
 // Past every element but another encoder, since any may leave a buffer as it is. Our overlay does
 // not when NVENC is behind it.
@@ -21,8 +24,7 @@ inline bool feeds_nvenc(GstPad* source_pad, Overlays overlays = Overlays::are_pa
   const GType nvenc = g_type_from_name("GstNvEncoder");
   const auto is_last = [overlays](GstObject* owner) {
     return GST_IS_VIDEO_ENCODER(owner) ||
-           (overlays == Overlays::end_the_search &&
-            g_str_equal(G_OBJECT_TYPE_NAME(owner), overlay_type_name));
+           (overlays == Overlays::end_the_search && is_overlay(owner));
   };
   return nvenc != 0 && std::ranges::any_of(ends_from(source_pad, is_last), [&](const auto& end) {
            const Ref<GstObject> owner(gst_pad_get_parent(end.get()));
@@ -32,9 +34,6 @@ inline bool feeds_nvenc(GstPad* source_pad, Overlays overlays = Overlays::are_pa
 
 // Whether an element downstream would rather have CUDA memory than a download.
 inline bool works_on_the_gpu(GstPad* source_pad) {
-  const auto is_overlay = [](GstObject* owner) {
-    return g_str_equal(G_OBJECT_TYPE_NAME(owner), overlay_type_name) != FALSE;
-  };
   return feeds_nvenc(source_pad) ||
          std::ranges::any_of(ends_from(source_pad, is_overlay), [&](const auto& end) {
            const Ref<GstObject> owner(gst_pad_get_parent(end.get()));

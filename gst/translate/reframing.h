@@ -13,8 +13,8 @@ struct Path : Reframing {
   wire::Size output;
   bool only_scales = true;  // No element turns, crops or pads it.
   bool may_change = false;  // An element has properties that do so with the same caps.
-  bool sets_upright =
-      false;  // An element follows the orientation tag, which it may leave as it is.
+  // An element follows the orientation tag, which it may leave as it is.
+  bool sets_upright = false;
 };
 
 // Back to the source, or to the first element that has several inputs.
