@@ -24,27 +24,22 @@ Join::Join(Consumer& camera, const ConsumerOptions& cameras_options, const JoinO
 
 [[gnu::hot]] Consumer::Delivery Join::receive(Time deadline) {
   using Kind = Consumer::Delivery::Kind;
-  if (!pending_) {
-    ready_.prepare(results_, warn_);
-    Consumer::Delivery next = next_of_camera(deadline);
-    const std::optional<Goal> goal = goal_of(next);
+  const bool is_new = !pending_;
+  // Every return names it, so that it is never moved.
+  Consumer::Delivery delivery =
+      is_new ? next_of_camera(deadline) : *std::exchange(pending_, std::nullopt);
+  if (is_new) {
     next_look_ = never;
+    const std::optional<Goal> goal = goal_of(delivery);
     if (!goal)
-      return next;
+      return delivery;
     goal_ = *goal;
-    pending_ = std::move(next);
   }
-  for (Waiting waiting; (waiting = what_to_wait_for()).stream;) {
-    if (Clock::now() >= deadline) {
-      watch(waiting);
-      return {};
-    }
-    if (!waiting.stream->await_news(std::min(waiting.until, deadline)))
-      return {.kind = Kind::interrupted};
+  if (const std::optional<Kind> instead = await_results(delivery.frame, deadline)) {
+    pending_ = std::exchange(delivery, {.kind = *instead});
+    return delivery;
   }
 
-  Consumer::Delivery delivery = std::move(*pending_);
-  pending_.reset();
   waiting_since_.reset();
   watch({});
   next_look_ = Time();  // The camera has told of the frames behind this one long ago.
@@ -57,8 +52,22 @@ Join::Join(Consumer& camera, const ConsumerOptions& cameras_options, const JoinO
   return delivery;
 }
 
+[[gnu::hot]] std::optional<Consumer::Delivery::Kind> Join::await_results(const Frame& frame,
+                                                                         Time deadline) {
+  for (Waiting waiting; (waiting = what_to_wait_for(frame)).stream;) {
+    if (Clock::now() >= deadline) {
+      watch(waiting);
+      return Consumer::Delivery::Kind::timed_out;
+    }
+    if (!waiting.stream->await_news(std::min(waiting.until, deadline)))
+      return Consumer::Delivery::Kind::interrupted;
+  }
+  return std::nullopt;
+}
+
 // However the camera's stream ends, the models must not go on waiting for us.
 [[gnu::hot]] Consumer::Delivery Join::next_of_camera(Time deadline) try {
+  ready_.prepare(results_, warn_);
   Consumer::Delivery next = camera_.receive(deadline);
   if (next.kind == Consumer::Delivery::Kind::end)
     std::ranges::for_each(streams_, &ResultStream::finish);
@@ -82,11 +91,12 @@ Join::Join(Consumer& camera, const ConsumerOptions& cameras_options, const JoinO
               wire::results_wait(results_wait_ns_, false)};
 }
 
-[[gnu::hot]] Join::Waiting Join::what_to_wait_for() {
+[[gnu::hot]] Join::Waiting Join::what_to_wait_for(const Frame& frame) {
   Waiting waiting;
   for (ResultStream& stream : streams_) {
     const Time until = stream.catch_up(goal_);
-    if (!waiting.stream && until != Time() && Clock::now() < until && is_worth_waiting(stream))
+    if (!waiting.stream && until != Time() && Clock::now() < until &&
+        is_worth_waiting(frame, stream))
       waiting = {&stream, until};
   }
   if (!waiting.stream)
@@ -100,7 +110,7 @@ Join::Join(Consumer& camera, const ConsumerOptions& cameras_options, const JoinO
             quote(waiting.stream->address()),
             "; have that stage publish or release each frame that it takes, or set results-wait"));
   }
-  const Upstream* producer = pending_->frame ? pending_->frame.upstream().get() : nullptr;
+  const Upstream* producer = frame ? frame.upstream().get() : nullptr;
   if (producer && producer->patience > Duration::zero() && now >= next_word_) {
     producer->reply(wire::Waiting{});
     next_word_ = now + producer->patience / 4;
@@ -111,10 +121,10 @@ Join::Join(Consumer& camera, const ConsumerOptions& cameras_options, const JoinO
 
 // With our window full a camera would drop frames, and a file would stand still, which a stage that
 // has had no frame yet could not end.
-bool Join::is_worth_waiting(const ResultStream& stream) {
+bool Join::is_worth_waiting(const Frame& frame, const ResultStream& stream) {
   if (!goal_.is_live && !stream.seems_unfed())
     return true;
-  if (pending_->frame && !camera_.stats().window_is_nearly_full)
+  if (frame && !camera_.stats().window_is_nearly_full)
     return true;
   if (!goal_.is_live) {
     warn_once(cat("going on without the result stream ", quote(stream.address()),

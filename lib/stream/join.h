@@ -34,8 +34,10 @@ class Join {
 
   Consumer::Delivery next_of_camera(Time deadline);
   std::optional<Goal> goal_of(const Consumer::Delivery& delivery);
-  Waiting what_to_wait_for();
-  bool is_worth_waiting(const ResultStream& stream);
+  // What to deliver instead, if the frame is not ready.
+  std::optional<Consumer::Delivery::Kind> await_results(const Frame& frame, Time deadline);
+  Waiting what_to_wait_for(const Frame& frame);
+  bool is_worth_waiting(const Frame& frame, const ResultStream& stream);
   void watch(const Waiting& waiting);
   void warn_once(std::string text);
 

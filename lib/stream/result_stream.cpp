@@ -49,7 +49,8 @@ ResultStream::ResultStream(std::string address, const ConsumerOptions& camera, W
     if (const Kind kind = read(Consumer::at_once); kind != Kind::frame && kind != Kind::event)
       break;
   }
-  if (has_passed(origin) || has_failed_)
+  const bool never_waits = is_live && wait == Duration::zero() && !stranger_since_;
+  if (never_waits || has_failed_ || has_passed(origin))
     return {};
 
   // A file's frames all arrive early, so they wait for as long as the stream keeps coming on.
