@@ -84,22 +84,21 @@ SHM = Contender(
 )
 
 
+def without_our_plugin(directory):
+    """The environment in which the names cudaipcsink and cudaipcsrc are nvcodec's."""
+    return {"GST_PLUGIN_PATH": "", "GST_TRACERS": "", "GST_REGISTRY": f"{directory}/registry"}
+
+
 class Worker:
-    def __init__(self, build, on_gpu, plugin, mps):
-        # Without the tracer, so that the cudaipc names are nvcodec's wherever ours is not loaded.
-        env = {
-            **os.environ,
-            **mps,
-            "CUDAIPC_TEST_BACKEND": "cuda" if on_gpu else "host",
-            "GST_TRACERS": "",
-        }
+    def __init__(self, build, on_gpu, plugin, env, is_under_mps):
+        env = {**os.environ, **env, "CUDAIPC_TEST_BACKEND": "cuda" if on_gpu else "host"}
         self.process = subprocess.Popen(
             [build / "tests/benchmark/worker", plugin],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=env,
             # Under MPS, Ctrl-C must not reach it.
-            start_new_session=bool(mps),
+            start_new_session=is_under_mps,
         )
 
     def tell(self, verb, **settings):
@@ -138,8 +137,10 @@ class Rig:
     def workers(self, contender, count):
         plugin = "nvcodec" if contender.plugin == "nvcodec" else "cudaipc"
         crew = self._crews[plugin]
+        env = without_our_plugin(self.directory) if plugin == "nvcodec" else self.mps
         hired = [
-            Worker(self.build, self.has_gpu, plugin, self.mps) for _ in range(count - len(crew))
+            Worker(self.build, self.has_gpu, plugin, env, bool(self.mps))
+            for _ in range(count - len(crew))
         ]
         crew += hired
         try:

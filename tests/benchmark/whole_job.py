@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from figures import run_section
+from rig import without_our_plugin
 
 FPS, BATCH, SIDE, FIRST_PORT = 30, 16, 384, 24000
 WARM_UP, MEASURED = 90, 90  # Frames, in whole groups of pictures.
@@ -190,10 +191,10 @@ def with_nvcodec(rig, job):
     """Its frames cannot reach Python, so a third process drops them and the model gets none."""
     alone, before = rig.infer(time.monotonic() + 1), rig.used_mib()
     directory = tempfile.mkdtemp(dir=rig.directory)
-    theirs = {"GST_PLUGIN_PATH": "", "GST_TRACERS": "", "GST_REGISTRY": f"{rig.directory}/registry"}
+    theirs = without_our_plugin(rig.directory)
     addresses = [f"{directory}/{n}" for n in range(job.cameras)]
     decode = " ".join(
-        f"udpsrc address=127.0.0.1 port={FIRST_PORT + n} ! video/x-h264,stream-format=byte-stream"
+        f"udpsrc address=127.0.0.1 port={FIRST_PORT + n} caps=video/x-h264,stream-format=byte-stream"
         f" ! h264parse ! queue ! nvh264dec ! cudaipcsink address={address} sync=false async=false"
         for n, address in enumerate(addresses)
     )
