@@ -188,6 +188,15 @@ class Display(AppTest):
                 frame = self.frame_of(f"{orange} ! video/x-raw,format={name},width=34,height=17")
                 self.assertLessEqual(abs(self.shown(frame, 17, 34) - [240, 128, 16]).max(), 2)
 
+    def test_a_test_pattern_with_no_caps_has_its_colours_and_can_be_drawn_on(self):
+        frame = self.frame_of(
+            "videotestsrc num-buffers=1 pattern=solid-color foreground-color=0xfff08010"
+        )
+        drawn = cudaipc.vision.draw(frame, [cudaipc.Region(0, 0, 320, 120, "face")], "face")
+        pixels = self.shown(drawn, 240, 320).reshape(240, 320, 3)
+        self.assertLessEqual(abs(pixels[130:] - [240, 128, 16]).max(), 2)
+        self.assertLessEqual(abs(pixels[40:110, 10:310] - 128).max(), 2)
+
     def test_the_c_example_maps_a_box_back(self):
         white = self.np.full((40, 80), 255, "uint8")
         source = self.source(white, "format=gray8 width=80 height=40")

@@ -174,7 +174,7 @@ TEST(the_table_of_formats_knows_which_are_one_array_with_the_channels_first) {
     stacks += format.is_stack() ? cat(format.name, ' ') : "";
   CHECK_EQ(stacks,
            "RGBP BGRP GBR GBR_10LE GBR_12LE GBR_16LE GBRA Y444 Y444_10LE Y444_12LE Y444_16LE "
-           "A444_10LE ");
+           "A444_10LE A444_16LE ");
   CHECK(!wire::format_named("v210").has_planes());
 }
 
