@@ -131,6 +131,7 @@ GstPadProbeReturn SinkStream::hold_first_buffer(GstPadProbeInfo* info) noexcept 
 }
 
 [[gnu::hot]] GstFlowReturn SinkStream::render(GstBuffer* buffer) {
+  producer_.expect_frame();
   if (!exporter_.has_stream())
     set_caps(nullptr);
   errors_.note_buffer();

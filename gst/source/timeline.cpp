@@ -45,7 +45,7 @@ bool Timeline::set_segment(const SegmentEvent& event) {
   return before && before != event.flushes;
 }
 
-std::optional<int64_t> Timeline::segment_end() const {
+[[gnu::hot]] std::optional<int64_t> Timeline::segment_end() const {
   return running_time_of(theirs_, theirs_.rate > 0 ? theirs_.stop : theirs_.start);
 }
 

@@ -68,7 +68,7 @@ struct cudaipc_consumer {
         receiver(settings.for_link(warnings.observer(), log_for("consumer", settings.address)),
                  settings.join, Receiver::Events::kept) {}
 
-  const AppDevice& device_for(const Location& location) {
+  [[gnu::hot]] const AppDevice& device_for(const Location& location) {
     if (location.backend == Backend::host)
       return app_device_on_host();
     const bool is_same = gpu.device && producers_gpu == location &&
@@ -82,7 +82,7 @@ struct cudaipc_consumer {
     return gpu;
   }
 
-  cudaipc_frame* wrap(Consumer::Delivery& delivery) {
+  [[gnu::hot]] cudaipc_frame* wrap(Consumer::Delivery& delivery) {
     const AppDevice& where = device_for(delivery.stream->location);
     if (stream != delivery.stream || kind->stream.location != where.device->location()) {
       stream = delivery.stream;
@@ -164,8 +164,8 @@ void cudaipc_consumer_close(cudaipc_consumer* consumer) {
   });
 }
 
-cudaipc_result cudaipc_consumer_receive(cudaipc_consumer* consumer, int32_t timeout,
-                                        cudaipc_frame** frame) {
+[[gnu::hot]] cudaipc_result cudaipc_consumer_receive(cudaipc_consumer* consumer, int32_t timeout,
+                                                     cudaipc_frame** frame) {
   return guarded([&] {
     required(frame, "frame") = nullptr;
     usable(consumer, "consumer");
@@ -197,7 +197,7 @@ int cudaipc_consumer_fd(cudaipc_consumer* consumer) {
   return result == CUDAIPC_OK ? fd : result;
 }
 
-const char* cudaipc_consumer_take_warning(cudaipc_consumer* consumer) {
+[[gnu::hot]] const char* cudaipc_consumer_take_warning(cudaipc_consumer* consumer) {
   return consumer && consumer->fork_guard.is_this_process() ? consumer->warnings.take() : nullptr;
 }
 

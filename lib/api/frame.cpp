@@ -75,7 +75,7 @@ void cudaipc_frame::place_tensor(Pointer bytes, const AppDevice& device) {
     tensors_gpu_ = device;
 }
 
-void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_gap) {
+[[gnu::hot]] void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_gap) {
   const wire::Stream* stream = &kind->stream;
   const wire::Layout& layout = description.layout;
   data = pixels;
@@ -121,7 +121,7 @@ void cudaipc_frame::describe(Pointer pixels, uint64_t connection, bool follows_g
     info.planes[i] = plane_of(kind->format, layout.plane.at(i), i, visible, data);
 }
 
-void cudaipc_frame::add_work(cudaipc_stream on) {
+[[gnu::hot]] void cudaipc_frame::add_work(cudaipc_stream on) {
   if (worker().backend() == Backend::host || value_of(on) == no_stream)
     return;
   const std::lock_guard lock(mutex_);
@@ -133,7 +133,7 @@ void cudaipc_frame::add_work(cudaipc_stream on) {
     add_once(per_thread_streams_, std::this_thread::get_id());
 }
 
-Work cudaipc_frame::work() {
+[[gnu::hot]] Work cudaipc_frame::work() {
   const std::lock_guard lock(mutex_);
   if (work_.whole_context)
     return {.whole_context = true};
@@ -149,12 +149,12 @@ const cudaipc_frame_info* cudaipc_frame_get_info(const cudaipc_frame* frame) {
   return frame ? &frame->info : nullptr;
 }
 
-void cudaipc_frame_retain(cudaipc_frame* frame) {
+[[gnu::hot]] void cudaipc_frame_retain(cudaipc_frame* frame) {
   if (frame)
     ++frame->references;
 }
 
-void cudaipc_frame_release(cudaipc_frame* frame, cudaipc_stream stream) {
+[[gnu::hot]] void cudaipc_frame_release(cudaipc_frame* frame, cudaipc_stream stream) {
   if (!frame || !frame->fork_guard.is_this_process())
     return;
   guarded([&] {

@@ -131,6 +131,7 @@ class Gathering {
 
 [[gnu::hot]] cudaipc_result Output::publish(cudaipc_frame& frame, const Metadata& given,
                                             cudaipc_stream stream, Time deadline) {
+  link_.expect_frame();
   const bool is_forwarded = frame.received || frame.stands_for_received;
   const cudaipc_frame* model = is_forwarded ? &frame : given.like;
   if (given.like && (is_forwarded || given.like->info.connection == 0)) {

@@ -123,8 +123,14 @@ cudaipc_producer* api::open_producer(const ProducerSettings& settings) {
   return new cudaipc_producer(settings);
 }
 
-cudaipc_result api::publish(cudaipc_producer* producer, cudaipc_frame** frame,
-                            const Metadata& metadata, cudaipc_stream stream, int32_t timeout) {
+[[gnu::hot]] void api::expect_frame(cudaipc_producer& producer) {
+  if (producer.fork_guard.is_this_process())
+    producer.link.expect_frame();
+}
+
+[[gnu::hot]] cudaipc_result api::publish(cudaipc_producer* producer, cudaipc_frame** frame,
+                                         const Metadata& metadata, cudaipc_stream stream,
+                                         int32_t timeout) {
   const Producer& link = usable(producer, "producer").link;
   cudaipc_frame* lent = &required(required(frame, "frame"), "*frame");
   if (!lent->loan || !link.has_lent(*lent->loan) || lent->is_published ||
@@ -194,8 +200,9 @@ cudaipc_result cudaipc_producer_wait_for_consumers(cudaipc_producer* producer, u
   });
 }
 
-cudaipc_result cudaipc_producer_borrow(cudaipc_producer* producer, const cudaipc_format* format,
-                                       int32_t timeout, cudaipc_frame** frame) {
+[[gnu::hot]] cudaipc_result cudaipc_producer_borrow(cudaipc_producer* producer,
+                                                    const cudaipc_format* format, int32_t timeout,
+                                                    cudaipc_frame** frame) {
   return guarded([&] {
     required(frame, "frame") = nullptr;
     auto lent = usable(producer, "producer").plan_frame(checked_struct(format, "format"));
@@ -215,9 +222,10 @@ cudaipc_result cudaipc_producer_borrow(cudaipc_producer* producer, const cudaipc
   });
 }
 
-cudaipc_result cudaipc_producer_publish(cudaipc_producer* producer, cudaipc_frame** frame,
-                                        const cudaipc_metadata* metadata, cudaipc_stream stream,
-                                        int32_t timeout) {
+[[gnu::hot]] cudaipc_result cudaipc_producer_publish(cudaipc_producer* producer,
+                                                     cudaipc_frame** frame,
+                                                     const cudaipc_metadata* metadata,
+                                                     cudaipc_stream stream, int32_t timeout) {
   return guarded(
       [&] { return publish(producer, frame, metadata_from(metadata), stream, timeout); });
 }
@@ -264,7 +272,7 @@ cudaipc_result cudaipc_producer_forward(cudaipc_producer* producer, cudaipc_fram
       [&] { return forward(producer, frame, metadata_from(metadata), stream, timeout); });
 }
 
-const char* cudaipc_producer_take_warning(cudaipc_producer* producer) {
+[[gnu::hot]] const char* cudaipc_producer_take_warning(cudaipc_producer* producer) {
   return producer && producer->fork_guard.is_this_process() ? producer->warnings.take() : nullptr;
 }
 

@@ -32,6 +32,8 @@ inline constexpr const char* window_advice =
     "this consumer holds its whole window, so no frame can arrive; release frames and the tensors "
     "made from them, keep copies instead, or raise the window";
 cudaipc_producer* open_producer(const ProducerSettings& settings);
+// For a caller that has work of its own before publish(). Any thread may call it.
+void expect_frame(cudaipc_producer& producer);
 cudaipc_result publish(cudaipc_producer* producer, cudaipc_frame** frame, const Metadata& metadata,
                        cudaipc_stream stream, int32_t timeout);
 cudaipc_result publish_tensors(cudaipc_producer* producer, const cudaipc_format& format,

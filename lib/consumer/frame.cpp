@@ -58,7 +58,7 @@ struct Frame::SharedHold {
   std::shared_ptr<ForwardedHold> forwarded;  // Set under the core's mutex, and dropped after it.
 };
 
-Frame& Frame::operator=(Frame other) noexcept {
+[[gnu::hot]] Frame& Frame::operator=(Frame other) noexcept {
   std::destroy_at(this);
   std::construct_at(this, std::move(other));
   return *this;

@@ -6,8 +6,10 @@
 #include <functional>
 #include <optional>
 
+#include "os/bell.h"
 #include "os/log.h"
 #include "os/poller.h"
+#include "transport/ring_cursors.h"
 
 namespace cudaipc {
 
@@ -55,9 +57,22 @@ class ConsumerNotifier {
     service_poller_.watch_exclusively(socket);
   }
 
+  // Of the producer whose socket is watched. Only the receiver hears it.
+  void watch_bell(Fd ear) {
+    if (ear_ || !receiver_poller_ || !Bell::hush(ear))
+      throw Error(Errc::protocol, "a bell that is none, or was not asked for");
+    receiver_poller_->watch(ear.get());
+    ear_ = std::move(ear);
+  }
+  // False if `fd` is not the bell's.
+  bool hush_bell(int fd) const { return fd == ear_.get() && Bell::hush(ear_); }
+
+  // With its bell.
   void forget(int socket) {
     if (receiver_poller_)
       receiver_poller_->forget(socket);
+    if (const Fd ear = std::move(ear_))
+      receiver_poller_->forget(ear.get());
     service_poller_.forget(socket);
   }
 
@@ -82,8 +97,12 @@ class ConsumerNotifier {
 
   // The service thread says whether it waits on service_input_fd().
   void set_service_listens(bool listens) { service_listens_ = listens; }
-  // Whether a thread depends on the socket to learn of input.
-  bool needs_bell() const { return receiver_ ? receiver_ == Way::sleeps : service_listens_; }
+  // How the producer must tell of input, for the thread that depends on that.
+  Wake wake() const {
+    if (receiver_ == Way::sleeps)
+      return ear_ ? Wake::by_bell : Wake::always;
+    return !receiver_ && service_listens_ ? Wake::always : Wake::never;
+  }
 
   // Says whether there is something to receive.
   [[gnu::hot]] void announce(bool has_news) {
@@ -113,6 +132,7 @@ class ConsumerNotifier {
   const Log log_;
   std::optional<Poller> receiver_poller_;  // These two are absent with on_news.
   std::optional<Wakeup> receiver_wakeup_;
+  Fd ear_;
   Poller service_poller_;
   Wakeup service_wakeup_;
   std::optional<Wakeup> ready_;

@@ -72,7 +72,7 @@ class ReceiverWait {
   [[gnu::hot]] void sleep(ConsumerCore::Lock& lock, Time until) {
     ConsumerNotifier& notifier = core_.notifier;
     Subscription& subscription = core_.subscription;
-    if (std::exchange(socket_is_unchecked_, false) && subscription.current())
+    if (woken_by_ && !notifier.hush_bell(*woken_by_) && subscription.current())
       subscription.check_socket(*subscription.current());
     notifier.receiver_will_wait(Way::sleeps);
     subscription.update_wake();
@@ -80,7 +80,7 @@ class ReceiverWait {
       until = Time();
     Poller& poller = notifier.receiver_poller();
     lock.unlock();
-    socket_is_unchecked_ = poller.wait(until);
+    woken_by_ = poller.wait(until);
     lock.lock();
     notifier.receiver_has_woken();
     subscription.update_wake();
@@ -96,8 +96,8 @@ class ReceiverWait {
   // The time around the next frame's arrival, in which wake-ahead polls.
   Time ahead_from_;
   Time ahead_until_;
-  // A bell stays in the socket until the frame that it announced has been handed over.
-  bool socket_is_unchecked_ = false;
+  // It stays readable until the frame that it announced has been handed over.
+  std::optional<int> woken_by_;
 };
 
 }  // namespace cudaipc

@@ -57,7 +57,7 @@ class ConsumerService {
     const bool reads_current = !core.service_is_napping && !subscription.queue().is_full();
     core.notifier.set_service_listens(reads_current);
     subscription.update_wake();
-    bool is_due = subscription.has_input() && core.notifier.needs_bell();
+    bool is_due = subscription.has_input() && core.notifier.wake() != Wake::never;
     std::vector<pollfd> fds{{core.notifier.service().fd(), POLLIN, 0},
                             {reads_current ? core.notifier.service_input_fd() : -1, POLLIN, 0}};
     for (const auto& connection : subscription.connections()) {

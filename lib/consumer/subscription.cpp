@@ -48,7 +48,8 @@ wire::Hello Subscription::hello() const {
           .wants_read_only = options_.wants_read_only && memory != Memory::host,
           .rewind_ns = last_serial_ == 0 ? static_cast<uint64_t>(options_.rewind.count()) : 0,
           .results_wait_ns = options_.results_wait_ns,
-          .wants_results_only = options_.wants_results_only};
+          .wants_results_only = options_.wants_results_only,
+          .wants_bell = !options_.on_news};
 }
 
 // ---- Connecting and leaving ----
@@ -141,7 +142,7 @@ void Subscription::set_address(const std::string& address) {
 // ---- The producer's messages ----
 
 template <class Message>
-void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
+[[gnu::hot]] void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
   if (!connection.is_listening()) {
     fd = {};
     return;
@@ -157,6 +158,9 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
     on_welcome(connection, message, std::move(fd));
   } else if constexpr (is_one_of<Message, wire::Pool, wire::Lease>) {
     connection.accept(message, std::move(fd));
+  } else if constexpr (std::is_same_v<Message, wire::Ear>) {
+    if (Fd ear = std::move(fd); &connection == current_)
+      notifier_.watch_bell(std::move(ear));
   } else if constexpr (std::is_same_v<Message, wire::Stream>) {
     connection.accept(std::move(message));
     if (&connection == current_)
@@ -228,7 +232,7 @@ void Subscription::dispatch(Connection& connection, Message& message, Fd& fd) {
 
 [[gnu::hot]] void Subscription::update_wake() {
   if (current_)
-    current_->transport.set_wake(notifier_.needs_bell() ? Wake::always : Wake::never);
+    current_->transport.set_wake(notifier_.wake());
 }
 
 void Subscription::on_welcome(Connection& connection, const wire::Welcome& welcome, Fd ring) {

@@ -51,10 +51,10 @@ using SharedFd = std::shared_ptr<const Fd>;
 
 // Whether the process could open this many more descriptors just now.
 bool can_open_descriptors(size_t count);
-// A link opens up to seven on its way to the first frame. Meanwhile GStreamer's system clock may
+// A link opens up to eight on its way to the first frame. Meanwhile GStreamer's system clock may
 // want two and GLib's signal watch one, and neither survives going without.
 inline void require_descriptors_to_start() {
-  if (!can_open_descriptors(10))
+  if (!can_open_descriptors(11))
     throw Error(Errc::system, "cannot start: ", describe_errno(EMFILE));
 }
 // Whether it is one of the process's last descriptors, which are left for new pools: the consumers

@@ -9,6 +9,7 @@
 #include <sys/timerfd.h>
 #include <algorithm>
 #include <climits>
+#include <optional>
 #include <span>
 
 #include "os/clock.h"
@@ -84,15 +85,17 @@ class Poller {
   // slower.
   void watch_exclusively(int fd) { add(fd, EPOLLIN | EPOLLEXCLUSIVE); }
   void forget(int fd) { epoll_ctl(fd_.get(), EPOLL_CTL_DEL, fd, nullptr); }
-  // True if something is readable. May return early.
-  [[gnu::hot]] bool wait(Time deadline) {
+  // Returns a descriptor that is readable, if any. May return early.
+  [[gnu::hot]] std::optional<int> wait(Time deadline) {
     epoll_event event{};
-    return epoll_wait(fd_.get(), &event, 1, timeout_ms(deadline)) > 0;
+    if (epoll_wait(fd_.get(), &event, 1, timeout_ms(deadline)) <= 0)
+      return std::nullopt;
+    return int{event.data.fd};
   }
 
  private:
   void add(int fd, uint32_t events) {
-    epoll_event event{.events = events, .data = {}};
+    epoll_event event{.events = events, .data = {.fd = fd}};
     if (epoll_ctl(fd_.get(), EPOLL_CTL_ADD, fd, &event) < 0)
       throw_errno("watch a socket");
   }

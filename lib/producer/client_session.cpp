@@ -68,6 +68,8 @@ void ClientSession::join(const wire::Hello& hello, const StreamState& state, Seq
   deadline_ = Clock::now() + paused_joiner_grace;
   sender_.start(hello, state, last, std::move(replay));
   holds_.give_lease();
+  if (hello.wants_bell)
+    transport_.offer_bell();
   sender_.ask_about(location);
   CUDAIPC_LOG(log(), info, "consumer ", quote(name()), " has joined: uid ", status_.uid,
               status_.lossless ? ", lossless" : ", lossy");
@@ -258,7 +260,7 @@ void ClientSession::stall() {
   else if (input == Transport::Input::more)
     context_.notifier.service().set();  // The service thread ends its nap, and reads the rest.
 } catch (const Error& error) {
-  // The bells behind a hello that we have turned down are no messages.
+  // The knocks behind a hello that we have turned down are no messages.
   if (is_closed())
     return;
   if (error.code() == Errc::protocol || is_greeting() || is_unreadable_)

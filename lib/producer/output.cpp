@@ -94,6 +94,17 @@ void Output::prune() {
   std::erase_if(subscribers_, [](const Subscriber& s) { return s.session->is_closed(); });
 }
 
+// Only one is woken. The frame could not be ready before all the bells had rung.
+[[gnu::hot]] void Output::expect_frame() {
+  if (!head_start_.begin(Clock::now()))
+    return;
+  for (const auto& [session, plan] : subscribers_) {
+    if (plan.action == Action::send && session->is_joined() && !session->sender().grid() &&
+        session->transport().ring_bell())
+      return;
+  }
+}
+
 // ---- Planning ----
 
 [[gnu::hot]] Output::Blocker Output::ask_about(const Location& gpu) {
@@ -157,7 +168,9 @@ Output::Blocker Output::find_blocker(const wire::Event& event) {
   has_ended_ = false;
   forget_newest();
   // Counted first: if memory runs out halfway, the next frame must not repeat the number.
-  frames_.count(Clock::now());
+  const Time now = Clock::now();
+  frames_.count(now);
+  head_start_.end(now, gates_.last_opened() == gates_.newest());
   wire::Frame& description = *frame.frame;
   description.sequence = frames_.last();
   if (description.origin.stream == 0) {

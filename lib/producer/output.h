@@ -7,6 +7,7 @@
 #include "producer/client_list.h"
 #include "producer/frame_counter.h"
 #include "producer/gate_queue.h"
+#include "producer/head_start.h"
 
 namespace cudaipc {
 
@@ -39,6 +40,8 @@ class Output {
     });
   }
 
+  // See HeadStart.
+  void expect_frame();
   // Asks the subscribers that need it how they are to get frames on this GPU. The blocker is a
   // lossless one that has not answered yet.
   Blocker ask_about(const Location& gpu);
@@ -46,7 +49,7 @@ class Output {
   // Makes each subscriber's plan for the frame. Unless there is a blocker, publish() may follow.
   Blocker plan(const Outgoing& frame);
   // Whether those plans need a KeptFrame.
-  bool needs_kept_frame() const {
+  [[gnu::hot]] bool needs_kept_frame() const {
     return keeps_for_joiners_ || keeps_in_history_ || has_plan(Action::defer) ||
            has_plan(Action::download);
   }
@@ -109,6 +112,7 @@ class Output {
   StreamState state_;
   History history_;
   FrameCounter frames_;
+  HeadStart head_start_;
   GateQueue gates_;
   GateQueue download_gates_;
   // By interval. Consumers at one rate share one, and so get the same frames.

@@ -54,7 +54,7 @@ class Producer::Waiter {
   }
 
   // When it is done, the output has its plans for the frame.
-  Outcome wait_for_room(const Outgoing& frame, Time deadline) {
+  [[gnu::hot]] Outcome wait_for_room(const Outgoing& frame, Time deadline) {
     for (;;) {
       if (frame.gpu && !await_answers(*frame.gpu, deadline))
         return Outcome::interrupted;
@@ -143,6 +143,11 @@ Loan Producer::lend_for_copy(Device& device, uint64_t size, bool is_picture,
                              const Arena::GiveUp& give_up) {
   return is_picture ? side_arena(device).acquire(slot_size_for(size), Arena::Spare::none, give_up)
                     : side_arena(device).acquire_bytes(size, Arena::Spare::none, give_up);
+}
+
+[[gnu::hot]] void Producer::expect_frame() {
+  const Lock lock(*core_);
+  core_->output.expect_frame();
 }
 
 [[gnu::hot]] Producer::Outcome Producer::publish(wire::Frame& frame, const Parts& parts,

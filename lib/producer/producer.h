@@ -41,6 +41,8 @@ class Producer {
   // Describes the frames that follow.
   void set_stream(const wire::Stream& stream);
 
+  // Call it as the work on a frame begins; see HeadStart. Any thread may.
+  void expect_frame();
   // Announces the frame once `work` is complete, without waiting for that. Waits for lossless
   // consumers to have room. Sets the frame's sequence and slots, and its origin if it has none.
   // Foreign parts that cannot be passed on are copied, which is counted. `work` is that on our own

@@ -47,7 +47,7 @@ class StateSender {
       sent_.emplace();
   }
 
-  void catch_up() {
+  [[gnu::hot]] void catch_up() {
     if (!is_behind() ||
         (state_->stream() && !send_once(*state_->stream(), state_->stream_revision())))
       return;

@@ -40,6 +40,11 @@ class Carrier {
   virtual void greet(wire::Header header, wire::ByteView body) = 0;
   virtual void join(Fd ring) = 0;
 
+  // Returns the bell's ear, for the peer, or null if descriptors are short.
+  virtual SharedFd make_bell() = 0;
+  // Rings it if the peer awaits that, although there may be nothing to read yet.
+  virtual bool ring_bell() const = 0;
+
   virtual void set_wake(Wake wake) = 0;
   // Whether read() has something that fd() may not show.
   virtual bool has_input() const = 0;

@@ -41,7 +41,26 @@ void RingCarrier::join(Fd ring) {
                      attached);
 }
 
-// A bell that finds the socket full is not missed, since the peer has others there to wake it.
+SharedFd RingCarrier::make_bell() {
+  const auto ear = std::make_shared<Fd>();
+  bell_ = Bell::make(*ear);
+  return bell_ ? ear : nullptr;
+}
+
+[[gnu::hot]] bool RingCarrier::ring_bell() const {
+  if (!bell_ || !cursors_.peer_awaits_bell())
+    return false;
+  bell_->ring();
+  return true;
+}
+
+// A thread that has stopped awaiting the bell meanwhile reads the ring before it sleeps again.
+[[gnu::hot]] void RingCarrier::wake_peer() {
+  if (!ring_bell())
+    knock();
+}
+
+// A knock that finds the socket full is not missed, since the peer has others there to wake it.
 [[gnu::hot]] Sent RingCarrier::send(wire::Header header, wire::ByteView body, int attached) {
   // A refusal or a status, in place of the welcome.
   if (!own_)
@@ -51,17 +70,17 @@ void RingCarrier::join(Fd ring) {
   is_stuck_ = !cursors_.has_room(room);
   if (is_stuck_) {
     if (cursors_.should_wake_for_room())
-      ring_bell();
-    // No bell could tell us of room any more.
+      wake_peer();
+    // No knock could tell us of room any more.
     return socket_has_ended_ ? Sent::peer_closed : Sent::full;
   }
-  if (const Sent sent = attached < 0 ? Sent::yes : ring_bell(attached); sent != Sent::yes)
+  if (const Sent sent = attached < 0 ? Sent::yes : knock(attached); sent != Sent::yes)
     return sent;
   own_->put(cursors_.written(), header, body, attached >= 0);
   // A producer reads the releases when it needs a slot. Before its welcome we cannot see whether
   // it sleeps.
   if (cursors_.publish(room, header.type == wire::Release::type) || !peers_)
-    ring_bell();
+    wake_peer();
   return Sent::yes;
 }
 
@@ -88,24 +107,24 @@ bool RingCarrier::has_found_room() const {
 
 [[gnu::hot]] void RingCarrier::check_socket() {
   if (reads_ring())
-    take_bells();
+    take_knocks();
 }
 
-// Only so many, since a peer may ring without end. Returns whether there may be more.
-[[gnu::hot]] bool RingCarrier::take_bells() try {
-  constexpr int most_bells = 16;
+// Only so many, since a peer may knock without end. Returns whether there may be more.
+[[gnu::hot]] bool RingCarrier::take_knocks() try {
+  constexpr int most_knocks = 16;
   PacketBuffer buffer;
-  for (int i = 0; i < most_bells && !socket_has_ended_; ++i) {
-    std::optional<Packet> bell = receive_packet(fd(), buffer);
-    socket_has_ended_ = bell && bell->bytes.empty();
-    if (!bell || socket_has_ended_)
+  for (int i = 0; i < most_knocks && !socket_has_ended_; ++i) {
+    std::optional<Packet> packet = receive_packet(fd(), buffer);
+    socket_has_ended_ = packet && packet->bytes.empty();
+    if (!packet || socket_has_ended_)
       return false;
-    if (wire::unpack<wire::Header>(bell->bytes).type != wire::ring_bell.type)
+    if (wire::unpack<wire::Header>(packet->bytes).type != wire::knock.type)
       throw Error(Errc::protocol, "a message by the socket after the handshake");
-    if (bell->fd && (role_ == Role::producer || early_fds_.size() >= max_early_fds))
+    if (packet->fd && (role_ == Role::producer || early_fds_.size() >= max_early_fds))
       throw Error(Errc::protocol, "a stray file descriptor");
-    if (bell->fd)
-      early_fds_.push_back(std::move(bell->fd));
+    if (packet->fd)
+      early_fds_.push_back(std::move(packet->fd));
   }
   return !socket_has_ended_;
 } catch (const std::exception& error) {
@@ -126,8 +145,8 @@ bool RingCarrier::has_found_room() const {
   const Ring::Record record = peers_->take(cursors_.read(), unread, buffer_);
   Packet packet{std::span(buffer_).first(record.size)};
   if (record.has_fd) {
-    // It was sent before its packet, so it is in the socket, behind any number of plain bells.
-    if (early_fds_.empty() && take_bells() && early_fds_.empty())
+    // It was sent before its packet, so it is in the socket, behind any number of plain knocks.
+    if (early_fds_.empty() && take_knocks() && early_fds_.empty())
       return std::nullopt;
     if (early_fds_.empty())
       throw fault_.value_or(Error(Errc::protocol, "a packet without its file descriptor"));
@@ -135,7 +154,7 @@ bool RingCarrier::has_found_room() const {
     early_fds_.pop_front();
   }
   if (cursors_.consume(Ring::room_for(record.size)))
-    ring_bell();
+    knock();
   return packet;
 }
 

@@ -14,8 +14,9 @@
 
 namespace cudaipc {
 
-// Which of its peer's packets a side wants to be woken for.
-enum class Wake : uint32_t { never, unless_lazy, always };
+// Which of its peer's packets a side wants to be woken for. The last is for all of them too, and by
+// the bell in place of the socket.
+enum class Wake : uint32_t { never, unless_lazy, always, by_bell };
 
 // The start of each side's memory. Only that side writes it, and it never reads it back. Positions
 // count bytes, modulo 2^32. Words that change at different times have a cache line each.
@@ -56,6 +57,10 @@ class RingCursors {
 
   bool peer_has_read_all() const {
     return peer_->read.load(std::memory_order_seq_cst) == low_half(written_);
+  }
+
+  bool peer_awaits_bell() const {
+    return peer_->wake.load(std::memory_order_seq_cst) == static_cast<uint32_t>(Wake::by_bell);
   }
 
   // Hands the next bytes to the peer. True if we must wake it.

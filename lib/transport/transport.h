@@ -104,7 +104,13 @@ class Transport {
   // Why sending has stopped, once. A peer that has closed is no failure; receive() reports that.
   std::optional<Error> take_failure() { return std::exchange(failure_, std::nullopt); }
 
+  void offer_bell() {
+    if (const SharedFd ear = carrier_->make_bell())
+      send(wire::Ear{}, ear);
+  }
+
   // See Carrier.
+  bool ring_bell() const { return carrier_->ring_bell(); }
   void set_wake(Wake wake) { carrier_->set_wake(wake); }
   bool has_input() const { return carrier_->has_input(); }
   Lookout lookout() const { return carrier_->lookout(); }

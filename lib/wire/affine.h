@@ -67,7 +67,7 @@ struct Affine {
     return {yy / d, -xy / d, (xy * y0 - yy * x0) / d, -yx / d, xx / d, (yx * x0 - xx * y0) / d};
   }
   // This map, and then `next`.
-  Affine then(const Affine& next) const {
+  [[gnu::hot]] Affine then(const Affine& next) const {
     return {next.xx * xx + next.xy * yx,           next.xx * xy + next.xy * yy,
             next.xx * x0 + next.xy * y0 + next.x0, next.yx * xx + next.yy * yx,
             next.yx * xy + next.yy * yy,           next.yx * x0 + next.yy * y0 + next.y0};

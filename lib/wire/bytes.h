@@ -130,7 +130,7 @@ class Reader {
   bool done() const { return rest_.empty(); }
 
  private:
-  ByteView take(size_t size) {
+  [[gnu::hot]] ByteView take(size_t size) {
     if (size > rest_.size())
       throw Error(Errc::protocol, "a truncated message");
     const ByteView taken = rest_.first(size);

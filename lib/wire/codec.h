@@ -19,7 +19,7 @@ struct Header {
 };
 
 // A packet with no body, which the carrier keeps from the decoder.
-inline constexpr Header ring_bell{18};
+inline constexpr Header knock{18};
 
 // Joins the packets of one direction of one connection into messages. Throws Errc::refused for a
 // peer of another protocol, and Errc::protocol for anything malformed. Names and reasons come out

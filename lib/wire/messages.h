@@ -21,7 +21,7 @@
 namespace cudaipc::wire {
 
 // Any change to a message or to the rings needs a new number.
-inline constexpr uint32_t protocol = 7;
+inline constexpr uint32_t protocol = 8;
 
 // What every message of the handshake has, in the same place in every protocol.
 struct Stamp {
@@ -65,12 +65,13 @@ struct Hello {
   uint64_t rewind_ns = 0;
   uint64_t results_wait_ns = 0;     // See results_wait().
   bool wants_results_only = false;  // Frames without their pictures.
+  bool wants_bell = false;
 
   static void fields(auto& self, auto& io) {
     io(self.stamp, self.status_only, self.lossless, self.taking, self.window, self.name,
        self.frame_interval, self.wants_downloads, self.wants_questions, self.release,
        self.follows_stream, self.wants_read_only, self.rewind_ns, self.results_wait_ns,
-       self.wants_results_only);
+       self.wants_results_only, self.wants_bell);
   }
 };
 
@@ -330,6 +331,12 @@ struct Passed {
   static void fields(auto& self, auto& io) { io(self.origin); }
 };
 
+// It carries the ear of the producer's bell.
+struct Ear {
+  static constexpr uint16_t type = 29;
+  static void fields(auto& /*self*/, auto& /*io*/) {}
+};
+
 // A join behind this stage waits for its results. See Terms::is_awaited.
 struct Awaited {
   static constexpr uint16_t type = 28;
@@ -529,7 +536,7 @@ using ToProducer =
     std::variant<Hello, Release, LetGo, Demand, Event, Goodbye, Waiting, Answer, ReadOnly, Awaited>;
 using ToConsumer =
     std::variant<Welcome, Refusal, Pool, Slot, Stream, Frame, Event, Retire, Stalled, End, Goodbye,
-                 Status, Lease, LeftOut, Question, Terms, CaughtUp, Passed>;
+                 Status, Lease, LeftOut, Question, Terms, CaughtUp, Passed, Ear>;
 
 // How long a frame may wait for its results, given Hello::results_wait_ns.
 inline std::chrono::nanoseconds results_wait(uint64_t asked, bool is_live) {

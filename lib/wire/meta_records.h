@@ -60,7 +60,7 @@ inline PlainMetas read_plain_metas(ByteView metas) {
 }
 
 // The x, y, width and height of the crop meta among these.
-inline std::optional<std::array<uint32_t, 4>> crop_in(ByteView metas) {
+[[gnu::hot]] inline std::optional<std::array<uint32_t, 4>> crop_in(ByteView metas) {
   for (Reader records(metas); !records.done();) {
     if (const auto record = records.next<MetaRecord>(); record.kind == MetaRecord::crop_kind)
       return unpack<std::array<uint32_t, 4>>(record.body);

@@ -24,7 +24,7 @@ uint64_t Tensor::size() const {
   return std::ranges::count(shape, 0) > 0 ? 0 : (bits + 7) / 8;
 }
 
-void check_names(const std::vector<Tensor>& tensors) {
+[[gnu::hot]] void check_names(const std::vector<Tensor>& tensors) {
   if (tensors.size() > max_tensors) {
     throw Error(Errc::limit, "a frame with ", tensors.size(), " tensors exceeds the limit of ",
                 max_tensors);

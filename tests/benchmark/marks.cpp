@@ -4,6 +4,7 @@
 #include "benchmark/marks.h"
 
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -39,10 +40,15 @@ extern "C" ssize_t sendmsg(int fd, const msghdr* message, int flags) {
   return syscall(SYS_sendmsg, fd, message, flags);
 }
 
+extern "C" int eventfd_write(int fd, eventfd_t value) {
+  note(sending);
+  return syscall(SYS_write, fd, &value, sizeof value) < 0 ? -1 : 0;
+}
+
 extern "C" int epoll_wait(int fd, epoll_event* events, int most, int timeout) {
   const auto ready =
       static_cast<int>(syscall(SYS_epoll_pwait, fd, events, most, timeout, nullptr, 0));
-  if (ready > 0)
+  if (ready > 0 && timeout != 0)
     note(woken);
   return ready;
 }

@@ -164,7 +164,7 @@ def profile(rig, contender, size=DEFAULT_SIZE):
         sent, got = stream(*link, FPS, 1.0)
         theirs, ours = (worker.ask("marks", on=0) for worker in workers)
     stages = {
-        "push to sendmsg (µs)": theirs["sending"],
+        "push to the bell (µs)": theirs["sending"],
         "to the reader's wake-up (µs)": ours["woken"],
         "to the pad (µs)": got["times"],
     }

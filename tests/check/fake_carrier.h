@@ -71,6 +71,8 @@ class FakeCarrier final : public Carrier {
     line_.room = room;
   }
   void join(Fd /*ring*/) override {}
+  SharedFd make_bell() override { return nullptr; }
+  bool ring_bell() const override { return false; }
   void set_wake(Wake /*wake*/) override {}
   bool has_input() const override { return false; }
   Lookout lookout() const override { return {}; }

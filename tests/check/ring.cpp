@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
 // The ring as a transport: both ends on one thread, and then under a real link.
 
+#include <fcntl.h>
+
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -38,6 +40,8 @@ struct End {
       input = transport.receive(decoder, [this](auto& message, Fd& fd) {
         if (message.type == wire::Hello::type || message.type == wire::Welcome::type)
           return transport.join(std::move(fd));
+        if (message.type == wire::Ear::type)
+          return void(ear = std::move(fd));
         got.emplace_back(std::move(message));
         has_fd.push_back(static_cast<bool>(std::exchange(fd, {})));
       });
@@ -50,6 +54,7 @@ struct End {
   wire::Decoder<Incoming> decoder;
   std::vector<Incoming> got;
   std::vector<bool> has_fd;
+  Fd ear;
 };
 
 struct Ends {
@@ -149,6 +154,51 @@ TEST_ON(host, a_writer_wakes_only_a_reader_that_has_asked_and_only_once) {
   consumer->read();
   producer->transport.send(wire::Retire{});
   CHECK(consumer->is_woken());
+}
+
+TEST_ON(host, a_reader_that_awaits_the_bell_gets_no_knock_and_others_get_no_bell) {
+  Ends ends;
+  ends.shake_hands();
+  auto& [producer, consumer] = ends;
+  producer->transport.offer_bell();
+  for (const Wake wake : {Wake::by_bell, Wake::always, Wake::never, Wake::by_bell}) {
+    set_case(cat("wake ", static_cast<int>(wake)));
+    consumer->read();
+    CHECK(Bell::hush(consumer->ear) && !is_readable(consumer->ear.get()));
+    consumer->transport.set_wake(wake);
+    producer->transport.send(wire::Retire{});
+    CHECK_EQ(is_readable(consumer->ear.get()), wake == Wake::by_bell);
+    CHECK_EQ(consumer->is_woken(), wake == Wake::always);
+  }
+}
+
+TEST_ON(host, nothing_that_is_done_to_its_ear_keeps_a_bell_from_ringing) {
+  Fd ear;
+  const std::optional<Bell> bell = Bell::make(ear);
+  CHECK_EQ(fcntl(ear.get(), F_SETFL, 0), 0);
+  CHECK_EQ(eventfd_write(ear.get(), UINT64_MAX - 1), -1);
+  // More than a pipe holds.
+  for (int i = 0; i < 100'000; ++i)
+    bell->ring();
+  CHECK(is_readable(ear.get()) && Bell::hush(ear) && Bell::hush(ear));
+  CHECK(!is_readable(ear.get()));
+  ear = {};
+  bell->ring();
+}
+
+TEST_ON(host, a_bell_that_is_none_or_comes_twice_is_a_named_error) {
+  const SocketFile listener(Address(address()), 0600);
+  Fd ear;
+  const std::optional<Bell> bell = Bell::make(ear);
+  const SharedFd real = std::make_shared<Fd>(std::move(ear));
+  for (const std::vector<SharedFd>& ears : {std::vector{any_fd()}, {nullptr}, {real, real}}) {
+    Consumer consumer({.address = address()});
+    MockProducer producer(listener);
+    producer.greet(wire::Welcome{});
+    for (const SharedFd& one : ears)
+      producer.send(wire::Ear{}, one);
+    CHECK_SAYS(error_of([&] { consumer.receive(never); }), "a bell that is none");
+  }
 }
 
 TEST_ON(host, a_release_wakes_only_a_producer_that_waits_for_it_or_lets_them_pile_up) {
@@ -268,7 +318,7 @@ TEST_ON(host, a_peer_that_misuses_the_socket_is_a_named_error) {
     return error_of([&] { ends.producer->read(); });
   };
   CHECK_SAYS(error_after({wire::Goodbye::type}, -1), "by the socket after the handshake");
-  CHECK_SAYS(error_after(wire::ring_bell, STDERR_FILENO), "a stray file descriptor");
+  CHECK_SAYS(error_after(wire::knock, STDERR_FILENO), "a stray file descriptor");
 }
 
 TEST(a_link_uses_its_rings_and_frees_them_when_it_ends) {

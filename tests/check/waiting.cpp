@@ -7,6 +7,7 @@
 #include "check/check.h"
 #include "consumer/cadence.h"
 #include "consumer/consumer.h"
+#include "producer/head_start.h"
 #include "producer/producer.h"
 
 namespace cudaipc::test::waiting_suite {
@@ -76,6 +77,39 @@ TEST(a_cadence_follows_the_pace_through_a_late_frame_a_gap_and_a_stall) {
   CHECK_EQ(due_after({100, 200, 300, 400, 9050}), 9150);
   CHECK_EQ(due_after({100, 200, 300, 400, 9050, 9150}), 9250);
   CHECK_EQ(due_after({100, 200, 300, 400, 430, 460, 490, 520, 550, 580}), 610);
+}
+
+TEST(a_head_start_is_given_after_a_pause_if_the_last_frame_was_quick) {
+  HeadStart head_start;
+  Time now(1s);
+  const auto rings = [&](Duration pause, Duration work, bool is_sent = true) {
+    const bool does = head_start.begin(now += pause);
+    CHECK(!head_start.begin(now + work / 2));
+    head_start.end(now += work, is_sent);
+    return does;
+  };
+  CHECK(!rings(4ms, 20us));
+  CHECK(rings(4ms, 1ms));
+  CHECK(!rings(4ms, 20us, false));
+  CHECK(!rings(4ms, 20us));
+  CHECK(rings(4ms, 20us));
+  CHECK(!rings(100us, 20us));
+}
+
+TEST(a_consumer_that_is_woken_for_a_late_frame_sleeps_again_and_gets_it) {
+  Pair pair({});
+  const std::jthread pacer([&] {
+    for (int i = 1; i <= 30; ++i) {
+      std::this_thread::sleep_for(1ms);
+      pair.producer->expect_frame();
+      std::this_thread::sleep_for(i % 3 == 0 ? 30ms : 0ms);
+      pair.publish();
+    }
+  });
+  const Duration before = cpu_of_this_thread();
+  for (int i = 0; i < 30; ++i)
+    CHECK(pair.consumer.receive(never).kind == Kind::frame);
+  CHECK(cpu_of_this_thread() - before < 25ms);
 }
 
 TEST(wake_ahead_polls_just_before_each_frame_and_sleeps_for_the_rest) {

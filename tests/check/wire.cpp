@@ -72,7 +72,7 @@ void check_each_is_exact(const std::variant<Messages...>& direction) {
 }  // namespace
 
 TEST(messages_keep_their_bytes) {
-  const std::string stamp = "43495043 07000000";
+  const std::string stamp = "43495043 08000000";
   CHECK_EQ(
       hex(wire::Hello{.lossless = true,
                       .window = 8,
@@ -83,10 +83,11 @@ TEST(messages_keep_their_bytes) {
                       .follows_stream = true,
                       .rewind_ns = 3,
                       .results_wait_ns = 4,
-                      .wants_results_only = true}),
+                      .wants_results_only = true,
+                      .wants_bell = true}),
       spaced("01000000" + stamp +
              "00 01 01 08000000 0100000061 0200000000000000 00 01 0100000062 01 00 0300000000000000"
-             "0400000000000000 01"));
+             "0400000000000000 01 01"));
   const wire::Terms terms{true, false, 1, {2, wire::Readers::Mode::group, 3, {4}}, true};
   const std::string terms_bytes = "01 00 01000000 02000000 01 03000000 01000000 04000000 01";
   CHECK_EQ(hex(terms), spaced("18000000" + terms_bytes));
@@ -172,6 +173,7 @@ TEST(messages_keep_their_bytes) {
   CHECK_EQ(hex(wire::Question{{Backend::cuda, {7}, true}}), spaced("16000000 " + uuid + " 01"));
   CHECK_EQ(hex(wire::Answer{{7}, Route::peer}), spaced("17000000 " + uuid + " 03"));
   CHECK_EQ(hex(wire::Waiting{}), spaced("15000000"));
+  CHECK_EQ(hex(wire::Ear{}), spaced("1d000000"));
 }
 
 TEST(a_message_that_is_cut_anywhere_or_is_too_long_is_refused) {

@@ -21,6 +21,7 @@ class Game {
     carrier_.greet({}, {});
     carrier_.join(std::move(memfd_));
     require(static_cast<bool>(carrier_.lookout()));
+    carrier_.make_bell();
     takes_fds_ = role == RingCarrier::Role::consumer;
   }
 
@@ -44,21 +45,21 @@ class Game {
       carrier_.send({wire::Release::type}, wire::Bytes(size), -1);
       carrier_.has_found_room();
     } else {
-      carrier_.set_wake(static_cast<Wake>(number % 3));
+      carrier_.set_wake(static_cast<Wake>(number % 4));
     }
   }
 
   bool is_honest() const { return is_honest_; }
 
  private:
-  bool ring_bell(int fd) const {
-    return send_packet(socket_.get(), wire::pack(wire::ring_bell), {}, fd) == Sent::yes;
+  bool knock(int fd) const {
+    return send_packet(socket_.get(), wire::pack(wire::knock), {}, fd) == Sent::yes;
   }
 
   void put_packet(wire::Bytes body, bool has_fd) {
     const uint32_t room = Ring::room_for(sizeof(wire::Header) + body.size());
     is_honest_ &= written_ + room - carrier_.lookout().read <= ring_.capacity();
-    is_honest_ &= !has_fd || (ring_bell(STDERR_FILENO) && takes_fds_);
+    is_honest_ &= !has_fd || (knock(STDERR_FILENO) && takes_fds_);
     ring_.put(written_, {}, body, has_fd);
     ring_.head()->written = written_ += room;
     unread_.emplace_back(std::move(body), has_fd);
@@ -93,7 +94,7 @@ extern "C" int LLVMFuzzerInitialize(const int* argc, char*** argv) {
   wire::Bytes seed;
   for (const Move move : {put, put_with_fd, carrier_reads, put, carrier_sends, wish, scribble,
                           carrier_reads, say, carrier_reads})
-    wire::Writer{seed}(uint16_t{7}, move, uint16_t{12000}, wire::ring_bell);
+    wire::Writer{seed}(uint16_t{7}, move, uint16_t{12000}, wire::knock);
   fuzz::sow(*argc, *argv, {seed});
   return 0;
 }

@@ -34,7 +34,7 @@ bool follows_default_stream(CUstream stream) {
   return stream && stream != CU_STREAM_LEGACY && !(flags & CU_STREAM_NON_BLOCKING);
 }
 
-bool is_capturing(CUstream stream) {
+[[gnu::hot]] bool is_capturing(CUstream stream) {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   const CUresult result = driver().stream_is_capturing(stream, &status);
   // The default stream is off limits while a stream that is ordered against it captures.

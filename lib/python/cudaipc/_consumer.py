@@ -129,7 +129,7 @@ class Consumer(Link):
 
     def __next__(self) -> Frame:
         try:
-            while (frame := self.receive()) is None:
+            while (frame := self._native_link.receive(None)) is None:
                 pass
         except EndOfStream:
             raise StopIteration from None

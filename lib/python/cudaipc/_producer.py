@@ -20,6 +20,8 @@ from ._tensors import attachments_for
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+_NO_METADATA = _native.Metadata(None, None, None, None, None, True, False, (), None, [])
+
 
 class Published(TypedDict, total=False):
     """What every method that publishes a new frame takes."""
@@ -123,6 +125,9 @@ class Producer(Link):
         Do not write to its arrays after this. Raises `TimeoutError`, and leaves the frame with you,
         if a lossless consumer has no room within `timeout` seconds.
         """
+        if not given:
+            self._native_link.publish(frame, _NO_METADATA, timeout)
+            return
         left = countdown(timeout)
         metadata = self._metadata(left, True, **given)
         if (stream := given.get("stream")) is not None and isinstance(frame, Frame):

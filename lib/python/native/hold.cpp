@@ -23,7 +23,7 @@ intptr_t Hold::record(nb::handle stream) {
   return handle;
 }
 
-void Hold::record_current_streams(int device) {
+[[gnu::hot]] void Hold::record_current_streams(int device) {
   for (const auto& [library, stream] :
        nb::borrow<nb::dict>(call(package().current_streams, device)))
     record(stream);

@@ -139,8 +139,8 @@ Pixels Pixels::copy(cudaipc_backend backend) const {
   return layout_of(frame_->info.planes[index_], frame_->kind->stream.is_raw_video());
 }
 
-nb::object Pixels::to_dlpack(nb::handle stream, nb::handle max_version, nb::handle device,
-                             nb::handle copy) const {
+[[gnu::hot]] nb::object Pixels::to_dlpack(nb::handle stream, nb::handle max_version,
+                                          nb::handle device, nb::handle copy) const {
   const bool moves = !device.is_none() && !nb::tuple(device).equal(pair_of(device_of(*this)));
   if (moves && (copy.is(Py_False) || !nb::tuple(device).equal(pair_of(host_memory))))
     throw nb::buffer_error("a frame can leave its device only as a copy in host memory");

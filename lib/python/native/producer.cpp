@@ -104,6 +104,9 @@ class Producer : public Link {
   }
 
   [[gnu::hot]] void publish(nb::handle object, const Metadata& metadata, nb::handle timeout) {
+    // The GIL keeps the handle from being closed meanwhile.
+    if (!is_closed())
+      api::expect_frame(*handle_);
     if (!nb::isinstance<Frame>(object)) {
       fail(PyExc_TypeError, "{} is no borrowed frame; use publish_copy()",
            object.type().attr("__name__"));
