@@ -92,6 +92,7 @@ void add_app_meta(wire::ByteView fields, wire::Bytes& metas) {
   wire::for_each_field(fields, add);
 
   wire::Bytes content;
+  content.reserve(fields.size());
   for (const wire::Field& field : merged)
     wire::Writer{content}(field);
   const wire::Bytes body = wire::pack(wire::CustomMeta{app_meta_name, {}, content});

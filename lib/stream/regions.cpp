@@ -164,6 +164,7 @@ class Merger {
   if (std::ranges::count(regions, uint64_t{0}, &wire::Region::identity) == 0)
     return;
   wire::Bytes content;
+  content.reserve(64 * regions.size());
   for (const wire::Region& r : regions)
     wire::Writer{content}(r.identity, r.x, r.y, r.width, r.height, r.confidence, r.track, r.label,
                           r.id, r.parent, r.attributes);

@@ -26,6 +26,7 @@ class Metadata : public api::Metadata {
       like = holds_.emplace_back(nb::cast<const Frame&>(model).frame()->held())->frame;
     else if (!model.is_none())
       fail(PyExc_TypeError, "like is {!r}; give a received frame", model);
+    regions.reserve(boxes.size());
     for (const nb::handle region : boxes)
       regions.push_back(region_from(region));
     if (!meta.is_none())
