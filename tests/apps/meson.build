@@ -62,6 +62,7 @@ suites = {
   'one_process': ['host'],
   'overlay': ['host', 'cuda'],
   'pacing': targets,
+  'pages': ['host', 'cuda'],
   'publish': ['host', 'cuda'],
   'python': targets,
   'python_process': targets,

@@ -173,8 +173,8 @@ class Doctor(AppTest):
         if TARGET == "cuda" and has_element("cudaupload"):
             rival = {}  # The real one is here.
         self.assertRegex(
-            self.doctor(1, GST_TRACERS="", **rival),
-            r"FAIL +cudaipcsink .*from nvcodec\n +fix: +export GST_TRACERS=cudaipc",
+            self.doctor(GST_TRACERS="", **rival),
+            r"warn +cudaipcsink .*from nvcodec\n +fix: +export GST_TRACERS=cudaipc",
         )
         self.assertRegex(
             self.doctor(GST_TRACERS="cudaipc", **rival),

@@ -2,13 +2,11 @@
 """Everything in examples/, but for the containers."""
 
 import hashlib
-import os
-import re
 import signal
 import sys
 import unittest
-from pathlib import Path
 
+from pages import PageTest, snippet
 from support import (
     BACKEND,
     BUILD,
@@ -24,6 +22,7 @@ from support import (
 
 BUILT = BUILD / "examples"
 RECIPES = ROOT / "examples/recipes.sh"
+WHOLE_JOB = snippet("examples/README.md", "detect.py")
 
 
 class PlainC(AppTest):
@@ -143,25 +142,14 @@ class Recorder(AppTest):
 @needs_module("torch")
 @only_on("host", "cuda")
 @needs_elements("qtdemux", "h264parse", "parsebin")
-class WholeJob(AppTest):
-    def run_shown(self, word, more=""):
-        """The line of the examples' README that has this word."""
-        text = (ROOT / "examples/README.md").read_text().partition("in its own terminal")[2]
-        (line,) = (line for line in text.split("```")[1].splitlines() if word in line)
-        line = line.replace("/tmp/", f"{self.directory}/").replace("$PWD/", "")
-        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-        command = f"cd {self.directory} && exec env {line} {more}"
-        return self.spawn("sh", "-c", command, env={"PATH": path})
+class WholeJob(PageTest):
+    def start_part(self, word, more=""):
+        line = WHOLE_JOB.line(word)
+        return self.run_shown(line._replace(text=f"{line.text} {more}"))
 
     def setUp(self):
         super().setUp()
-        links = {
-            "video.mp4": self.media("bigbuckbunny.mp4"),
-            "build": BUILD,
-            "examples": ROOT / "examples",
-        }
-        for name, target in links.items():
-            (self.directory / name).symlink_to(target.resolve())
+        (self.directory / "video.mp4").symlink_to(self.media("bigbuckbunny.mp4").resolve())
         for name in ("cameras", "results"):
             (self.directory / name).mkdir()
 
@@ -184,19 +172,16 @@ class WholeJob(AppTest):
         model.save_pretrained(self.directory / "model")
         return "./model"
 
-    def test_the_readmes_snippet_gets_rgb_from_a_decoder(self):
-        snippet = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
-        self.run_shown("publish")
-        code = snippet.replace("/tmp/cam", f"{self.directory}/cameras/door")
-        code += (
-            "print(rgb.shape, rgb.device.type, *rgb[0, :, 140:500].float().mean((1, 2)).tolist())"
-        )
-        *said, red, green, blue = self.output_of(self.python(code)).split()
-        self.assertEqual(
-            said, ["torch.Size([1,", "3,", "640,", "640])", BACKEND.replace("host", "cpu")]
-        )
+    def test_a_batch_of_a_decoded_frame_has_its_colours(self):
+        import torch
+
+        self.start_part("publish")
+        for frame in cudaipc.Consumer(self.directory / "cameras/door", connection_timeout=60):
+            rgb = torch.from_dlpack(cudaipc.vision.batch([frame], size=(640, 640)))
+        red, green, blue = rgb[0, :, 140:500].float().mean((1, 2)).tolist()
+        self.assertEqual(rgb.device.type, BACKEND.replace("host", "cpu"))
         # The last picture is mostly grass.
-        self.assertTrue(0.6 > float(green) > float(red) > float(blue) > 0.2, (red, green, blue))
+        self.assertTrue(0.6 > green > red > blue > 0.2, (red, green, blue))
 
     @needs_module("transformers")
     @needs_elements("x264enc", "matroskamux", "mp4mux")
@@ -204,9 +189,9 @@ class WholeJob(AppTest):
         import numpy
 
         model = self.model_for_a_machine_with_no_network() if BACKEND == "cuda" else ""
-        detector, recorder = self.run_shown("detect.py", model), self.run_shown("cudaipcoverlay")
+        detector, recorder = self.start_part("detect.py", model), self.start_part("cudaipcoverlay")
         wait_until(lambda: "ready" in self.text_of(detector) or detector.poll(), patience=300)
-        self.output_of(self.run_shown("publish"))
+        self.output_of(self.start_part("publish"))
         self.assertNotIn("WARNING", self.output_of(recorder))
         forwarding = self.status(address=self.directory / "results/door")
         detector.send_signal(signal.SIGINT)

@@ -9,8 +9,10 @@ import socket
 import subprocess
 from urllib.parse import urlencode
 
+from pages import snippet
 from support import COMMAND, ROOT, AppTest, needs_program, publish_grey, wait_until
 
+MEAN_HOLD = snippet("docs/monitoring.md", "rate(")
 EXAMPLE = ROOT / "examples/monitoring"
 HOSTILE = 'a"} 1\\\n\udcff'
 ESCAPED = r'"a\"} 1\\\\x0a\\xff"'
@@ -157,3 +159,4 @@ class Metrics(AppTest):
         names = [found["metric"]["name"] for found in query("cudaipc_consumer_hold_seconds_count")]
         self.assertEqual(names, [json.loads(ESCAPED)] * 2)
         self.assertEqual(len(query("node_textfile_scrape_error == 0")), 1)
+        self.assertEqual(len(wait_until(lambda: query(MEAN_HOLD.text))), 2)

@@ -2,7 +2,6 @@
 """The commands of docs/recipes.md as it shows them, and the files in examples/ that they run."""
 
 import array
-import contextlib
 import json
 import os
 import re
@@ -13,10 +12,10 @@ import subprocess
 import unittest
 import zlib
 
+from pages import PageTest, snippet
 from support import (
     COMMAND,
     ROOT,
-    AppTest,
     needs_elements,
     needs_program,
     picture,
@@ -41,31 +40,18 @@ def needs_recorder(test):
     return needs_program("ffmpeg")(elements(test))
 
 
-class RecipeTest(AppTest):
+RECORDER = snippet("docs/recipes.md", "recipes.sh record")
+MOVIE = snippet("docs/recipes.md", "movie.mp4")
+MP4_RECORDER = snippet("docs/recipes.md", "mp4mux")
+PIPE = snippet("docs/recipes.md", "recipes.sh pipe")
+CAPTURE = snippet("docs/recipes.md", "opencv_capture.py")
+WATCHDOG = snippet("docs/recipes.md", "watchdog.sh")
+
+
+class RecipeTest(PageTest):
     def setUp(self):
         super().setUp()
-        self.address = str(self.directory / "cam")
-        self.sound_address = str(self.directory / "mic")
         self.recording = self.directory / "talk.mkv"
-        (self.directory / "examples").symlink_to(EXAMPLES)
-
-    def run_here(self, *command, env=None):
-        """In the test's directory, and in a process group that ends with the test."""
-        env = {"PATH": f"{COMMAND.parent}:{os.environ['PATH']}", **(env or {})}
-        process = self.spawn("setsid", "env", "-C", self.directory, *command, env=env)
-        self.addCleanup(self.kill_group, process)
-        return process
-
-    def kill_group(self, process):
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-
-    def run_shown(self, start, env=None):
-        """Runs the page's command that starts so, with its addresses in the test's directory."""
-        blocks = re.findall(r"(?s)```sh\n(.*?)```", (ROOT / "docs/recipes.md").read_text())
-        (command,) = [block for block in blocks if block.startswith(start)]
-        command = command.replace("/tmp/", f"{self.directory}/")
-        return self.run_here("bash", "-o", "pipefail", "-c", f"exec {command}", env=env)
 
     def ffmpeg(self, *arguments):
         """Its output. Anything that it has to complain about fails the test."""
@@ -75,7 +61,7 @@ class RecipeTest(AppTest):
 
     def record(self, pictures):
         """Starts the recorder, and returns it once it has been sent so many pictures."""
-        recorder = self.run_shown("examples/recipes.sh record")
+        recorder = self.run_shown(RECORDER)
 
         def has_enough():
             self.assertIsNone(recorder.poll(), self.text_of(recorder, "err"))
@@ -119,7 +105,7 @@ class Sound(RecipeTest):
         movie = self.directory / "movie.mp4"
         self.ffmpeg("-stream_loop", "50", "-i", once, "-c", "copy", "-f", "mov", movie)
 
-        self.run_shown("gst-launch-1.0 filesrc")
+        self.run_shown(MOVIE)
         wait_until(lambda: self.status(None).get("frames", 0) >= 7, "the movie to play")
         recorder = self.record(3 * RATE)
         recorder.send_signal(signal.SIGINT)
@@ -145,7 +131,7 @@ class Mp4(RecipeTest):
             "videotestsrc is-live=true ! video/x-raw,format=I420,width=64,height=48 ! "
             f"x264enc tune=zerolatency ! cudapoolsink address={self.address}"
         )
-        recorder = self.run_shown("gst-launch-1.0 -e cudapoolsrc")
+        recorder = self.run_shown(MP4_RECORDER)
         wait_until(lambda: any(c["frames"] >= 30 for c in self.status(None).get("consumers", [])))
         camera.terminate()
         self.output_of(camera, -signal.SIGTERM)
@@ -167,7 +153,7 @@ class Warnings(unittest.TestCase):
 class FFmpeg(RecipeTest):
     def through_ffmpeg(self, frames, name, pixel_format):
         """The pixels in the file that FFmpeg writes."""
-        pipe = self.run_shown("examples/recipes.sh pipe")
+        pipe = self.run_shown(PIPE)
         with self.producer(rate=RATE) as producer:
             self.assertTrue(producer.wait_for_consumers(1, 60))
             for number, frame in enumerate(frames):
@@ -223,7 +209,7 @@ class OpenCV(RecipeTest):
         self.assertEqual(self.output_of(reader).splitlines(), expected)
 
     def test_video_capture_gets_each_picture_as_bgr_and_then_the_end(self):
-        self.check_pictures(self.run_shown("examples/opencv_capture.py"))
+        self.check_pictures(self.run_shown(CAPTURE))
 
     def test_video_capture_takes_an_address_with_spaces_and_quotes(self):
         self.address += ' "front door" ! 2'
@@ -248,7 +234,7 @@ class Watchdog(RecipeTest):
         spy.write_text(f'#!/bin/sh\n"{COMMAND}" "$@"\ns=$?\nprintf $s >>"{verdicts}"\nexit $s\n')
         spy.chmod(0o755)
         path = f"{self.directory}:{os.environ['PATH']}"
-        producer = self.run_shown("examples/watchdog.sh", env={"PATH": path})
+        producer = self.run_shown(WATCHDOG, env={"PATH": path})
 
         wait_until(lambda: verdicts.read_text().count("0") >= 3 or producer.poll(), "three checks")
         self.assertIsNone(producer.poll(), self.text_of(producer, "err"))

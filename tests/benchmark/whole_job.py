@@ -194,8 +194,9 @@ def with_nvcodec(rig, job):
     theirs = without_our_plugin(rig.directory)
     addresses = [f"{directory}/{n}" for n in range(job.cameras)]
     decode = " ".join(
-        f"udpsrc address=127.0.0.1 port={FIRST_PORT + n} caps=video/x-h264,stream-format=byte-stream"
-        f" ! h264parse ! queue ! nvh264dec ! cudaipcsink address={address} sync=false async=false"
+        f"udpsrc address=127.0.0.1 port={FIRST_PORT + n}"
+        " caps=video/x-h264,stream-format=byte-stream ! h264parse ! queue ! nvh264dec"
+        f" ! cudaipcsink address={address} sync=false async=false"
         for n, address in enumerate(addresses)
     )
     read = " ".join(

@@ -66,7 +66,7 @@ std::string string_property(gpointer object, const char* name) {
 }  // namespace
 
 TEST_ON(host, the_reference_lists_the_real_properties) {
-  for (const char* factory : {"cudaipcsink", "cudaipcsrc"}) {
+  for (const char* factory : {"cudapoolsink", "cudapoolsrc"}) {
     auto documented = documented_properties(factory);
     for (const auto& [name, description] : real_properties(factory)) {
       set_case(cat(factory, ' ', name));

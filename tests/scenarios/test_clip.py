@@ -10,7 +10,6 @@ from harness import (
     BUILD,
     CUDA_MEMORY,
     PATIENCE,
-    ROOT,
     TARGET,
     Scenario,
     isolated,
@@ -163,12 +162,3 @@ class Clip(Scenario):
             self.assertEqual(
                 len(re.findall(rf"consumer \d: {figures}, median latency \d+", output)), 2
             )
-
-    def test_the_readmes_first_commands_run_unchanged(self):
-        readme = (ROOT / "README.md").read_text().replace("/tmp/cam", self.address)
-        commands = re.findall(r"^gst-launch-1.0 (.*)$", readme, re.MULTILINE)
-        # Probing for a display can crash where there is none.
-        headless = {"GST_PLUGIN_FEATURE_RANK": "fakevideosink:MAX"}
-        producer, consumer = self.launch(commands[0]), self.launch(commands[1], env=headless)
-        self.assertIn("Got EOS", self.output_of(consumer))
-        self.output_of(producer)

@@ -54,7 +54,7 @@ Finding check_names() {
     return {Verdict::ok, "cudaipcsink",
             cat("pipelines get ours", nvcodec.empty() ? "" : ", also beside nvcodec")};
   }
-  return {Verdict::failed, "cudaipcsink",
+  return {owner.empty() ? Verdict::failed : Verdict::limited, "cudaipcsink",
           owner.empty() ? "it does not load" : cat("a pipeline can get the one from ", owner),
           "export GST_TRACERS=cudaipc, or write cudapoolsink and cudapoolsrc"};
 }
