@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: LGPL-2.1-or-later
-// Wakes a thread of another process, sooner than a socket does. Neither side can block the other.
+// Wakes a thread of another process, sooner than a socket does. No peer can make a ring block.
 //
 // The ringer keeps an eventfd to itself, and gives away an epoll set that watches it. A peer that
 // had the eventfd could fill its counter and clear its O_NONBLOCK. One that had a pipe's read end

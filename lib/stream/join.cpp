@@ -25,6 +25,8 @@ Join::Join(Consumer& camera, const ConsumerOptions& cameras_options, const JoinO
 [[gnu::hot]] Consumer::Delivery Join::receive(Time deadline) {
   using Kind = Consumer::Delivery::Kind;
   const bool is_new = !pending_;
+  if (is_new)
+    ready_.prepare(results_, warn_);
   // Every return names it, so that it is never moved.
   Consumer::Delivery delivery =
       is_new ? next_of_camera(deadline) : *std::exchange(pending_, std::nullopt);
@@ -35,13 +37,9 @@ Join::Join(Consumer& camera, const ConsumerOptions& cameras_options, const JoinO
       return delivery;
     goal_ = *goal;
   }
-  if (const std::optional<Kind> instead = await_results(delivery.frame, deadline)) {
-    pending_ = std::exchange(delivery, {.kind = *instead});
+  if (!await_results(delivery, deadline))
     return delivery;
-  }
 
-  waiting_since_.reset();
-  watch({});
   next_look_ = Time();  // The camera has told of the frames behind this one long ago.
   if (delivery.kind != Kind::frame)
     return delivery;
@@ -52,22 +50,27 @@ Join::Join(Consumer& camera, const ConsumerOptions& cameras_options, const JoinO
   return delivery;
 }
 
-[[gnu::hot]] std::optional<Consumer::Delivery::Kind> Join::await_results(const Frame& frame,
-                                                                         Time deadline) {
-  for (Waiting waiting; (waiting = what_to_wait_for(frame)).stream;) {
-    if (Clock::now() >= deadline) {
+[[gnu::hot]] bool Join::await_results(Consumer::Delivery& delivery, Time deadline) try {
+  using Kind = Consumer::Delivery::Kind;
+  for (Waiting waiting; (waiting = what_to_wait_for(delivery.frame)).stream;) {
+    const bool is_late = Clock::now() >= deadline;
+    if (is_late)
       watch(waiting);
-      return Consumer::Delivery::Kind::timed_out;
+    if (is_late || !waiting.stream->await_news(std::min(waiting.until, deadline))) {
+      pending_ = std::exchange(delivery, {.kind = is_late ? Kind::timed_out : Kind::interrupted});
+      return false;
     }
-    if (!waiting.stream->await_news(std::min(waiting.until, deadline)))
-      return Consumer::Delivery::Kind::interrupted;
   }
-  return std::nullopt;
+  waiting_since_.reset();
+  watch({});
+  return true;
+} catch (const std::exception&) {
+  pending_ = std::move(delivery);
+  throw;
 }
 
 // However the camera's stream ends, the models must not go on waiting for us.
 [[gnu::hot]] Consumer::Delivery Join::next_of_camera(Time deadline) try {
-  ready_.prepare(results_, warn_);
   Consumer::Delivery next = camera_.receive(deadline);
   if (next.kind == Consumer::Delivery::Kind::end)
     std::ranges::for_each(streams_, &ResultStream::finish);

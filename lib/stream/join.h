@@ -34,8 +34,8 @@ class Join {
 
   Consumer::Delivery next_of_camera(Time deadline);
   std::optional<Goal> goal_of(const Consumer::Delivery& delivery);
-  // What to deliver instead, if the frame is not ready.
-  std::optional<Consumer::Delivery::Kind> await_results(const Frame& frame, Time deadline);
+  // Unless it returns true, the delivery is kept for the next call, and another says why.
+  bool await_results(Consumer::Delivery& delivery, Time deadline);
   Waiting what_to_wait_for(const Frame& frame);
   bool is_worth_waiting(const Frame& frame, const ResultStream& stream);
   void watch(const Waiting& waiting);

@@ -3,6 +3,7 @@
 
 import asyncio
 import math
+import resource
 import select
 import signal
 import threading
@@ -90,6 +91,22 @@ class StepByStep(JoinTest):
 
     def warnings(self):
         return self.assertLogs("cudaipc", "WARNING")
+
+    def test_a_waiting_frame_outlasts_a_call_that_fails(self):
+        (det,) = self.graph("det")
+        self.joined.fileno()
+        with self.next_frame() as first:
+            det.forward(first)
+        self.assertTrue(self.joined.receive(10))
+        frame = self.next_frame()
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (0, limits[1]))
+        try:
+            self.assertRaisesRegex(cudaipc.Error, "out of file descriptors", self.joined.receive, 0)
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        det.forward(frame)
+        self.assertEqual(self.joined.receive(10).origin, frame.origin)
 
     def test_a_frame_has_its_own_results_or_the_last_until_they_expire(self):
         (det,) = self.graph("det", results_max_age=0.5)

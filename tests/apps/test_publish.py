@@ -10,7 +10,16 @@ import socket
 import threading
 import time
 
-from support import BACKEND, COMMAND, AppTest, cudaipc, needs_elements, only_on, wait_until
+from support import (
+    BACKEND,
+    COMMAND,
+    AppTest,
+    cudaipc,
+    needs_elements,
+    needs_module,
+    only_on,
+    wait_until,
+)
 
 import harness  # isort: skip
 
@@ -201,3 +210,19 @@ class Publish(AppTest):
             self.viewer(str(n))
         # nvcodec makes another for a moment as it loads.
         self.assertIn(self.text_of(publisher, "err").count("Created CUDA context"), (1, 2))
+
+    @only_on("cuda")
+    @needs_module("PIL")
+    @needs_elements("jpegdec")
+    def test_what_nvdec_cannot_decode_is_decoded_in_software(self):
+        from PIL import Image
+
+        photo = self.directory / "photo.jpg"
+        Image.new("RGB", (320, 240), (240, 128, 16)).save(photo, progressive=True)
+        publisher = self.publish(f"photo={photo}")
+        frame = self.consumer("photo", lossless=None, backend="host").receive(30)
+        self.assertIsNotNone(frame, self.text_of(publisher, "err"))
+        colour = cudaipc.vision.batch(frame, 1, "uint8", fit="stretch").tobytes()
+        for got, wanted in zip(colour, (240, 128, 16), strict=True):
+            self.assertAlmostEqual(got, wanted, delta=3)
+        self.await_log(publisher, "decoding with jpegdec")
