@@ -45,12 +45,13 @@ CUDAIPC_SHARED void store(const Target& target, unsigned index, int x, int top,
     CUDAIPC_UNROLL
     for (int c = 0; c < 3; ++c) {
       auto* column = data + first + c * channel_step;
+      // Upwards, so that the last row is written after any that lie beyond it. That needs no
+      // branch.
       CUDAIPC_UNROLL
-      for (int i = 0; i < rows_per_thread; ++i) {
+      for (int i = rows_per_thread - 1; i >= 0; --i) {
         const float value = target.is_reversed ? colors[i].channels[2 - c] : colors[i].channels[c];
-        if (top + i < target.height)
-          column[i * step * static_cast<unsigned>(target.width)] =
-              convert((value - target.mean[c]) * target.inverse_std[c]);
+        column[lesser(i, target.height - 1 - top) * step * static_cast<unsigned>(target.width)] =
+            convert((value - target.mean[c]) * target.inverse_std[c]);
       }
     }
   };
