@@ -12,6 +12,7 @@ import time
 
 from support import (
     BACKEND,
+    BUILD,
     COMMAND,
     AppTest,
     cudaipc,
@@ -211,18 +212,21 @@ class Publish(AppTest):
         # nvcodec makes another for a moment as it loads.
         self.assertIn(self.text_of(publisher, "err").count("Created CUDA context"), (1, 2))
 
-    @only_on("cuda")
     @needs_module("PIL")
     @needs_elements("jpegdec")
     def test_what_nvdec_cannot_decode_is_decoded_in_software(self):
         from PIL import Image
 
-        photo = self.directory / "photo.jpg"
+        photo, env = self.directory / "photo.jpg", {}
         Image.new("RGB", (320, 240), (240, 128, 16)).save(photo, progressive=True)
-        publisher = self.publish(f"photo={photo}")
+        if BACKEND == "host":
+            # The rival's plugin takes the place of the real one.
+            env["GST_PLUGIN_PATH"] = f"{BUILD}/gst:{BUILD}/tests/apps"
+            env["GST_REGISTRY"] = str(self.directory / "registry")
+        publisher = self.spawn(COMMAND, "publish", self.cameras, f"photo={photo}", env=env)
         frame = self.consumer("photo", lossless=None, backend="host").receive(30)
         self.assertIsNotNone(frame, self.text_of(publisher, "err"))
         colour = cudaipc.vision.batch(frame, 1, "uint8", fit="stretch").tobytes()
         for got, wanted in zip(colour, (240, 128, 16), strict=True):
             self.assertAlmostEqual(got, wanted, delta=3)
-        self.await_log(publisher, "decoding with jpegdec")
+        self.await_log(publisher, "decoding with jpegdec" if BACKEND == "cuda" else "trying again")

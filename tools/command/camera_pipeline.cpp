@@ -168,10 +168,14 @@ void CameraPipeline::fail(const std::string& why) const {
   post(source_, GST_MESSAGE_ERROR, why);
 }
 
+// A decoder may only return an error, which an element before it then posts.
 void CameraPipeline::learn_from(GstMessage* error) const {
   GstElementFactory* factory =
       GST_IS_ELEMENT(error->src) ? gst_element_get_factory(GST_ELEMENT(error->src)) : nullptr;
-  if (factory && is_nvcodecs(factory) && last_frame() == Time())
+  const GstStructure* details = nullptr;
+  gst_message_parse_error_details(error, &details);
+  const bool is_returned = details && gst_structure_has_field(details, "flow-return");
+  if (uses_nvdec_ && last_frame() == Time() && (is_returned || (factory && is_nvcodecs(factory))))
     lessons_.nvdec_fails = true;
 }
 
@@ -274,7 +278,7 @@ void CameraPipeline::take_stream(GstPad* pad) {
   link_pad(pad, tee);
 }
 
-GstElement* CameraPipeline::add_decoder(GstCaps* caps) const {
+GstElement* CameraPipeline::add_decoder(GstCaps* caps) {
   GList* all =
       gst_element_factory_list_get_elements(GST_ELEMENT_FACTORY_TYPE_DECODER, GST_RANK_MARGINAL);
   all = g_list_sort(all, gst_plugin_feature_rank_compare_func);
@@ -294,12 +298,13 @@ GstElement* CameraPipeline::add_decoder(GstCaps* caps) const {
 
   const Ref<GstElementFactory>& factory = fitting.front();
   GstElement* decoder = add(GST_OBJECT_NAME(factory.get()));
+  uses_nvdec_ = is_nvcodecs(factory.get());
   const std::lock_guard lock(shared_context.opening);
   if (gst_element_set_state(decoder, GST_STATE_READY) == GST_STATE_CHANGE_FAILURE) {
-    lessons_.nvdec_fails = is_nvcodecs(factory.get());
+    lessons_.nvdec_fails = uses_nvdec_.load();
     throw Error(Errc::system, "the decoder ", GST_OBJECT_NAME(factory.get()), " does not start");
   }
-  if (settings_.has_gpu && !is_nvcodecs(factory.get())) {
+  if (settings_.has_gpu && !uses_nvdec_) {
     post(decoder, GST_MESSAGE_WARNING,
          cat("decoding with ", GST_OBJECT_NAME(factory.get()),
              " and copying each frame, since NVDEC cannot be used for this ", media_type_of(caps)));

@@ -52,7 +52,7 @@ class CameraPipeline {
   void take_source_pad(GstPad* pad);
   void take_stream(GstPad* pad);
 
-  GstElement* add_decoder(GstCaps* caps) const;
+  GstElement* add_decoder(GstCaps* caps);
   void await_tick(GstElement* queue);
 
   const PublishSettings& settings_;
@@ -62,6 +62,7 @@ class CameraPipeline {
   const bool is_local_;
   std::atomic<bool> is_live_{false};
   std::atomic<bool> has_video_{false};
+  std::atomic<bool> uses_nvdec_{false};
   std::atomic<Time> last_frame_{Time()};
   guint due_ = 0;  // Frames that had come by the last tick. For the queue's thread.
   GstElement* source_ = nullptr;
