@@ -27,6 +27,14 @@ void write_custom(std::string_view name, wire::ByteView fields, wire::Bytes& met
       Record{Record::custom_kind, name, wire::pack(wire::CustomMeta{name, {}, fields})});
 }
 
+[[gnu::hot]] bool has_custom_meta(wire::ByteView metas) {
+  for (wire::Reader records(metas); !records.done();) {
+    if (records.next<Record>().kind == Record::custom_kind)
+      return true;
+  }
+  return false;
+}
+
 // The addresses in the meta of a frame's results, and then their ages.
 template <class Use>
 void for_each_item(const wire::PlainMetas& metas, const Use& use) {
@@ -196,7 +204,7 @@ ReadyResults::Identity ReadyResults::identity_of(const Result& result) {
                                        const Warn& warn) {
   wire::Frame& ours = frame.description;
   const bool is_usual =
-      ours.regions.empty() && ours.metas.empty() &&
+      ours.regions.empty() && !has_custom_meta(ours.metas) &&
       std::ranges::none_of(results, [](const Result& result) {
         return result.age == 0 || (result.frame && !result.frame->description.tensors.empty());
       });
@@ -209,6 +217,7 @@ ReadyResults::Identity ReadyResults::identity_of(const Result& result) {
   for (size_t i = 0; i < results.size(); ++i)
     std::memcpy(&metas_[places_of_ages_[i]], &results[i].age, sizeof results[i].age);
   ours.regions = std::move(regions_);
+  metas_.insert(metas_.begin(), ours.metas.begin(), ours.metas.end());
   ours.metas = std::move(metas_);
 }
 

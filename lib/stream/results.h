@@ -30,8 +30,9 @@ void check_result(const wire::Frame& result);
 void attach_results(std::span<const Result> results, Frame& frame,
                     const std::function<void(std::string)>& warn);
 
-// Most frames bring nothing but a picture, and get the results that the last one got. So what
-// they will get is put together while the next is awaited, and then needs only its ages.
+// Most frames bring no regions or custom metas of their own, and get the results that the last one
+// got. So what they will get is put together while the next is awaited, and then needs only its
+// ages.
 class ReadyResults {
  public:
   using Warn = std::function<void(std::string)>;

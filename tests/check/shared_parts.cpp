@@ -6,6 +6,7 @@
 #include "check/fakes.h"
 #include "memory/fence_queue.h"
 #include "slots/allocator.h"
+#include "stream/results.h"
 #include "wire/formats.h"
 
 namespace cudaipc::test::shared_parts_suite {
@@ -176,6 +177,35 @@ TEST(the_table_of_formats_knows_which_are_one_array_with_the_channels_first) {
            "RGBP BGRP GBR GBR_10LE GBR_12LE GBR_16LE GBRA Y444 Y444_10LE Y444_12LE Y444_16LE "
            "A444_10LE A444_16LE ");
   CHECK(!wire::format_named("v210").has_planes());
+}
+
+TEST(results_that_were_put_together_ahead_equal_those_that_were_not) {
+  using Record = wire::MetaRecord;
+  const auto record = [](uint8_t kind, const auto& body) {
+    return wire::pack(Record{kind, "own", wire::pack(body)});
+  };
+  Frame found;
+  found.description = {.regions = {{.width = 5, .label = "cat", .id = 1, .identity = 1}},
+                       .metas = record(Record::custom_kind, wire::CustomMeta{"Shared"})};
+  std::array results{Result{{"model"}, &found}, Result{{"absent"}}};
+  const ReadyResults::Warn warn = [](const std::string& text) { CHECK_EQ(text, ""); };
+  ReadyResults ready;
+  for (uint64_t n = 1; n <= 9; ++n) {
+    set_case(cat("frame ", n));
+    Frame ahead;
+    Frame plain;
+    if (n % 4 == 0)
+      plain.description.metas = found.description.metas;
+    else if (n > 2)
+      plain.description.metas = record(Record::reference_time_kind, wire::ReferenceTime{"ntp", n});
+    ahead.description = plain.description;
+    ready.prepare(results, warn);
+    results[0].age = static_cast<int64_t>(n);
+    ready.attach(results, ahead, warn);
+    attach_results(results, plain, warn);
+    CHECK(plain.description.regions.size() == 1);
+    CHECK(wire::pack(ahead.description) == wire::pack(plain.description));
+  }
 }
 
 TEST(a_log_that_is_off_evaluates_nothing_and_one_that_is_on_keeps_a_peers_text_on_one_line) {
