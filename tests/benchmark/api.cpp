@@ -56,7 +56,7 @@ class ApiReader : public Lane {
     options.lossless = true;
     options.window = 64;
     options.busy_poll_ns = number_in(settings, "polls") ? 10'000'000 : 0;
-    options.max_rate = number_in(settings, "rate");
+    const int every = number_in(settings, "every");
     options.results = names.data();
     options.result_count = names.size();
     options.results_wait = 0;
@@ -68,7 +68,7 @@ class ApiReader : public Lane {
       must(cudaipc_producer_open(settings.at("forward").c_str(), nullptr, &stage_));
     }
     must(cudaipc_consumer_open(address.c_str(), &options, &consumer_));
-    thread_ = std::jthread([this](const std::stop_token& stop) {
+    thread_ = std::jthread([this, every](const std::stop_token& stop) {
       for (cudaipc_frame* frame = nullptr; !stop.stop_requested();) {
         const cudaipc_result result = cudaipc_consumer_receive(consumer_, 100, &frame);
         if (result == CUDAIPC_END)
@@ -82,7 +82,7 @@ class ApiReader : public Lane {
           log.delays.push_back(static_cast<int64_t>(info.origin.frame));
           log.wrong += !stage_ && info.region_count != regions_.size() ? 1 : 0;
         });
-        if (stage_)
+        if (stage_ && (cudaipc_frame_get_info(frame)->origin.frame - 1) % every == 0)
           forward(frame);
         cudaipc_frame_release(frame, CUDAIPC_NO_STREAM);
       }

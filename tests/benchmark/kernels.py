@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from figures import run_section
-from model_input import gpu_seconds
 
 CAMERAS, WIDTH, HEIGHT, SIDE = 16, 1920, 1080, 640
 SETS = 4  # Of frames and outputs, used in turn. Together they exceed the GPU's cache.
@@ -25,6 +24,20 @@ SETS = 4  # Of frames and outputs, used in turn. Together they exceed the GPU's 
 class Way(NamedTuple):
     name: str
     call: object  # It takes the number of a set.
+
+
+def gpu_seconds(call, count):
+    """The calls are queued behind a long kernel, so the GPU never waits for the next."""
+    import torch
+
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    torch.cuda._sleep(200_000_000)
+    start.record()
+    for _ in range(count):
+        call()
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end) / 1000 / count
 
 
 def measure(_rig, way):

@@ -100,7 +100,7 @@ def by_way_of(rig, contender, stages):
     }
 
 
-def join(rig, contender, streams, regions, stream_file=None):
+def join(rig, contender, streams, regions, every, stream_file=None):
     """How much later a join has each frame than a plain C consumer beside it. The producer wakes
     its consumers in their order, so each is the first once."""
 
@@ -124,7 +124,7 @@ def join(rig, contender, streams, regions, stream_file=None):
                 reader.ask("open", api=address, **wanted[reader])
                 time.sleep(0.2)
             for result in results:
-                models.ask("open", api=address, forward=result, regions=regions, rate=FPS // 6)
+                models.ask("open", api=address, forward=result, regions=regions, every=every)
             if stream_file:
                 for seconds in (2, 1.5):
                     time.sleep(seconds)

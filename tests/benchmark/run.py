@@ -43,7 +43,6 @@ from rig import (
 KERNEL_RUNNERS = OURS, BUSY, MEMORY_FLOOR, ALONE
 SCRIPTS = {
     "python": "tensors.py",
-    "vision": "model_input.py",
     "kernels": "kernels.py",
     "cameras": "whole_job.py",
 }
@@ -106,10 +105,10 @@ def plan(has_gpu, stream_file):
     def joined(contender, **camera):
         return [
             (
-                partial(measures.join, streams=streams, regions=regions, **camera),
-                replace(contender, name=f"{streams} streams of {regions} regions"),
+                partial(measures.join, streams=streams, regions=regions, every=every, **camera),
+                replace(contender, name=f"{streams} streams of {regions} regions, 1 in {every}"),
             )
-            for streams, regions in ((2, 20), (2, 200), (20, 20))
+            for streams, regions, every in ((2, 20, 6), (2, 200, 6), (20, 20, 6), (2, 20, 1))
         ]
 
     floors = FLOOR, POLLED_FLOOR, MEMORY_FLOOR

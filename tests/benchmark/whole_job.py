@@ -10,6 +10,7 @@ import json
 import multiprocessing
 import os
 import random
+import re
 import socket
 import statistics
 import subprocess
@@ -23,7 +24,7 @@ from figures import run_section
 from rig import without_our_plugin
 
 FPS, BATCH, SIDE, FIRST_PORT = 30, 16, 384, 24000
-WARM_UP, MEASURED = 90, 90  # Frames, in whole groups of pictures.
+MEASURED = 90  # Frames, in whole groups of pictures.
 MOST_WARM_UPS = 20  # Of a second each, until every camera has started.
 DELIMITER = b"\0\0\0\1\x09"
 
@@ -115,8 +116,8 @@ def cpu_seconds(process):
 
 
 @contextlib.contextmanager
-def running(command, addresses=(), **env):
-    process = subprocess.Popen(command, env={**os.environ, **env}, stdout=subprocess.DEVNULL)
+def running(command, addresses=(), stdout=subprocess.DEVNULL, **env):
+    process = subprocess.Popen(command, env={**os.environ, **env}, stdout=stdout)
     try:
         deadline = time.monotonic() + 15
         while not all(map(os.path.exists, addresses)) and time.monotonic() < deadline:
@@ -194,21 +195,37 @@ def with_nvcodec(rig, job):
     theirs = without_our_plugin(rig.directory)
     addresses = [f"{directory}/{n}" for n in range(job.cameras)]
     decode = " ".join(
-        f"udpsrc address=127.0.0.1 port={FIRST_PORT + n}"
-        " caps=video/x-h264,stream-format=byte-stream ! h264parse ! queue ! nvh264dec"
+        f"udpsrc address=127.0.0.1 port={FIRST_PORT + n} ! parsebin ! queue ! nvh264dec"
         f" ! cudaipcsink address={address} sync=false async=false"
         for n, address in enumerate(addresses)
     )
     read = " ".join(
-        f"cudaipcsrc address={address} io-mode=import connection-timeout=60 ! fakesink async=false"
+        f"cudaipcsrc address={address} io-mode=import connection-timeout=60"
+        " ! fakesink async=false sync=false silent=false"
         for address in addresses
     )
+    log = Path(directory) / "log"
+
+    def frames_read():
+        time.sleep(0.1)
+        return log.read_bytes().count(b"= chain")
+
     with (
+        log.open("w") as lines,
         running(["gst-launch-1.0", *decode.split()], addresses, **theirs) as decoders,
-        running(["gst-launch-1.0", *read.split()], **theirs) as reader,
+        running(["gst-launch-1.0", "-v", *read.split()], stdout=lines, **theirs),
     ):
-        rig.play(job, WARM_UP)
-        return costs(rig, job, [decoders, reader], alone, before)
+        for _ in range(MOST_WARM_UPS):
+            rig.play(job, FPS)
+            if (
+                len(set(re.findall(rb"(\w+): last-message = chain", log.read_bytes())))
+                == job.cameras
+            ):
+                break
+        rig.play(job, FPS)
+        earlier = frames_read()
+        figures = costs(rig, job, [decoders], alone, before)
+        return figures | {"read (%)": 100 * (frames_read() - earlier) / (MEASURED * job.cameras)}
 
 
 def main(build, rounds, *rows):
@@ -221,9 +238,8 @@ def main(build, rounds, *rows):
     if not torch.cuda.is_available():
         print("cameras: skipped; it needs a GPU", file=sys.stderr)
         return {}
-    ticks = [(), ("--tick=0",), ("--tick=0.0333",)]
-    ours = [Job(" ".join((str(n), *tick)), n, tick) for n in (16, 64) for tick in ticks]
-    ours += [Job(str(n), n) for n in (128, 160, 192)]
+    ours = [Job("16", 16), Job("64", 64), Job("64 --tick=0", 64, ("--tick=0",))]
+    ours += [Job(str(n), n) for n in (160, 192)]
     theirs = [Job(f"{n} nvcodec", n) for n in (16, 64)]
     with tempfile.TemporaryDirectory() as directory:
         rig = Rig(Path(build), Path(directory))
