@@ -111,6 +111,7 @@ class Stat(AppTest):
 
     def test_help_and_version_are_printed(self):
         self.assertIn("--max-age", self.stat("--help"))
+        self.assertEqual(self.stat("-h"), self.stat("--help"))
         overview = self.output_of(self.spawn(COMMAND, "--help"))
         self.assertRegex(overview, r"(?s)doctor +Checks.*snapshot +Saves.*stat +Shows")
         version = self.output_of(self.spawn(COMMAND, "--version"))

@@ -34,7 +34,7 @@ Arguments parse(const Command& command, std::vector<std::string>& words) {
   // It would print a bad option as it is.
   for (auto word = words.begin(); word != words.end() && *word != "--"; ++word) {
     if (word->starts_with('-'))
-      *word = printable(*word);
+      *word = *word == "-h" ? "--help" : printable(*word);
   }
   std::vector<char*> argv(words.size() + 1);
   std::ranges::transform(words, argv.begin(), [](std::string& word) { return word.data(); });
