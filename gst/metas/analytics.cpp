@@ -148,6 +148,7 @@ void add_detections(GstAnalyticsRelationMeta* meta, std::vector<Detection>& all)
     uint64_t track = wire::none;
   };
   std::vector<Known> by_id(gst_analytics_relation_get_length(meta));
+  all.reserve(all.size() + by_id.size());
   for_each_entry(meta, [&](GstAnalyticsMtd& mtd, GstAnalyticsMtdType type) {
     if (type == gst_analytics_tracking_mtd_get_mtd_type())
       by_id.at(mtd.id).track = track_of(mtd).id;

@@ -136,9 +136,9 @@ bool elements_move_boxes() {
 // elements have added.
 class Finder {
  public:
-  Finder(const CarriedRegions* carried, Omissions& omissions)
+  Finder(const CarriedRegions* carried, size_t detections, Omissions& omissions)
       : omissions_(omissions), came_(carried ? *carried->content : nothing) {
-    found_.reserve(came_.regions.size());
+    found_.reserve(std::max(came_.regions.size(), detections));
     for (const wire::Region& region : came_.regions) {
       const Shown& shown = came_.shown[found_.size()];
       // Those without an id of their own are told apart by their labels and their order.
@@ -201,7 +201,7 @@ class Finder {
     found.parent = detection.parent
                        ? std::optional(DetectionKey{detection.key.meta, *detection.parent})
                        : std::nullopt;
-    places_.emplace(detection.key, index);
+    places_.emplace_hint(places_.end(), detection.key, index);
   }
 
   FoundRegions finish(const Path& path) {
@@ -233,7 +233,8 @@ class Finder {
     }
     for (const auto& [key, index] : places_) {
       if (const wire::Region* region = region_of(found_[index]))
-        result.of_detections.emplace(key, RegionOfDetection{region->identity, region->track});
+        result.of_detections.emplace_hint(result.of_detections.end(), key,
+                                          RegionOfDetection{region->identity, region->track});
     }
     return result;
   }
@@ -353,12 +354,12 @@ class Finder {
 }
 
 [[gnu::hot]] FoundRegions find_regions(GstBuffer* buffer, const Path& path, Omissions& omissions) {
-  Finder finder(OwnMeta<CarriedRegions>::of(buffer), omissions);
+  const std::vector<Detection> detections = detections_on(buffer);
+  Finder finder(OwnMeta<CarriedRegions>::of(buffer), detections.size(), omissions);
   gpointer state = nullptr;
   while (GstMeta* meta = gst_buffer_iterate_meta_filtered(
              buffer, &state, GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE))
     finder.add(*reinterpret_cast<Roi*>(meta));
-  const std::vector<Detection> detections = detections_on(buffer);
   for (const Detection& detection : detections)
     finder.add(detection, detection.key.meta == detections.front().key.meta);
   return finder.finish(path);

@@ -9,8 +9,8 @@ namespace cudaipc::python {
 void Hold::record(intptr_t stream) const {
   if (writer != no_stream && stream != writer && stream > 0)
     cuda::order_streams(*frame->where.device, stream_from(writer), stream_from(stream));
-  cudaipc_frame_retain(frame);
-  cudaipc_frame_release(frame, stream_from(stream));
+  if (frame->fork_guard.is_this_process())
+    frame->add_work(stream_from(stream));
 }
 
 intptr_t Hold::record(nb::handle stream) {
