@@ -38,6 +38,8 @@ else:
     seen, kept = [], []
     for frame in frames_from(node["parents"][0]):
         kept = [*kept[-2:], frame]
+        if not seen:
+            print("has begun", file=sys.stderr, flush=True)
         time.sleep(node["delay"])
         way = str(sorted(frame.meta.items()))
         seen.append((way, frame.origin.frame, frame.follows_gap, all(map(is_intact, kept))))

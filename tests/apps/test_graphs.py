@@ -123,6 +123,10 @@ class Graphs(AppTest):
         def having(fault):
             return [node for node in nodes if node.fault == fault]
 
+        # On a busy machine, making a CUDA context can take longer than the stall timeout.
+        publish(1)
+        for leaf in (node for node in nodes if node.kind == "leaf"):
+            wait_until(lambda leaf=leaf: "has begun" in self.text_of(processes[leaf], "err"))
         publish(30)
         for node in having("frozen"):
             processes[node].send_signal(signal.SIGSTOP)

@@ -26,7 +26,8 @@ std::map<std::string, std::string> real_properties(const char* factory) {
   guint count = 0;
   GParamSpec** specs = g_object_class_list_properties(G_OBJECT_GET_CLASS(element.get()), &count);
   for (GParamSpec* spec : std::span(specs, count)) {
-    if (spec->owner_type != G_OBJECT_TYPE(element.get()) && !g_str_equal(spec->name, "stats"))
+    if (!std::string_view(g_type_name(spec->owner_type)).starts_with("GstCUDAIpc") &&
+        !g_str_equal(spec->name, "stats"))
       continue;
     const GValue* initial = g_param_spec_get_default_value(spec);
     std::string type = G_IS_PARAM_SPEC_ENUM(spec) ? "enum" : g_type_name(spec->value_type);
