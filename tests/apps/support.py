@@ -39,6 +39,7 @@ __all__ = [
     "wait_until",
 ]
 
+PYTHONPATH = f"{PACKAGE_PATH}:{HERE}:{os.environ.get('PYTHONPATH', HERE)}"
 COMMAND = BUILD / "tools/command/cudaipc"
 
 # A shell starts its background jobs with SIGINT ignored, and our children would inherit that.
@@ -110,7 +111,7 @@ class AppTest(harness.Scenario):
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
-                env={**os.environ, "PYTHONPATH": f"{PACKAGE_PATH}:{HERE}", **(env or {})},
+                env={**os.environ, "PYTHONPATH": PYTHONPATH, **(env or {})},
             )
         process.logs, process.was_checked = logs, False
         self.addCleanup(self._finish, process)
