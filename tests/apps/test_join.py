@@ -3,6 +3,7 @@
 
 import asyncio
 import math
+import os
 import resource
 import select
 import signal
@@ -93,6 +94,8 @@ class StepByStep(JoinTest):
         return self.assertLogs("cudaipc", "WARNING")
 
     def test_a_waiting_frame_outlasts_a_call_that_fails(self):
+        if "undefined" in os.environ.get("CUDAIPC_TEST_SANITIZERS", ""):
+            self.skipTest("UBSan needs descriptors of its own")
         (det,) = self.graph("det")
         self.joined.fileno()
         with self.next_frame() as first:
