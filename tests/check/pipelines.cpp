@@ -267,7 +267,7 @@ void Sender::push_stamps(uint32_t first, uint32_t count) {
 }
 
 Ref<GstEvent> Sender::await_upstream_event() {
-  EVENTUALLY(std::lock_guard(mutex_), !upstream_.empty());
+  EVENTUALLY(static_cast<void>(std::lock_guard(mutex_)), !upstream_.empty());
   const std::lock_guard lock(mutex_);
   Ref<GstEvent> event = std::move(upstream_.front());
   upstream_.pop_front();
