@@ -75,7 +75,7 @@ foreach suite, suite_targets : suites
       suite: [target] + (target == 'host' and 'simulated' in suite_targets and suite not in about_memory ? 'twin' : []),
       protocol: 'tap',
       timeout: 900,
-      is_parallel: suite not in ['lifetime', 'timing', 'waiting'],
+      is_parallel: suite not in ['lifetime', 'packets', 'timing', 'waiting'],
     )
   endforeach
 endforeach

@@ -53,12 +53,9 @@ TEST(a_default_consumer_gets_every_frame_of_a_transport_stream_with_large_key_fr
 TEST(a_burst_waits_whole_in_a_few_slots) {
   Link link("");
   link.sender.set_caps("video/x-test");
-  // A slow machine gets through fewer, since a lossy consumer drops those that are 2 s behind.
-  int count = 0;
-  for (const Time end = Clock::now() + 1s; count < 5000 && Clock::now() < end; count += 100)
-    push_packets(link.sender, count, 100);
+  push_packets(link.sender, 0, 5000);
   CHECK(link.sender.stat("sink", "held") <= 5);
-  for (int i = 0; i < count; ++i)
+  for (int i = 0; i < 5000; ++i)
     CHECK_EQ(text_of(link.receiver.pull()), packet(i));
   CHECK_EQ(link.receiver.stat("src", "copied"), 0);
   EVENTUALLY(link.sender.stat("sink", "held") == 0);
