@@ -179,6 +179,7 @@ class WholeJob(PageTest):
         for frame in cudaipc.Consumer(self.directory / "cameras/door", connection_timeout=60):
             rgb = torch.from_dlpack(cudaipc.vision.batch([frame], size=(640, 640)))
         red, green, blue = rgb[0, :, 140:500].float().mean((1, 2)).tolist()
+        self.assertEqual(rgb.shape, (1, 3, 640, 640))
         self.assertEqual(rgb.device.type, BACKEND.replace("host", "cpu"))
         # The last picture is mostly grass.
         self.assertTrue(0.6 > green > red > blue > 0.2, (red, green, blue))

@@ -49,9 +49,9 @@ class Coverage(unittest.TestCase):
 
 @needs_elements("videotestsrc")
 class Page(PageTest):
-    def serve(self, shown, name="cam", **options):
+    def serve(self, shown, name="cam"):
         """Starts a producer, and returns it once it listens at /tmp/NAME."""
-        process = self.run_shown(shown, **options)
+        process = self.run_shown(shown)
         self.await_(process, (self.directory / name).exists)
         return process
 
@@ -67,10 +67,10 @@ class Page(PageTest):
         for process in (producer, *consumers):
             self.output_of(process)
 
-    def check_reader(self, shown, text, producer=PATTERN):
-        serving, reader = self.serve(producer), self.run_shown(shown)
+    def check_reader(self, shown, text):
+        producer, reader = self.serve(PATTERN), self.run_shown(shown)
         self.assert_prints(reader, text)
-        self.assert_all_end(serving, reader)
+        self.assert_all_end(producer, reader)
 
     def first_frame_at(self, name):
         with cudaipc.Consumer(self.directory / name, connection_timeout=60) as frames:
